@@ -1,0 +1,39 @@
+"""The `gridhelm` command. Each command imports what it needs when it runs, so that help is instant."""
+
+import sys
+
+import typer
+
+from app.plant.errors import InputError
+
+TRAINING_LIBRARIES = {
+    "gymnasium",
+    "jinja2",
+    "joblib",
+    "openpyxl",
+    "pandas",
+    "plotly",
+    "rainflow",
+    "torch",
+    "tqdm",
+}
+
+cli = typer.Typer(
+    help="Tell a microgrid what to do next.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+def main() -> None:
+    try:
+        cli()
+    except InputError as error:
+        sys.exit(f"error: {error}")
+    except OSError as error:
+        sys.exit(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
+    except ModuleNotFoundError as error:
+        if error.name not in TRAINING_LIBRARIES:
+            raise
+        sys.exit(f'error: this command needs {error.name}; install the extra with: pip install ".[train]"')

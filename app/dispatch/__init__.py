@@ -1,0 +1,1 @@
+"""From a state to a checked decision: context, critic, formulation and solver."""

@@ -1,0 +1,1 @@
+"""The site, its state, a decision, and the physics that join them."""

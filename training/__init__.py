@@ -1,0 +1,1 @@
+"""The offline half of gridhelm: history, learners, backtests and reports."""
