@@ -1,0 +1,9 @@
+"""The kinds of critic that can be served, by the algorithm's name in a manifest."""
+
+from collections.abc import Callable
+
+from app.dispatch.arrays import Weights
+from app.dispatch.critic import Critic
+from app.plant.site import Site
+
+CRITICS: dict[str, Callable[[Site, Weights], Critic]] = {}

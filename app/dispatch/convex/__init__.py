@@ -1,0 +1,1 @@
+"""The default critic: a convex value of the state after the decision."""

@@ -1,0 +1,43 @@
+"""Joining a stored model to a site's current file."""
+
+from app.dispatch.algorithms import CRITICS
+from app.dispatch.arrays import Weights
+from app.dispatch.dispatcher import Dispatcher
+from app.plant.errors import InputError
+from app.plant.site import Site
+from app.registry.manifest import Training
+from app.registry.store import BadModelError
+
+
+class MisfitError(InputError):
+    """The site's assets are no longer those that the model was trained for."""
+
+
+def misfit(trained_for: Site, site: Site) -> str | None:
+    """Why a model cannot serve the site, if it cannot. Limits and costs may differ freely."""
+    if trained_for.step_minutes != site.step_minutes:
+        return f"it was trained for steps of {trained_for.step_minutes} minutes"
+    if (trained_for.grid is None) != (site.grid is None):
+        return f"it was trained {'with' if trained_for.grid else 'without'} a grid"
+    for kind in ("generators", "batteries"):
+        then, now = (sorted(asset.name for asset in getattr(each, kind)) for each in (trained_for, site))
+        if then != now:
+            return f"it was trained for the {kind} {then}, and the site has {now}"
+    return None
+
+
+def dispatcher_for(site: Site, training: Training, weights: Weights) -> Dispatcher:
+    """The model, under the limits and costs of `site`."""
+    if reason := misfit(training.trained_for, site):
+        raise MisfitError(f"the model does not fit site '{site.name}': {reason}")
+    if training.algorithm not in CRITICS:
+        raise BadModelError(f"algorithm '{training.algorithm}' is unknown to this release; upgrade gridhelm")
+    # Weights know assets by position, and the site file may list them in another order now.
+    assets = {asset.name: asset for asset in (*site.generators, *site.batteries)}
+    ordered = site.model_copy(
+        update={
+            "generators": [assets[generator.name] for generator in training.trained_for.generators],
+            "batteries": [assets[battery.name] for battery in training.trained_for.batteries],
+        }
+    )
+    return Dispatcher(ordered, CRITICS[training.algorithm](ordered, weights))

@@ -1,0 +1,52 @@
+"""Driving the plant through rows of a history, one decision at a time."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+from app.dispatch.dispatcher import Dispatcher
+from app.dispatch.moment import Moment
+from app.plant.decision import Decision, Outcome
+from app.plant.physics import step
+from app.plant.state import State, cold_state
+from app.registry.manifest import Score
+from training.timeline import Timeline
+
+Policy = Callable[[State, Moment], Decision]
+"""It is given nothing of the future but what `Moment.ahead` holds."""
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    row: int
+    state: State
+    decision: Decision
+    outcome: Outcome
+    seconds: float
+
+
+def drive(policy: Policy, timeline: Timeline, rows: range) -> Iterator[Step]:
+    """From a cold plant, through rows without a gap."""
+    state = cold_state(timeline.site)
+    for row in rows:
+        state, moment = state.with_readings(timeline.values[row].tolist()), timeline.moment(row)
+        started = time.perf_counter()
+        decision = policy(state, moment)
+        seconds = time.perf_counter() - started
+        outcome = step(timeline.site, state, decision)
+        yield Step(row, state, decision, outcome, seconds)
+        state = outcome.after
+
+
+def score(policy: Policy, timeline: Timeline, stretches: Iterable[range]) -> Score:
+    cost = unbalance_kwh = 0.0
+    for rows in stretches:
+        for taken in drive(policy, timeline, rows):
+            cost += taken.outcome.costs.total
+            unbalance_kwh += abs(taken.outcome.unbalance_kw) * timeline.site.step_hours
+    return Score(cost=cost, unbalance_kwh=unbalance_kwh)
+
+
+def model_policy(dispatcher: Dispatcher) -> Policy:
+    """A model as the service runs it."""
+    return lambda state, moment: dispatcher.decide(state, dispatcher.context(moment)).decision
