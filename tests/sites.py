@@ -1,0 +1,80 @@
+"""Builders of small sites and states in round numbers. Any keyword overrides a default."""
+
+from app.plant.decision import Decision, GeneratorSetPoint
+from app.plant.site import Battery, Generator, Grid, Pv, Site
+from app.plant.state import State, cold_state
+
+CURTAILABLE = Pv(curtailable=True)
+
+
+def grid(**keys) -> Grid:
+    return Grid(**{"import_limit_kw": 100, "export_limit_kw": 100} | keys)
+
+
+def generator(name="gen", **keys) -> Generator:
+    return Generator(**{"name": name, "max_kw": 100, "cost_b": 0.3} | keys)
+
+
+def battery(name="ess", **keys) -> Battery:
+    """100 kWh, 50 kW, and no losses."""
+    defaults = {
+        "name": name,
+        "capacity_kwh": 100,
+        "charge_limit_kw": 50,
+        "discharge_limit_kw": 50,
+        "soc_min": 0,
+        "soc_max": 1,
+        "charge_efficiency": 1,
+        "discharge_efficiency": 1,
+    }
+    return Battery(**defaults | keys)
+
+
+def site(*assets, **keys) -> Site:
+    """Hourly, with the given grid, PV, generators and batteries. Without a grid it is an island."""
+    defaults = {
+        "name": "test",
+        "timezone": "UTC",
+        "step_minutes": 60,
+        "unbalance_cost_per_kwh": 10,
+        "grid": next((each for each in assets if isinstance(each, Grid)), None),
+        "pv": next((each for each in assets if isinstance(each, Pv)), Pv()),
+        "generators": [each for each in assets if isinstance(each, Generator)],
+        "batteries": [each for each in assets if isinstance(each, Battery)],
+    }
+    return Site(**defaults | keys)
+
+
+def state(of: Site, **keys) -> State:
+    """A cold plant, but for readings and assets by name: `state(s, load_kw=5, ess={"soc": 0.5})`."""
+    fields = cold_state(of).model_dump()
+    for assets in (fields["generators"], fields["batteries"]):
+        for name in assets:
+            assets[name] |= keys.pop(name, {})
+    return State.model_validate(fields | keys)
+
+
+def running(power_kw: float, **keys) -> dict:
+    """A generator's state, for `state`."""
+    return {"on": True, "power_kw": power_kw} | keys
+
+
+def decision(of: Site, grid_kw=0.0, pv_kw=0.0, **powers_kw) -> Decision:
+    """Generators that are named run, and batteries that are not named rest."""
+    return Decision(
+        generators={
+            g.name: GeneratorSetPoint(on=g.name in powers_kw, power_kw=powers_kw.get(g.name, 0.0))
+            for g in of.generators
+        },
+        battery_kw={b.name: powers_kw.get(b.name, 0.0) for b in of.batteries},
+        grid_kw=grid_kw,
+        pv_kw=pv_kw,
+    )
+
+
+def powers(of: Decision) -> dict[str, float]:
+    """The inverse of `decision`, less what is off or at 0 kW. A generator that idles is listed."""
+    flows = {"grid_kw": of.grid_kw, "pv_kw": of.pv_kw, **of.battery_kw}
+    return {name: power_kw for name, power_kw in flows.items() if abs(power_kw) > 1e-6} | {
+        name: point.power_kw for name, point in of.generators.items() if point.on
+    }
