@@ -123,7 +123,7 @@ def _slopes(expression: Any, base: float) -> list[tuple[Any, float]]:
 
     # A large probe keeps a small slope from drowning in the rounding of the base.
     slopes = [change([each], 2.0**20) for each in parameters]
-    if abs(change(parameters, -(2.0**21)) - sum(slopes)) > 1e-9 * sum(map(abs, slopes)):
+    if abs(change(parameters, -(2.0**21)) - sum(slopes)) > 1e-9 * (sum(map(abs, slopes)) + abs(base) / 2**20):
         raise ValueError(f"not affine in its parameters: {expression}")
     return list(zip(parameters, slopes, strict=True))
 

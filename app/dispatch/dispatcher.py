@@ -120,7 +120,10 @@ class Dispatcher:
 
     def _with_more_pv(self, state: State) -> State:
         """A capped inverter hides what is available, so ask how much of one notch more would be used."""
-        notch_kw = max(PV_LIFT_SHARE_OF_READING * state.pv_kw, PV_LIFT_SHARE_OF_SUPPLY * self.site.supply_kw)
+        size_kw = max(
+            self.site.supply_kw, state.load_kw, self.site.grid.export_limit_kw if self.site.grid else 0
+        )
+        notch_kw = max(PV_LIFT_SHARE_OF_READING * state.pv_kw, PV_LIFT_SHARE_OF_SUPPLY * size_kw)
         return state.model_copy(update={"pv_kw": state.pv_kw + notch_kw})
 
 

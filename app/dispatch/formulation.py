@@ -1,7 +1,7 @@
 """The one model of a site: T steps, and an optional critic on the last state. See docs/formulation.md.
 
 The first step takes its ranges from `app.plant.limits`, which settles live limits and their conflicts.
-Later steps keep the site file's limits through rows. Assets are indexed by their position in the site.
+Later steps keep their limits through rows and bounds. Assets are indexed by their position in the site.
 """
 
 import math

@@ -1,5 +1,7 @@
 """The plain rule that decides when the solver cannot. It keeps every limit and the least unbalance."""
 
+from collections.abc import Iterable
+
 from app.plant.balance import least_unbalance_kw
 from app.plant.decision import Decision, GeneratorSetPoint
 from app.plant.limits import IDLE, ROUNDING_KW, Limits, step_limits
@@ -27,10 +29,12 @@ def merit_order_decision(site: Site, state: State) -> Decision:
         *((unit, spans[unit].high_kw) for _, unit in sorted(bought)),
     ]
     if state.export_price < 0:
-        raises[:2] = raises[1], raises[0]
+        # Curtail before paying to export, but only as far as the reserve allows: export counts as spare.
+        raises.insert(0, (grid, min(0.0, _most_grid_kw(site, limits, running))))
     powers_kw = [span.low_kw for span in spans]
     for unit, ceiling_kw in raises:
-        powers_kw[unit] = min(ceiling_kw, powers_kw[unit] + max(0.0, state.load_kw - sum(powers_kw))) + 0.0
+        powers_kw[unit] += max(0.0, min(ceiling_kw - powers_kw[unit], state.load_kw - sum(powers_kw)))
+    powers_kw = [span.clip(power_kw) + 0.0 for span, power_kw in zip(spans, powers_kw, strict=True)]
     return Decision(
         generators={
             generator.name: GeneratorSetPoint(on=running[g], power_kw=powers_kw[first_generator + g])
@@ -42,24 +46,42 @@ def merit_order_decision(site: Site, state: State) -> Decision:
     )
 
 
+def _most_grid_kw(site: Site, limits: Limits, running: dict[int, bool]) -> float:
+    """The grid power that leaves just the reserve, while generators and batteries are at their lowest."""
+    units = [unit for g, unit in enumerate(limits.generators) if running[g]]
+    spare_kw = sum(unit.cap_kw - unit.running.low_kw for unit in units)
+    spare_kw += sum(span.high_kw - span.low_kw for span in limits.batteries)
+    return limits.grid.high_kw + spare_kw - site.reserve_kw
+
+
 def _commit(site: Site, state: State, limits: Limits, prices: list[float]) -> dict[int, bool]:
     """Leave off each unit that the balance and the reserve can spare: idle ones first, then the dearest."""
     least_kw = least_unbalance_kw(limits, state.load_kw)
-    others_kw = limits.pv.high_kw + limits.grid.high_kw + sum(span.high_kw for span in limits.batteries)
-    running: dict[int, bool] = {}
 
-    def keeps_balance(g: int, on: bool) -> bool:
-        return least_unbalance_kw(limits, state.load_kw, running | {g: on}) <= least_kw + ROUNDING_KW
+    def keeps_balance(running: dict[int, bool]) -> bool:
+        return least_unbalance_kw(limits, state.load_kw, running) <= least_kw + ROUNDING_KW
 
-    def reserve_needs(g: int) -> bool:
-        rest_kw = sum(
-            unit.cap_kw for i, unit in enumerate(limits.generators) if i != g and running.get(i, True)
-        )
-        return site.reserve_kw > 0 and others_kw + rest_kw < state.load_kw + site.reserve_kw
+    def in_order(order: Iterable[int]) -> dict[int, bool]:
+        running: dict[int, bool] = {}
+        for g in order:
+            wanted = _reserve_needs(site, state, limits, running | {g: False})
+            running[g] = wanted if keeps_balance(running | {g: wanted}) else not wanted
+        return running
 
-    for g in sorted(
-        range(len(prices)), key=lambda g: (state.generators[site.generators[g].name].on, -prices[g])
-    ):
-        wanted = reserve_needs(g)
-        running[g] = wanted if keeps_balance(g, wanted) else not wanted
-    return running
+    units = range(len(prices))
+    running = in_order(
+        sorted(units, key=lambda g: (state.generators[site.generators[g].name].on, -prices[g]))
+    )
+    # Where the search for the least unbalance was thinned, only retracing it backwards is sure to find it.
+    return running if keeps_balance(running) else in_order(reversed(units))
+
+
+def _reserve_needs(site: Site, state: State, limits: Limits, running: dict[int, bool]) -> bool:
+    """Whether the reserve is missed even if every unit that is still undecided runs."""
+    if not site.reserve_kw:
+        return False
+    units = [unit for g, unit in enumerate(limits.generators) if running.get(g, True)]
+    spans = [limits.grid, *limits.batteries]
+    lowest_kw = sum(span.low_kw for span in spans) + sum(unit.running.low_kw for unit in units)
+    rating_kw = sum(span.high_kw for span in spans) + sum(unit.cap_kw for unit in units)
+    return rating_kw - max(lowest_kw, state.load_kw - limits.pv.high_kw) < site.reserve_kw - ROUNDING_KW

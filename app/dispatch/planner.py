@@ -11,7 +11,7 @@ from app.dispatch.formulation import AddCritic, build_model
 from app.dispatch.solver import UNTIL_PROVED, Effort, InfeasibleError, Solution, solve
 from app.plant.balance import least_unbalance_kw
 from app.plant.decision import Decision, GeneratorSetPoint
-from app.plant.limits import IDLE, Limits, Span, minutes_locked, step_limits
+from app.plant.limits import IDLE, Limits, Span, live_battery, live_rating_kw, minutes_locked, step_limits
 from app.plant.site import Site
 from app.plant.state import State
 
@@ -37,8 +37,12 @@ class Plan:
 class Planner:
     """Compiled once for a site and a horizon. It holds no state, so threads may share it."""
 
-    def __init__(self, site: Site, steps: int = 1, add_critic: AddCritic | None = None) -> None:
+    def __init__(
+        self, site: Site, steps: int = 1, add_critic: AddCritic | None = None, *, break_ties: bool = True
+    ) -> None:
+        """Breaking ties adds a trace to the objective, which a lower bound must do without."""
         self.site, self.steps = site, steps
+        self._tie_share = TIE_SHARE_OF_PRICE if break_ties else 0.0
         self.model = CompiledModel(build_model(site, steps, add_critic))
         self._first_step = {name: columns[::steps].tolist() for name, columns in self.model.columns.items()}
         self._own_price = max(
@@ -67,10 +71,12 @@ class Planner:
                 **self._generator_inputs(state, limits),
                 **self._battery_inputs(state, limits),
                 **(critic_inputs or {}),
-                "tie_price": TIE_SHARE_OF_PRICE * price,
+                "tie_price": self._tie_share * price,
             }
         )
         self._hold_generators(problem, state, limits)
+        if self.steps > 1:
+            self._keep_live_ratings(problem, state)
         scale = OBJECTIVE_PER_KW / (price * self.site.step_hours)
         problem.cost *= scale
         problem.offset *= scale
@@ -132,11 +138,21 @@ class Planner:
         for generator, allowed in zip(self.site.generators, limits.generators, strict=True):
             now = state.generators[generator.name]
             held = min(self.steps, max(1, self.site.whole_steps(minutes_locked(generator, now))))
-            lower += [not allowed.may_stop] * held + [generator.must_run and now.available] * (
-                self.steps - held
-            )
-            upper += [allowed.may_run] * held + [now.available] * (self.steps - held)
+            usable, free = live_rating_kw(generator, now) > 0, self.steps - held
+            lower += [not allowed.may_stop] * held + [generator.must_run and usable] * free
+            upper += [allowed.may_run] * held + [usable] * free
         problem.lower[self.model.columns["on"]], problem.upper[self.model.columns["on"]] = lower, upper
+
+    def _keep_live_ratings(self, problem: Problem, state: State) -> None:
+        """Nobody knows when a live limit will end, so later steps expect it to last."""
+        units = [live_battery(battery, state.batteries[battery.name]) for battery in self.site.batteries]
+        ratings_kw = {
+            "power_kw": [live_rating_kw(g, state.generators[g.name]) for g in self.site.generators],
+            "charge_kw": [unit.charge_limit_kw for unit in units],
+            "discharge_kw": [unit.discharge_limit_kw for unit in units],
+        }
+        for name, each_kw in ratings_kw.items():
+            problem.upper[self.model.columns[name]] = np.repeat(each_kw, self.steps)
 
     def _generator_inputs(self, state: State, limits: Limits) -> Inputs:
         return {
@@ -151,8 +167,8 @@ class Planner:
         units = [(battery, state.batteries[battery.name]) for battery in self.site.batteries]
         return {
             "soc_now": [now.soc for _, now in units],
-            "soc_low": [min(battery.soc_min, now.soc) for battery, now in units],
-            "soc_high": [max(battery.soc_max, now.soc) for battery, now in units],
+            "soc_low": [live_battery(battery, now).soc_min for battery, now in units],
+            "soc_high": [live_battery(battery, now).soc_max for battery, now in units],
             "soc_per_kwh": [1 / (battery.capacity_kwh * now.state_of_health) for battery, now in units],
             "most_charge_kw": [-span.low_kw for span in limits.batteries],
             "most_discharge_kw": [span.high_kw for span in limits.batteries],

@@ -101,11 +101,11 @@ def solve_by_branch_and_cut(problem: Problem, effort: Effort, start: Array | Non
 def _branch(problem: Problem, binaries: Indices, effort: Effort) -> tuple[Solution | None, bool]:
     """Depth-first on a warm LP: with few binaries it ends before HiGHS's MIP solver has set itself up."""
     highs = relaxation(problem, effort)
-    best, cutoff = None, math.inf
+    best, cutoff, lowest_leaf = None, math.inf, math.inf
     nodes = [(-math.inf, problem.lower[binaries], problem.upper[binaries])]
     for visited in range(min(effort.most_nodes, MOST_NODES_TO_BRANCH)):
         while nodes and nodes[-1][0] >= cutoff:
-            nodes.pop()
+            lowest_leaf = min(lowest_leaf, nodes.pop()[0])
         if not nodes:
             break
         _, lower, upper = nodes.pop()
@@ -119,18 +119,21 @@ def _branch(problem: Problem, binaries: Indices, effort: Effort) -> tuple[Soluti
             return best, False
         objective = highs.getObjectiveValue()
         if objective >= cutoff:
+            lowest_leaf = min(lowest_leaf, objective)
             continue
         values = np.array(highs.getSolution().col_value)
         chosen = values[binaries]
         fractions = np.minimum(chosen, 1 - chosen) * (lower < upper)
         if not len(binaries) or fractions.max() <= INTEGRALITY_TOLERANCE:
             cutoff = objective - effort.relative_gap * abs(objective)
-            best = Solution(values, objective, cutoff, proved=True)
+            best = Solution(values, objective, objective, proved=True)
             continue
         split = fractions.argmax()
         on, off = (objective, lower.copy(), upper), (objective, lower, upper.copy())
         on[1][split], off[2][split] = 1.0, 0.0
         nodes += [off, on] if chosen[split] > 0.5 else [on, off]
+    if best is not None:
+        best = replace(best, lower_bound=min(best.objective, lowest_leaf, *(bound for bound, _, _ in nodes)))
     return best, all(bound >= cutoff for bound, _, _ in nodes)
 
 

@@ -19,6 +19,8 @@ def least_unbalance_kw(limits: Limits, load_kw: float, committed: Mapping[int, b
             formed, unformed = _union(_sums(formed, off + on) + _sums(unformed, on)), _sums(unformed, off)
         else:
             formed, unformed = _union(_sums(formed, off + on)), _union(_sums(unformed, off + on))
+        if off and on:
+            formed, unformed = _thinned(formed), _thinned(unformed)
     return min((max(low - load_kw, load_kw - high, 0.0) for low, high in formed), default=float("inf"))
 
 
@@ -40,6 +42,12 @@ def _union(spans: Iterable[Span]) -> list[Span]:
             merged[-1] = Span(merged[-1].low_kw, max(merged[-1].high_kw, span.high_kw))
         else:
             merged.append(span)
-    # Many fixed-output engines with nothing flexible beside them make this a subset-sum problem.
-    # Thinning keeps the time bounded, and what remains is still reachable.
-    return merged if len(merged) <= MAX_SPANS else [*merged[:-1:2], merged[-1]]
+    return merged
+
+
+def _thinned(spans: list[Span]) -> list[Span]:
+    """Many fixed-output engines with nothing flexible beside them make this a subset-sum problem.
+
+    Thinning keeps the time bounded, and what remains is still reachable.
+    """
+    return spans if len(spans) <= MAX_SPANS else _thinned([*spans[:-1:2], spans[-1]])

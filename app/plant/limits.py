@@ -29,6 +29,13 @@ class GeneratorLimits(NamedTuple):
     """The live rating, up to which spare power counts as reserve."""
 
 
+class LiveBattery(NamedTuple):
+    charge_limit_kw: float
+    discharge_limit_kw: float
+    soc_min: float
+    soc_max: float
+
+
 @dataclass(frozen=True, slots=True)
 class Limits:
     """Assets are in the site's order. Positive power feeds the bus."""
@@ -66,11 +73,27 @@ def minutes_locked(generator: Generator, now: GeneratorState) -> float:
     )
 
 
+def live_rating_kw(generator: Generator, now: GeneratorState) -> float:
+    """0 for a unit that is unavailable, or capped below its minimum."""
+    cap_kw = _tighter(generator.max_kw, now.max_kw)
+    return cap_kw if now.available and cap_kw >= generator.min_kw else 0.0
+
+
+def live_battery(battery: Battery, now: BatteryState) -> LiveBattery:
+    """A SOC outside its range may stay there or move back, never further out."""
+    return LiveBattery(
+        _tighter(battery.charge_limit_kw, now.charge_limit_kw) * now.available,
+        _tighter(battery.discharge_limit_kw, now.discharge_limit_kw) * now.available,
+        min(now.soc, max(battery.soc_min, now.soc_min or 0.0)),
+        max(now.soc, _tighter(battery.soc_max, now.soc_max)),
+    )
+
+
 def _generator_limits(generator: Generator, now: GeneratorState, hours: float) -> GeneratorLimits:
     """Where limits conflict the earlier wins: availability, live cap, minimum power, timers, ramp."""
-    cap_kw = _tighter(generator.max_kw, now.max_kw)
+    cap_kw = live_rating_kw(generator, now)
     locked = minutes_locked(generator, now) > 0
-    if not now.available or cap_kw < generator.min_kw or cap_kw == 0 or (locked and not now.on):
+    if not cap_kw or (locked and not now.on):
         return GeneratorLimits(may_stop=True, may_run=False, running=IDLE, cap_kw=0.0)
     rated = Span(generator.min_kw, cap_kw)
     if now.on:
@@ -83,17 +106,10 @@ def _generator_limits(generator: Generator, now: GeneratorState, hours: float) -
 
 
 def _battery_span(battery: Battery, now: BatteryState, hours: float) -> Span:
-    """A SOC outside its range may stay there or move back, never further out."""
-    if not now.available:
-        return IDLE
-    kw_per_soc = battery.capacity_kwh * now.state_of_health / hours
-    room = max(0.0, _tighter(battery.soc_max, now.soc_max) - now.soc)
-    stock = max(0.0, now.soc - max(battery.soc_min, now.soc_min or 0.0))
-    charge_kw = _tighter(battery.charge_limit_kw, now.charge_limit_kw)
-    discharge_kw = _tighter(battery.discharge_limit_kw, now.discharge_limit_kw)
+    live, kw_per_soc = live_battery(battery, now), battery.capacity_kwh * now.state_of_health / hours
     return Span(
-        -min(charge_kw, room * kw_per_soc / battery.charge_efficiency),
-        min(discharge_kw, stock * kw_per_soc * battery.discharge_efficiency),
+        -min(live.charge_limit_kw, (live.soc_max - now.soc) * kw_per_soc / battery.charge_efficiency),
+        min(live.discharge_limit_kw, (now.soc - live.soc_min) * kw_per_soc * battery.discharge_efficiency),
     )
 
 
