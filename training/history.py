@@ -68,10 +68,12 @@ def complete_rows(partial: pd.DataFrame, site: Site, source: str) -> pd.DataFram
         frame[list(PRICES)] = 0.0
     elif "export_price" not in needed_series(site):
         derived = frame["import_price"] * (site.grid.export_price_factor or 0.0)
-        frame["export_price"] = partial["export_price"].fillna(derived) if "export_price" in partial else derived
+        frame["export_price"] = (
+            partial["export_price"].fillna(derived) if "export_price" in partial else derived
+        )
     complete = frame.assign(pv_kw=frame["pv_kw"].clip(lower=0.0)).dropna()
     if complete.empty:
-        spans = "; ".join(f"{name} {_span(partial[name])}" for name in SERIES if name in partial)
+        spans = "; ".join(f"{name} {_span(partial[name], site)}" for name in SERIES if name in partial)
         raise InputError(f"{source}: no row is complete: {spans}")
     return complete
 
@@ -115,8 +117,12 @@ def _refuse_misnamed(table: Table, absent: list[str]) -> None:
         stems = ("pv", "solar") if name == "pv_kw" else (name_key(name),)
         for other in table.names:
             key = name_key(other)
-            if key not in known and (key.startswith(stems) or get_close_matches(key, [name_key(name)], cutoff=0.8)):
-                raise InputError(f"{table.source}: no column '{name}'; if {quoted(other)} is meant, rename it")
+            if key not in known and (
+                key.startswith(stems) or get_close_matches(key, [name_key(name)], cutoff=0.8)
+            ):
+                raise InputError(
+                    f"{table.source}: no column '{name}'; if {quoted(other)} is meant, rename it"
+                )
 
 
 def _rows(table: Table, site: Site, columns: dict[str, int]) -> tuple[pd.DataFrame, Instants]:
@@ -147,6 +153,6 @@ def _require_site_step(table: Table, site: Site, instants: Instants) -> None:
         )
 
 
-def _span(values: "pd.Series[float]") -> str:
-    known = values.dropna().index
+def _span(values: "pd.Series[float]", site: Site) -> str:
+    known = values.dropna().tz_convert(site.zone).index
     return f"runs from {known[0]:%Y-%m-%d} to {known[-1]:%Y-%m-%d}" if len(known) else "has no values"

@@ -11,6 +11,7 @@ import pandas as pd
 from app.plant.errors import InputError
 from app.plant.site import Site
 from training.history import read_history
+from training.overview import unbroken_runs
 
 MIN_TRAINING_DAYS = 4
 ADVISED_TRAINING_DAYS = 28
@@ -25,6 +26,10 @@ CURRENCIES_WITH_PRICES_BELOW_ONE = {"EUR", "€", "USD", "GBP", "£", "CHF", "CA
 class Report:
     errors: list[str]
     warnings: list[str]
+
+    def raise_errors(self, source: str) -> None:
+        if self.errors:
+            raise InputError("\n".join(f"{source}: {error}" for error in self.errors))
 
 
 class Finding(NamedTuple):
@@ -41,8 +46,7 @@ def read_trainable_history(path: Path, site: Site) -> tuple[pd.DataFrame, list[s
 def require_trainable(site: Site, history: pd.DataFrame, source: str) -> list[str]:
     """The warnings. Raises InputError, naming the source, if the history cannot be right."""
     report = inspect(site, history)
-    if report.errors:
-        raise InputError("\n".join(f"{source}: {error}" for error in report.errors))
+    report.raise_errors(source)
     return report.warnings
 
 
@@ -60,14 +64,6 @@ def inspect(site: Site, history: pd.DataFrame) -> Report:
     )
 
 
-def unbroken_runs(site: Site, history: pd.DataFrame) -> pd.DataFrame:
-    """One row per stretch without a gap: its `start`, its `end` and its number of `steps`."""
-    step = pd.Timedelta(minutes=site.step_minutes)
-    starts = pd.Series(history.index)
-    runs = starts.groupby((starts.diff() > step).cumsum())
-    return pd.DataFrame({"start": runs.min(), "end": runs.max() + step, "steps": runs.size()})
-
-
 def _length(site: Site, history: pd.DataFrame) -> Iterator[Finding]:
     days = len(history) / site.steps_per_day
     if days < MIN_TRAINING_DAYS:
@@ -79,7 +75,7 @@ def _length(site: Site, history: pd.DataFrame) -> Iterator[Finding]:
         return
     if days < ADVISED_TRAINING_DAYS:
         yield Finding(f"only {days:.1f} days of readings; a model learns better from months")
-    steps = unbroken_runs(site, history)["steps"]
+    steps = unbroken_runs(site, history.index)["steps"]
     if steps[steps < site.steps_per_day].sum() > len(history) / 2:
         yield Finding("gaps cut most rows into stretches of less than a day; nothing is learned across a gap")
 

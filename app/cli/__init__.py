@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from app.cli import onboarding
 from app.plant.errors import InputError
 
 TRAINING_LIBRARIES = {
@@ -24,6 +25,9 @@ cli = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+cli.command()(onboarding.init)
+cli.command("import")(onboarding.import_)
+cli.command()(onboarding.check)
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
 """Reading a site file, with errors that name the file and the key."""
 
+import re
 import tomllib
 from pathlib import Path
 
@@ -31,21 +32,43 @@ def read_site_text(path: Path) -> str:
 def parse_site(text: str, source: str = "site file") -> Site:
     try:
         return Site.model_validate(tomllib.loads(text))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{source}: not valid TOML: {error}") from None
     except ValidationError as error:
         raise InputError("\n".join(f"{source}: {_describe(fault)}" for fault in error.errors())) from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{source}: not valid TOML: {error}{_toml_hint(text, str(error))}") from None
+
+
+def _toml_hint(text: str, complaint: str) -> str:
+    """The line that the parser stopped at, which shows a decimal comma, a unit or a missing quote."""
+    place = re.search(r"at line (\d+)", complaint)
+    line = text.split("\n")[int(place[1]) - 1] if place else text.rpartition("\n")[2]
+    return f": {line.strip()[:80]!r}" if line.strip() else ""
 
 
 def _describe(fault: ErrorDetails) -> str:
     location = fault["loc"]
     key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location).lstrip(".")
     if fault["type"] == "extra_forbidden":
-        table = TABLES[location[0]] if len(location) > 1 else Site
-        return f"unknown key '{key}'{suggestion(str(location[-1]), table.model_fields)}"
+        return f"unknown key {key!r}{_advice_on_unknown(location)}"
     if fault["type"] == "missing":
         return f"'{key}' is missing"
     if fault["type"] == "string_pattern_mismatch" and location == ("name",):
         return "name: use up to 64 letters, digits, '-', '_' and '.', starting with a letter or digit"
-    message = fault["msg"].removeprefix("Value error, ")
+    if fault["type"] == "string_pattern_mismatch":
+        return f"{key}: use 1 to 64 printable characters"
+    if fault["type"] in ("list_type", "model_type"):
+        header = f"[[{location[0]}]]" if location[0] in ("generators", "batteries") else f"[{location[0]}]"
+        return f"{key}: write it as a table under {header}"
+    message = fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    if fault["type"] != "value_error" and isinstance(fault["input"], str | int | float):
+        message += f", not {fault['input']!r:.80}"
     return f"{key}: {message}" if key else message
+
+
+def _advice_on_unknown(location: tuple[int | str, ...]) -> str:
+    name = str(location[-1])
+    if len(location) == 1:
+        return suggestion(name, Site.model_fields)
+    if name in Site.model_fields:
+        return "; it belongs at the top of the file, above the first table"
+    return suggestion(name, TABLES[location[0]].model_fields)

@@ -1,8 +1,8 @@
 """From written times to instants: offsets, and the hours that a local clock skips or shows twice."""
 
 from dataclasses import dataclass
-from typing import Literal
 from datetime import tzinfo
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -77,7 +77,9 @@ def read_instants(
         f"does not exist in {zone}, where the clocks went forward; if the file ignores summer time, "
         "give `gridhelm import` its zone, such as --timezone UTC or --timezone UTC+01:00",
     )
-    return Instants(seconds.dropna(), written.length, position or "start", written.column, written.offset is None)
+    return Instants(
+        seconds.dropna(), written.length, position or "start", written.column, written.offset is None
+    )
 
 
 def _misfits(seconds: "pd.Series[float]") -> int:
@@ -102,13 +104,15 @@ def _is_second_pass(night: "pd.Series[float]") -> "pd.Series[bool]":
     return steps_back.cummax() if steps_back.sum() == 1 else night.groupby(night).cumcount() % 2 == 1
 
 
-def one_row_per_instant(table: Table, values: pd.DataFrame, seconds: "pd.Series[float]", advice: str) -> pd.DataFrame:
+def one_row_per_instant(
+    table: Table, values: pd.DataFrame, seconds: "pd.Series[float]", advice: str
+) -> pd.DataFrame:
     """Sorted and indexed by Unix time. Rows of one instant are merged, and must agree."""
     rows = values.loc[seconds.index].groupby(seconds)
     if seconds.duplicated().any():
         differs = (values.loc[seconds.index] - rows.transform("first")).abs().gt(0).any(axis="columns")
         if differs.any():
-            line = differs.idxmax()
+            line = int(differs.idxmax())
             twin = (seconds == seconds[line]).idxmax()
             raise table.error(line, f"has the same time as line {twin}, but another value; {advice}")
     return rows.first()

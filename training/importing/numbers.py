@@ -12,18 +12,13 @@ from training.importing.table import Table
 
 DecimalMark = Literal["point", "comma"]
 
+_FORMAT = r"[-+]?(?:(?:\d+|[1-9]\d{0,2}(?:[%s ']\d{3})+)(?:[%s]\d*)?|[%s]\d+)(?:e[-+]?\d+)?"
 FORMATS: dict[DecimalMark, re.Pattern[str]] = {
-    mark: re.compile(
-        rf"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{groups} '’]\d{{3}})+)(?:[{decimal}]\d*)?|[{decimal}]\d+)"
-        r"(?:e[-+]?\d+)?"
-    )
-    for mark, decimal, groups in (("point", ".", ","), ("comma", ",", "."))
+    "point": re.compile(_FORMAT % (",", ".", ".")),
+    "comma": re.compile(_FORMAT % (".", ",", ",")),
 }
-TO_PYTHON: dict[DecimalMark, dict[int, int | None]] = {
-    "point": str.maketrans("", "", ", '’"),
-    "comma": str.maketrans(",", ".", ". '’"),
-}
-SIGNS = str.maketrans("−", "-", "$€£")
+TO_PYTHON = {"point": str.maketrans("", "", ", '"), "comma": str.maketrans(",", ".", ". '")}
+SIGNS = str.maketrans("−\N{RIGHT SINGLE QUOTATION MARK}", "-'", "$€£")
 
 
 def read_numbers(table: Table, column: int, mark: DecimalMark | None = None) -> "pd.Series[float]":

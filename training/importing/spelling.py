@@ -23,7 +23,9 @@ CLOCK_CELL = re.compile(rf"(?=\d+:){_CLOCK}(?:\s?(?:{_OFFSET})|(?:{_TO}|-){_CLOC
 """The time of day in a column of its own."""
 COUNTED_TIME = re.compile(r"[12]\d{9}(?:\d{3}|[.,]\d+)?|[345]\d{4}(?:[.,]\d+)?")
 """Unix seconds or milliseconds, or a spreadsheet's count of days."""
-NUMBER_LIKE = re.compile(r"[-+−]?[$€£]?\s?[-+−]?[.,]?\d[\d.,'’\s]*(?:[eE][-+]?\d+)?\s?(?:[$€£]|[kM]?Wh?)?")
+NUMBER_LIKE = re.compile(
+    r"[-+−]?[$€£]?\s?[-+−]?[.,]?\d[\d.,'\u2019\s]*(?:[eE][-+]?\d+)?\s?(?:[$€£]|[kM]?Wh?)?"
+)
 NO_VALUE = frozenset(
     {"", "-", "--", "–", "—", "n/a", "#n/a", "n/e", "na", "nan", "null", "none", "unavailable", "unknown"}
 )

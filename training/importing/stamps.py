@@ -61,7 +61,7 @@ def _rank(table: Table, column: int) -> tuple[bool, bool, bool]:
     """Of several time columns, prefer starts to ends, then one with offsets, then one with clocks."""
     first = _fields(pd.Series(table.sample(column)[:3]))
     name = table.names[column]
-    return bool(END_NAME.search(name)), (first["offset"] == "").all(), (first["clock"] == "").all()
+    return bool(END_NAME.search(name)), not any(first["offset"]), not any(first["clock"])
 
 
 def _counted_times(table: Table, column: int, named_as_end: bool) -> WrittenTimes:
@@ -149,7 +149,11 @@ def clock_seconds(text: str) -> float:
     if re.fullmatch(r"24[:.]00(:00)?", text):
         return DAY_SECONDS
     text = re.sub(r"^(\d+)\.", r"\1:", text)
-    clock = parser.parse(text).time() if text[-1] in "mM" else time.fromisoformat(re.sub(r"^\d:", r"0\g<0>", text))
+    clock = (
+        parser.parse(text).time()
+        if text[-1] in "mM"
+        else time.fromisoformat(re.sub(r"^\d:", r"0\g<0>", text))
+    )
     return clock.hour * 3600 + clock.minute * 60 + clock.second + clock.microsecond / 1e6
 
 

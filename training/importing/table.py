@@ -51,7 +51,9 @@ class Table:
         return replace(self, cells=self.cells[keep], parts=self.parts[keep])
 
     def text(self, column: int) -> "pd.Series[str]":
-        return pd.Series([cell.strip() for cell in self.cells[column].tolist()], self.cells.index, dtype=object)
+        return pd.Series(
+            [cell.strip() for cell in self.cells[column].tolist()], self.cells.index, dtype=object
+        )
 
     def sample(self, column: int) -> list[str]:
         """The column's first cells that hold something."""
@@ -68,8 +70,18 @@ class Table:
         """Raise an error about the first wrong cell, if there is one."""
         if wrong.any():
             line = wrong.idxmax()
-            cell = quoted(str(self.cells.loc[line, column]).strip())
+            cell = quoted(str(self.cells[column][wrong.index[wrong]].iloc[0]).strip())
             raise self.error(line, f"{cell} in column {quoted(self.names[column])} {complaint}")
+
+    def refuse_extra_cells(self) -> None:
+        """In a CSV file they mean that the columns have slipped; in a workbook they are side notes."""
+        for column in range(len(self.names), self.cells.shape[1] if self.separator else 0):
+            if (filled := self.text(column) != "").any():
+                raise self.error(
+                    filled.idxmax(),
+                    f"more cells than the header's {len(self.names)}; "
+                    f"does a number or a text hold a {self.separator!r} without quotes?",
+                )
 
     def find(self, name: str, *, partly: bool = False) -> int | None:
         """The column with that name or, if `partly` allows it, with a name that contains it."""
@@ -164,16 +176,5 @@ def _dated_rows(table: Table, column: int, pattern: re.Pattern[str]) -> Table:
         broken = text[~dated].str.match(r"\d") | (has_number & among_readings[~dated])
         table.refuse(broken, column, "is not a time such as 2024-01-31 13:00")
     table = table.where(dated)
-    if table.separator:
-        _refuse_extra_cells(table)
+    table.refuse_extra_cells()
     return table
-
-
-def _refuse_extra_cells(table: Table) -> None:
-    for column in range(len(table.names), table.cells.shape[1]):
-        if (filled := table.text(column) != "").any():
-            raise table.error(
-                filled.idxmax(),
-                f"more cells than the header's {len(table.names)}; "
-                f"does a number or a text hold a {table.separator!r} without quotes?",
-            )
