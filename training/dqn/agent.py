@@ -1,0 +1,80 @@
+"""The actor and the twin critics, and one update of them."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import smooth_l1_loss
+
+from app.dispatch.dqn.network import Layer
+from training.dqn.perceptron import Perceptron, TensorLayers, activations, backward
+from training.dqn.settings import DqnSettings
+
+
+class Agent:
+    """The twins are one network: its last hidden layer is twice as wide, and each output reads one half."""
+
+    def __init__(
+        self, observed: int, actions: int, settings: DqnSettings, random: np.random.Generator
+    ) -> None:
+        self._observed, self._actions, self._settings = observed, actions, settings
+        width, depth = settings.width, settings.hidden_layers
+        self.actor = Perceptron([observed, *[settings.actor_width] * depth, actions], random)
+        self.critics = Perceptron([observed + actions, *[width] * (depth - 1), 2 * width, 2], random)
+        self._own_half = torch.eye(2).repeat_interleave(width, dim=1)
+        for layers in (self.critics.layers, self.critics.target):
+            layers[-1][0].mul_(self._own_half)
+        self._first_target = self._first_twin(self.critics.target)
+
+    def networks(self) -> dict[str, list[Layer]]:
+        """The actor and the first critic, as arrays that follow the training."""
+        both = {"actor": self.actor.layers, "critic": self._first_twin(self.critics.layers)}
+        return {
+            name: [Layer(w.numpy().T, b.numpy()[:, 0]) for w, b in layers] for name, layers in both.items()
+        }
+
+    def update(self, batch: Tensor, noise: Tensor, rate: float) -> tuple[float, float]:
+        """Returns the actor's and the critics' loss. Each column of `batch` is a replay row."""
+        taken, rewards, discounts, after = torch.split_with_sizes(
+            batch, [self._observed + self._actions, 1, 1, self._observed]
+        )
+        critic_loss = self._critic_gradient(
+            taken, rewards.addcmul(discounts, self._target_value(after, noise))
+        )
+        self.critics.descend(rate)
+        actor_loss = self._actor_gradient(taken[: self._observed])
+        self.actor.descend(rate)
+        return actor_loss, critic_loss
+
+    def move_targets(self) -> None:
+        for network in (self.actor, self.critics):
+            network.flat_target.lerp_(network.flat, self._settings.target_share)
+
+    def _target_value(self, observations: Tensor, noise: Tensor) -> Tensor:
+        actions = activations(self.actor.target, observations)[-1].tanh_().add_(noise).clamp_(-1, 1)
+        values = activations(self.critics.target, torch.cat([observations, actions]))[-1]
+        return torch.minimum(values[:1], values[1:])
+
+    def _critic_gradient(self, taken: Tensor, labels: Tensor) -> float:
+        """Of the sum of the twins' SmoothL1 losses."""
+        found = activations(self.critics.layers, taken)
+        slope = (found[-1] - labels).clamp_(-1, 1).div_(taken.shape[1])
+        backward(self.critics.layers, found, slope, into=self.critics.gradient)
+        self.critics.gradient[-1][0].mul_(self._own_half)
+        return 2 * smooth_l1_loss(found[-1], labels.expand(2, -1)).item()
+
+    def _actor_gradient(self, observations: Tensor) -> float:
+        """Of −Q'(s, π(s)), where Q' is the first twin's target."""
+        found = activations(self.actor.layers, observations)
+        actions = found[-1].tanh_()
+        judged = activations(self._first_target, torch.cat([observations, actions]))
+        slope = backward(self._first_target, judged, torch.full_like(judged[-1], -1 / actions.shape[1]))
+        slope = torch.mm(self._first_target[0][0][:, self._observed :].T, slope)
+        backward(
+            self.actor.layers, found, slope.addcmul(slope, actions * actions, value=-1), self.actor.gradient
+        )
+        return -judged[-1].mean().item()
+
+    def _first_twin(self, layers: TensorLayers) -> TensorLayers:
+        *shared, (weight, bias), (out_weight, out_bias) = layers
+        width = self._settings.width
+        return [*shared, (weight[:width], bias[:width]), (out_weight[:1, :width], out_bias[:1])]

@@ -1,0 +1,32 @@
+"""The thesis's two policies that do without the balance, and any agent as a policy."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from app.dispatch.arrays import Array, Weights
+from app.dispatch.dqn.actions import decision_for
+from app.dispatch.dqn.encoding import Encoding, context_of
+from app.dispatch.dqn.network import act, read_network
+from app.dispatch.moment import Moment
+from app.plant.decision import Decision
+from app.plant.site import Site
+from app.plant.state import State
+from training.closed_loop import Policy
+from training.dqn.rewards import reward
+
+__all__ = ["actor_policy", "agent_policy", "reward"]
+
+
+def agent_policy(encoding: Encoding, agent: Callable[[Array], Array], *, repair: bool = False) -> Policy:
+    def decide(state: State, moment: Moment) -> Decision:
+        observation = encoding.observe(state, context_of(encoding.site, moment)).astype(np.float32)
+        return decision_for(encoding, state, np.asarray(agent(observation), float), repair=repair)
+
+    return decide
+
+
+def actor_policy(site: Site, weights: Weights) -> Policy:
+    """The actor alone. Each unit keeps its limits, and what the grid cannot take up is unbalance."""
+    return agent_policy(Encoding.from_weights(site, weights), partial(act, read_network(weights, "actor")))
