@@ -1,0 +1,38 @@
+"""Putting the application together."""
+
+from importlib.metadata import version
+
+from fastapi import FastAPI
+
+from app.api.middleware import LocalOnly, Observed
+from app.api.openapi import DESCRIPTION, PROBLEM_RESPONSES, DocumentedApi
+from app.api.problems import install_handlers
+from app.api.routes import decisions, dispatch, health, models
+from app.api.service import Service
+
+# Matched in this order. A route asks for a key by taking `Caller` or `ReadableSite`.
+ROUTERS = (
+    dispatch.router,
+    decisions.router,
+    models.router,
+    health.router,
+)
+
+
+def create_app(service: Service) -> FastAPI:
+    app = DocumentedApi(
+        title="gridhelm",
+        version=version("gridhelm"),
+        description=DESCRIPTION,
+        responses=PROBLEM_RESPONSES,
+        redoc_url=None,
+        lifespan=lambda _: service.running(),
+    )
+    app.state.service = service
+    for router in ROUTERS:
+        app.include_router(router)
+    install_handlers(app)
+    if not service.keys:
+        app.add_middleware(LocalOnly)
+    app.add_middleware(Observed, metrics=service.metrics)
+    return app

@@ -1,0 +1,72 @@
+"""Solving a stored decision again, with the site, model and context that it had."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from app.api.answer import Answer
+from app.api.call import CONTEXT_DTYPE
+from app.api.settings import Settings
+from app.dispatch.dispatcher import Dispatch, Dispatcher
+from app.plant.errors import InputError
+from app.plant.physics import TOLERANCE_KW
+from app.plant.request import DispatchRequest
+from app.plant.site import Site
+from app.plant.telemetry import ANY_POWER, read_state
+from app.registry.loading import dispatcher_for
+from app.registry.store import DEMO_REGISTRY, Registry
+from app.storage import queries
+from app.storage.database import describe, open_database
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    """One set-point. A power of None is a generator that is off, or no PV cap."""
+
+    name: str
+    stored_kw: float | None
+    replayed_kw: float | None
+
+    @property
+    def same(self) -> bool:
+        if self.stored_kw is None or self.replayed_kw is None:
+            return self.stored_kw == self.replayed_kw
+        return abs(self.stored_kw - self.replayed_kw) <= TOLERANCE_KW
+
+
+def replay(settings: Settings, decision_id: str) -> tuple[Answer, list[Comparison]]:
+    with open_database(settings.database) as engine, engine.connect() as connection:
+        row = queries.find(connection, decision_id)
+    if row is None:
+        raise InputError(f"database {describe(settings.database)} has no decision {decision_id!r}")
+    stored = Answer.model_validate_json(row.answer)
+    return stored, list(_compare(stored, _decide_again(Registry(settings.registry or DEMO_REGISTRY), row)))
+
+
+def _decide_again(registry: Registry, row: queries.Row) -> Dispatch:
+    site, request = (
+        Site.model_validate_json(row.site_definition),
+        DispatchRequest.model_validate_json(row.request),
+    )
+    state = read_state(site, request, ANY_POWER)
+    dispatcher = Dispatcher(site, None)
+    if version := row.model_version:
+        dispatcher = dispatcher_for(
+            site, registry.manifest(row.site, version), registry.weights(row.site, version)
+        )
+    if row.status == "fallback":
+        return dispatcher.decide_by_rule(state, "as it did then", pv_capped=request.pv_capped)
+    context = np.frombuffer(row.context, CONTEXT_DTYPE).astype(np.float32)
+    return dispatcher.decide(state, context, pv_capped=request.pv_capped)
+
+
+def _compare(stored: Answer, again: Dispatch) -> Iterator[Comparison]:
+    for name, then in stored.generators.items():
+        now = again.decision.generators[name]
+        yield Comparison(name, then.power_kw if then.on else None, now.power_kw if now.on else None)
+    for name, battery in stored.batteries.items():
+        yield Comparison(name, battery.power_kw, again.decision.battery_kw[name])
+    yield Comparison("grid", stored.grid_kw, again.decision.grid_kw)
+    yield Comparison("PV", stored.pv_kw, again.decision.pv_kw)
+    yield Comparison("PV cap", stored.pv_limit_kw, again.pv_limit_kw)

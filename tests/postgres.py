@@ -1,0 +1,104 @@
+"""A real, throwaway PostgreSQL server on loopback, for tests and benchmarks."""
+
+import os
+import secrets
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psycopg
+
+PASSWORD = "throwaway-password"
+USER_INSTEAD_OF_ROOT = "nobody"
+
+
+def find_binaries() -> Path | None:
+    """On the PATH, or where Debian keeps them."""
+    found = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
+    return Path(found).resolve().parent if found else None
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+class Postgres:
+    def __init__(self, binaries: Path, folder: Path) -> None:
+        self._binaries, self._folder, self._port = binaries, folder, free_port()
+        self._user = USER_INSTEAD_OF_ROOT if os.geteuid() == 0 else None
+        (folder / "password").write_text(PASSWORD)
+        if self._user:
+            for path in (folder, folder / "password"):
+                shutil.chown(path, self._user)
+        self._run(
+            "initdb", "--username=gridhelm", "--pwfile=password", "--auth=scram-sha-256", "-EUTF8", "-N"
+        )
+
+    def start(self) -> None:
+        options = f"-p {self._port} -c listen_addresses=127.0.0.1 -c unix_socket_directories=''"
+        self._run("pg_ctl", "start", "--wait", "--log=log", "-o", options)
+
+    def stop(self) -> None:
+        """As a crash would: without a checkpoint."""
+        self._run("pg_ctl", "stop", "--wait", "--mode=immediate")
+
+    def new_database(self) -> str:
+        """The URL of an empty database."""
+        name = f"test_{secrets.token_hex(4)}"
+        with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return self._url(name)
+
+    @contextmanager
+    def stopped(self) -> Iterator[None]:
+        self.stop()
+        try:
+            yield
+        finally:
+            self.start()
+
+    @contextmanager
+    def hung(self) -> Iterator[None]:
+        """Connections stay open, and nothing answers on them."""
+        postmaster = int((self._folder / "data" / "postmaster.pid").read_text().split()[0])
+        with psycopg.connect(self._url("postgres")) as connection:
+            others = connection.execute("SELECT pid FROM pg_stat_activity WHERE pid <> pg_backend_pid()")
+            processes = [postmaster, *(pid for (pid,) in others)]
+        _signal(processes, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            _signal(processes, signal.SIGCONT)
+
+    def _url(self, database: str) -> str:
+        return f"postgresql://gridhelm:{PASSWORD}@127.0.0.1:{self._port}/{database}"
+
+    def _run(self, program: str, *arguments: str) -> None:
+        command = [str(self._binaries / program), *arguments, "--pgdata=data"]
+        subprocess.run(command, check=True, cwd=self._folder, user=self._user, stdout=subprocess.DEVNULL)
+
+
+@contextmanager
+def running_postgres() -> Iterator[Postgres]:
+    binaries = find_binaries()
+    if binaries is None:
+        raise FileNotFoundError("PostgreSQL is not installed: initdb was not found")
+    with tempfile.TemporaryDirectory(prefix="gridhelm-postgres-") as folder:
+        server = Postgres(binaries, Path(folder))
+        server.start()
+        try:
+            yield server
+        finally:
+            server.stop()
+
+
+def _signal(processes: list[int], number: signal.Signals) -> None:
+    for pid in processes:
+        with suppress(ProcessLookupError):
+            os.kill(pid, number)
