@@ -1,6 +1,7 @@
 """The formulation at work: a state goes in, the first step's decision comes out."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,6 +20,7 @@ TIE_SHARE_OF_PRICE = 1e-6
 OBJECTIVE_PER_KW = 100.0
 """What a kW at the going price costs in the solver, so that its tolerances suit money of any size."""
 IDLE_KW = 1e-7
+ROUNDING_SHARE = 1e-14
 
 Solve = Callable[[Problem, Effort], Solution]
 
@@ -63,6 +65,21 @@ class Planner:
     ) -> Plan:
         """Least unbalance first, then the reserve, then cost. `later` has a row of SERIES for each later step."""
         limits = step_limits(self.site, state)
+        problem, scale = self.problem(state, limits, later, critic_inputs)
+        solution = self._solve_with_reserve(problem, effort, solve)
+        decision = self._decision(solution.values.tolist(), limits)
+        return Plan(
+            decision,
+            solution.objective / scale,
+            solution.lower_bound / scale,
+            solution.proved,
+            solution.values,
+        )
+
+    def problem(
+        self, state: State, limits: Limits, later: Array | None = None, critic_inputs: Inputs | None = None
+    ) -> tuple[Problem, float]:
+        """The numbers to solve, and how many units of their objective make one of money."""
         series = np.array([state.readings]) if later is None else np.vstack([state.readings, later])
         price = max(self._own_price, float(np.abs(series[:, 2:]).max()))
         problem = self.model.problem(
@@ -82,28 +99,24 @@ class Planner:
         problem.offset *= scale
         # Importing while exporting pays only where export earns more than import costs.
         problem.integer[self.model.columns["importing"]] = series[:, 3] > series[:, 2]
-        solution = self._solve_with_reserve(problem, effort, solve)
-        decision = self._decision(solution.values.tolist(), limits)
-        return Plan(
-            decision,
-            solution.objective / scale,
-            solution.lower_bound / scale,
-            solution.proved,
-            solution.values,
-        )
+        return problem, scale
 
     def _solve_with_reserve(self, problem: Problem, effort: Effort, solve_: Solve) -> Solution:
-        try:
+        """With no room for a miss, the cause is the reserve, or rounding where every unit is at a limit."""
+        with suppress(InfeasibleError):
             return self._solve_in_one_direction(problem, effort, solve_)
-        except InfeasibleError:
-            if not self.site.reserve_kw:
-                raise
-        miss = self.model.columns["reserve_miss_kw"]
-        problem.upper[miss] = self.site.reserve_kw
-        only_the_miss = np.zeros_like(problem.cost)
-        only_the_miss[miss] = 1.0
-        least = solve(replace(problem, cost=only_the_miss, offset=0.0), replace(effort, relative_gap=0.0))
-        problem.upper[miss] = least.objective + IDLE_KW
+        columns, first = self.model.columns, self._first_step
+        size_kw = self.site.supply_kw + self.site.reserve_kw + problem.upper[first["pv_kw"][0]]
+        unbalance = [first["unserved_kw"][0], first["surplus_kw"][0]]
+        rounding_kw = ROUNDING_SHARE * (size_kw + problem.upper[unbalance[0]])
+        problem.upper[unbalance] += rounding_kw
+        if self.site.reserve_kw:
+            miss = columns["reserve_miss_kw"]
+            problem.upper[miss] = self.site.reserve_kw + rounding_kw
+            only_the_miss = np.zeros_like(problem.cost)
+            only_the_miss[miss] = 1.0
+            least = solve(replace(problem, cost=only_the_miss, offset=0.0), replace(effort, relative_gap=0.0))
+            problem.upper[miss] = max(0.0, least.objective) + rounding_kw
         return self._solve_in_one_direction(problem, effort, solve_)
 
     def _solve_in_one_direction(self, problem: Problem, effort: Effort, solve_: Solve) -> Solution:

@@ -92,10 +92,17 @@ def solve_by_branch_and_cut(problem: Problem, effort: Effort, start: Array | Non
         error = InfeasibleError if status == _STATUS.kInfeasible else NoSolutionError
         raise error(highs.modelStatusToString(status))
     # A binary within HiGHS's tolerance of 0 still lets some power through: fix it, and solve the rest.
-    chosen = np.round(highs.getSolution().col_value)
-    lower, upper = (np.where(problem.integer, chosen, bound) for bound in (problem.lower, problem.upper))
-    exact = solve(replace(problem, lower=lower, upper=upper))
-    return replace(exact, lower_bound=info.mip_dual_bound, proved=status == _STATUS.kOptimal)
+    values, objective = np.array(highs.getSolution().col_value), info.objective_function_value
+    lower, upper = (
+        np.where(problem.integer, values.round(), ends) for ends in (problem.lower, problem.upper)
+    )
+    exact, _ = _branch(replace(problem, lower=lower, upper=upper), np.zeros(0, np.int32), UNTIL_PROVED)
+    if exact is not None:
+        values, objective = exact.values, exact.objective
+    proved = status == _STATUS.kOptimal
+    # HiGHS leaves its MIP bound unset when nothing is integer.
+    lower_bound = info.mip_dual_bound if problem.integer.any() else objective if proved else -math.inf
+    return Solution(values, objective, lower_bound, proved)
 
 
 def _branch(problem: Problem, binaries: Indices, effort: Effort) -> tuple[Solution | None, bool]:

@@ -1,0 +1,34 @@
+"""Critics whose wishes are known, for tests of what surrounds a critic."""
+
+import numpy as np
+
+from app.dispatch.compiler import parameter
+from app.dispatch.dispatcher import Dispatcher
+from app.dispatch.planner import Planner
+
+
+class FlatCritic:
+    """Every stored kWh is worth `context[0]`. Later steps repeat the readings of the first."""
+
+    def __init__(self, site, steps=1):
+        self.site = site
+        self.planner = Planner(site, steps, self._add_credit)
+
+    def _add_credit(self, m):
+        m.worth = parameter()
+        units = enumerate(self.site.batteries)
+        return -m.worth * sum(unit.capacity_kwh * m.soc[b, m.steps[-1]] for b, unit in units)
+
+    def context(self, moment):
+        return np.zeros(1, np.float32)
+
+    def plan(self, state, context, effort):
+        later = np.tile(state.readings, (self.planner.steps - 1, 1))
+        return self.planner.plan(state, later=later, critic_inputs={"worth": context}, effort=effort)
+
+    def value_per_kwh(self, state, context, decision, after):
+        return {unit.name: float(context[0]) for unit in self.site.batteries}
+
+
+def dispatch(site, state, worth=0.0, **options):
+    return Dispatcher(site, FlatCritic(site)).decide(state, np.array([worth], np.float32), **options)

@@ -1,0 +1,113 @@
+"""Seeded random sites and states, rich in zeros, ties, conflicts and extreme sizes."""
+
+import random
+
+from app.plant.site import Pv
+from tests import sites
+
+
+class Cases:
+    """One site, and as many states of it as are asked for."""
+
+    def __init__(self, seed, most_generators=4):
+        self.rng = rng = random.Random(seed)
+        self.size_kw = 10 ** rng.choice([-1, 0, 1, 2, 2, 2, 3, 4, 5, 6])
+        self.price = 10.0 ** rng.choice([-7, -3, -1, -1, 0, 1, 3, 4])
+        assets = [self._generator(f"g{i}") for i in range(rng.randint(0, most_generators))]
+        assets += [self._battery(f"b{i}") for i in range(rng.choice([0, 1, 1, 2, 3]))]
+        if rng.random() < 0.6:
+            assets.append(sites.grid(import_limit_kw=self._kw(0.1), export_limit_kw=self._kw(0.3)))
+        self.site = sites.site(
+            *assets,
+            Pv(curtailable=rng.random() < 0.5),
+            step_minutes=rng.choice([5, 15, 30, 60, 60]),
+            unbalance_cost_per_kwh=self.price * rng.choice([0.01, 10, 100, 1e4, 1e6]),
+            reserve_kw=self._kw(0.6),
+        )
+
+    def state(self):
+        site = self.site
+        return sites.state(
+            site,
+            **dict(zip(("load_kw", "pv_kw", "import_price", "export_price"), self.readings(), strict=True)),
+            **{g.name: self._generator_state(g) for g in site.generators},
+            **{b.name: self._battery_state(b) for b in site.batteries},
+            grid={"available": self.rng.random() < 0.85} | self._live("import_limit_kw", "export_limit_kw"),
+        )
+
+    def readings(self):
+        signs = [self.rng.choice([1, 1, 1, -1]) * bool(self.site.grid) for _ in range(2)]
+        load_kw = self._kw(0.05) * self.rng.choice([1, 1, 1, 2, 5, 1e-3, -0.1])
+        return load_kw, self._kw(0.3) * self.rng.choice([1, 3]), *(sign * self._money(0.15) for sign in signs)
+
+    def _share(self, zero_odds=0.0):
+        """Round shares make limits meet exactly."""
+        rng = self.rng
+        if rng.random() < zero_odds:
+            return 0.0
+        return rng.choice([0.1, 0.2, 0.25, 0.5, 0.8, 1.0]) if rng.random() < 0.5 else rng.uniform(0.01, 1)
+
+    def _kw(self, zero_odds=0.0):
+        return self.size_kw * self._share(zero_odds) * self.rng.choice([1] * 9 + [0.01])
+
+    def _money(self, zero_odds):
+        return self.price * self._share(zero_odds) * self.rng.choice([1] * 19 + [30])
+
+    def _live(self, *names):
+        return {name: self._kw(0.2) for name in names if self.rng.random() < 0.15}
+
+    def _generator(self, name):
+        rng, max_kw = self.rng, self._kw()
+        return sites.generator(
+            name,
+            max_kw=max_kw,
+            min_kw=max_kw * self._share(0.35),
+            cost_a=self._money(0.5) / max_kw,
+            cost_b=self._money(0.1),
+            cost_c=self._money(0.4) * max_kw / 5,
+            start_cost=min(1e12, self._money(0.5) * max_kw),
+            ramp_up_kw_per_hour=2 * max_kw * self._share(0.5) or None,
+            ramp_down_kw_per_hour=2 * max_kw * self._share(0.5) or None,
+            min_up_minutes=rng.choice([0, 0, 20, 60, 180]),
+            min_down_minutes=rng.choice([0, 0, 20, 60, 180]),
+            must_run=rng.random() < 0.12,
+            grid_forming=rng.random() < 0.7,
+        )
+
+    def _battery(self, name):
+        rng = self.rng
+        return sites.battery(
+            name,
+            capacity_kwh=self._kw() * rng.choice([0.25, 1, 4, 100]),
+            charge_limit_kw=self._kw(0.05),
+            discharge_limit_kw=self._kw(0.05),
+            soc_min=rng.choice([0, 0.1, 0.2, 0.45]),
+            soc_max=rng.choice([0.5, 0.8, 0.95, 1]),
+            charge_efficiency=rng.choice([1, 0.95, 0.9, 0.6]),
+            discharge_efficiency=rng.choice([1, 0.95, 0.9, 0.4]),
+            wear_cost_per_kwh=self._money(0.5) / 10,
+            grid_forming=rng.random() < 0.5,
+        )
+
+    def _generator_state(self, unit):
+        rng = self.rng
+        on = rng.random() < 0.55
+        measured_kw = [0, unit.min_kw, unit.min_kw / 2, unit.max_kw, 1.02 * unit.max_kw]
+        return {
+            "on": on,
+            "power_kw": rng.choice([*measured_kw, *[unit.max_kw * rng.random()] * 4])
+            if on
+            else rng.choice([0, 0, 0.002, -0.001]) * unit.max_kw,
+            "minutes_in_state": rng.choice([0, 10, 20, 59.9, 60, 180, 1e4, 1e9]),
+            "available": rng.random() < 0.9,
+        } | self._live("max_kw")
+
+    def _battery_state(self, unit):
+        rng = self.rng
+        edges = [0, 1, unit.soc_min, unit.soc_max, unit.soc_min + 1e-9, unit.soc_max - 1e-7]
+        return (
+            {"soc": rng.choice(edges) if rng.random() < 0.4 else rng.random()}
+            | {"available": rng.random() < 0.9, "state_of_health": rng.choice([1, 1, 0.8, 0.05])}
+            | {name: self._share(0.1) for name in ("soc_min", "soc_max") if rng.random() < 0.15}
+            | self._live("charge_limit_kw", "discharge_limit_kw")
+        )
