@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from app.cli import onboarding, serve
+from app.cli import onboarding, serve, train
 from app.plant.errors import InputError
 
 TRAINING_LIBRARIES = {
@@ -28,6 +28,7 @@ cli = typer.Typer(
 cli.command()(onboarding.init)
 cli.command("import")(onboarding.import_)
 cli.command()(onboarding.check)
+cli.command()(train.train)
 cli.command()(serve.serve)
 cli.command()(serve.replay)
 

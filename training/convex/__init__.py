@@ -1,0 +1,1 @@
+"""Learning the default critic: a forecaster, then the value of a state given the forecast."""

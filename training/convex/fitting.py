@@ -1,0 +1,74 @@
+"""Fitting V to its own Bellman equation on labelled transitions."""
+
+import copy
+from dataclasses import fields
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from app.dispatch.convex.context import PRICE_UNIT
+from training.convex.labels import Transitions
+from training.convex.settings import ConvexSettings
+from training.convex.value_network import ValueNetwork
+
+BATCH_STEPS = 128
+UPDATES_PER_TARGET = 100
+AVERAGE_OVER_UPDATES = 100
+CLOSE_CALL = 0.3
+HUBER = 1.0
+
+
+class Fitter:
+    def __init__(self, network: ValueNetwork, settings: ConvexSettings, step_hours: float) -> None:
+        self._network, self._settings = network, settings
+        self.averaged = copy.deepcopy(network).requires_grad_(False)
+        """A running mean of the network. It gives the targets, and is what gets exported."""
+        self._discount = settings.discount_per_hour**step_hours
+        groups = [
+            {"params": network.layers.parameters(), "weight_decay": settings.weight_decay},
+            {"params": [network.hinges], "weight_decay": 0.0},
+        ]
+        self._optimiser = torch.optim.AdamW(groups, settings.learning_rate, fused=True)
+
+    def fit(self, labels: list[Transitions], learning_rate: float) -> float:
+        """One round of updates. Returns the mean loss."""
+        contexts, controls, costs, next_contexts, next_controls = (
+            torch.from_numpy(np.concatenate([getattr(part, field.name) for part in labels]))
+            for field in fields(Transitions)
+        )
+        for group in self._optimiser.param_groups:
+            group["lr"] = learning_rate
+        price, next_price = contexts[:, PRICE_UNIT, None], next_contexts[:, PRICE_UNIT, None]
+        costs = costs / (price * self._network.power_unit_kw)
+        losses = []
+        for update in range(self._settings.updates_per_round):
+            if update % UPDATES_PER_TARGET == 0:
+                next_first, next_learned = self.averaged(next_contexts, next_controls)
+                first, learned = self.averaged(contexts, controls)
+                targets = costs + (next_first + self._discount * next_learned) * next_price / price - first
+                importance = _importance(learned)
+            batch = torch.randint(len(contexts), (BATCH_STEPS,))
+            losses.append(self._update(contexts[batch], controls[batch], targets[batch], importance[batch]))
+        return float(np.mean(losses))
+
+    def _update(self, contexts: Tensor, controls: Tensor, targets: Tensor, importance: Tensor) -> float:
+        errors = self._network(contexts, controls)[1] - targets
+        # Only differences between the states of one step steer a decision, and they hold far less noise.
+        errors = errors - (errors * importance).sum(dim=1, keepdim=True) / importance.sum(dim=1, keepdim=True)
+        loss = (
+            importance * torch.nn.functional.huber_loss(errors, torch.zeros_like(errors), "none", HUBER)
+        ).mean()
+        self._optimiser.zero_grad()
+        loss.backward()  # type: ignore[no-untyped-call]
+        self._optimiser.step()
+        with torch.no_grad():
+            for mean, parameter in zip(self.averaged.parameters(), self._network.parameters(), strict=True):
+                mean.lerp_(parameter, 1 / AVERAGE_OVER_UPDATES)
+        return float(loss.item())
+
+
+def _importance(learned: Tensor) -> Tensor:
+    """States that already look far worse than their best neighbour need no exact value."""
+    excess = learned - learned.min(dim=1, keepdim=True).values
+    return 1 / (1 + (excess / CLOSE_CALL).square())

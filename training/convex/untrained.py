@@ -1,0 +1,30 @@
+"""Valid weights with nothing learned, for tests and benchmarks that need a model of any site at once."""
+
+import numpy as np
+import torch
+
+from app.dispatch.arrays import Weights
+from app.dispatch.convex.context import SIZE
+from app.dispatch.convex.forecaster import QUANTILES
+from app.dispatch.convex.stages import STAGES
+from app.plant.site import Site
+from app.plant.state import SERIES
+from training.convex.forecasting import QuantileNetworks
+from training.convex.settings import ConvexSettings
+from training.convex.value_network import ValueNetwork
+
+
+def untrained_weights(site: Site, seed: int = 0) -> Weights:
+    """It expects the past week's mean day, and values storage by the first estimate alone."""
+    settings, power_unit_kw = ConvexSettings(), site.supply_kw / 4 or 1.0
+    with torch.random.fork_rng():
+        torch.manual_seed(seed)
+        forecaster = QuantileNetworks(settings.forecast_width)
+        value = ValueNetwork(site, settings, power_unit_kw, torch.zeros(1, SIZE))
+    return {
+        **forecaster.export(),
+        **value.export(),
+        "typical_week": np.zeros((len(SERIES), 7 * site.steps_per_day), np.float32),
+        "scenario_ranks": np.tile(np.arange(QUANTILES, dtype=np.int8), (2, STAGES, 1)),
+        "power_unit_kw": np.array([power_unit_kw]),
+    }
