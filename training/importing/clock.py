@@ -112,7 +112,6 @@ def one_row_per_instant(
     if seconds.duplicated().any():
         differs = (values.loc[seconds.index] - rows.transform("first")).abs().gt(0).any(axis="columns")
         if differs.any():
-            line = int(differs.idxmax())
-            twin = (seconds == seconds[line]).idxmax()
+            line, twin = differs.idxmax(), (seconds == seconds[differs].iloc[0]).idxmax()
             raise table.error(line, f"has the same time as line {twin}, but another value; {advice}")
     return rows.first()

@@ -12,7 +12,7 @@ from training.importing.stamps import DAY_SECONDS
 
 JUMP = 10
 """A change this many times a high rise is not taken at face value without looking at its neighbours."""
-IMPOSSIBLE_JUMP = 1000
+IMPOSSIBLE_JUMP = 100
 
 
 @dataclass(frozen=True)
@@ -36,11 +36,14 @@ def often_falls(values: Floats) -> bool:
     return bool(falls > 5 and falls > (changes > 0).sum() / 2 and (changes[:-1] < 0) @ (changes[1:] < 0))
 
 
-def counter_energy(seconds: Floats, kwh: Floats, max_gap_seconds: float) -> CounterEnergy:
-    """The mean power between readings, wherever they are close enough to tell."""
-    trusted = ~_glitches(seconds, kwh)
+def counter_energy(seconds: Floats, kwh: Floats, max_gap_seconds: float, site_kw: float) -> CounterEnergy:
+    """The mean power between readings, wherever they are close enough to tell.
+
+    `site_kw` is the size of the site: a burst within it is real, however quiet the meter is otherwise.
+    """
+    trusted = ~_glitches(seconds, kwh, site_kw)
     seconds, kwh = seconds[trusted], kwh[trusted]
-    energy_kwh, resets = _energy_between(seconds, kwh)
+    energy_kwh, resets = _energy_between(seconds, kwh, site_kw)
     spacing = np.diff(seconds)
     usual = usual_spacing(spacing)
     stood_still = (np.diff(kwh) == 0) & (spacing <= DAY_SECONDS)
@@ -60,7 +63,7 @@ def _high_rise(seconds: Floats, kwh: Floats) -> Floats:
     return np.asarray(high * periods)
 
 
-def _glitches(seconds: Floats, kwh: Floats) -> NDArray[np.bool_]:
+def _glitches(seconds: Floats, kwh: Floats, site_kw: float) -> NDArray[np.bool_]:
     """Readings between a jump and the jump that undoes it, such as zeros from a meter that is offline."""
     changes, high = np.diff(kwh), _high_rise(seconds, kwh)
     wrong = np.full(len(kwh), False)
@@ -68,16 +71,19 @@ def _glitches(seconds: Floats, kwh: Floats) -> NDArray[np.bool_]:
     for away, back in pairwise(jumps):
         net = kwh[back + 1] - kwh[away]
         undone = changes[away] * changes[back] < 0 and 0 <= net <= abs(changes[away]) / 4
-        if undone and kwh[away] > 0 and not wrong[away]:
+        is_stuck = np.ptp(kwh[away + 1 : back + 1]) == 0
+        is_too_fast = abs(changes[back]) * 3600 > site_kw * (seconds[back + 1] - seconds[back])
+        if undone and (is_stuck or is_too_fast) and kwh[away] > 0 and not wrong[away]:
             wrong[away + 1 : back + 1] = True
     return wrong
 
 
-def _energy_between(seconds: Floats, kwh: Floats) -> tuple[Floats, int]:
+def _energy_between(seconds: Floats, kwh: Floats, site_kw: float) -> tuple[Floats, int]:
     """NaN where the meter was exchanged. Also the number of resets and exchanges."""
     changes, high = np.diff(kwh), _high_rise(seconds, kwh)
     from_zero = (changes < 0) & (kwh[1:] < 0.9 * kwh[:-1]) & (kwh[1:] <= JUMP * high)
-    exchanged = ~from_zero & ((changes < -JUMP * high) | (changes > IMPOSSIBLE_JUMP * high))
+    impossible_kwh = np.maximum(IMPOSSIBLE_JUMP * high, JUMP * site_kw * np.diff(seconds) / 3600)
+    exchanged = ~from_zero & ((changes < -JUMP * high) | (changes > impossible_kwh))
     restarts = np.flatnonzero(from_zero | exchanged) + 1
     # Any other fall is rounding, and the climb back is not new energy.
     steady = np.concatenate([np.maximum.accumulate(run) for run in np.split(kwh, restarts)])

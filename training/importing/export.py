@@ -9,7 +9,7 @@ import pandas as pd
 
 from app.plant.errors import InputError
 from app.plant.site import Site
-from training.importing.clock import Floats, Instants, one_row_per_instant, read_instants
+from training.importing.clock import Instants, one_row_per_instant, read_instants
 from training.importing.counter import counter_energy, looks_like_counter, often_falls
 from training.importing.intervals import Intervals, fill_short_gaps, hold_limits, reading_spans, step_means
 from training.importing.numbers import read_numbers
@@ -33,7 +33,10 @@ def read_export(path: Path, site: Site, request: ImportRequest, phase: float) ->
     if not request.columns:
         names = ", ".join(quoted(name) for name in table.names if name)
         raise InputError(f"{table.source}: choose a --column from {names}")
-    parts = [_read_column(*select_column(table, name), site, request, phase) for name in request.columns]
+    chosen = [select_column(table, name) for name in request.columns]
+    if len({(rows.cells.index[0], column) for rows, column in chosen}) < len(chosen):
+        raise InputError(f"{table.source}: --column names the same column more than once")
+    parts = [_read_column(rows, column, site, request, phase) for rows, column in chosen]
     values = pd.concat([part.values for part in parts], axis="columns").dropna().sum(axis="columns")
     if values.empty:
         raise InputError(f"{table.source}: the readings cover no whole step of {site.step_minutes} minutes")
@@ -54,7 +57,7 @@ def _read_column(table: Table, column: int, site: Site, request: ImportRequest, 
     notes = [_reading_note(table.names[column], readings, instants, str(zone), request)]
     notes += _unit_notes(table.names[column], request.unit)
     if request.counter:
-        intervals = _from_counter(readings.dropna(), request, label, notes)
+        intervals = _from_counter(readings.dropna(), site, request, label, notes)
     else:
         intervals = _from_rates(readings, instants, request, label)
     if not len(intervals.start):
@@ -76,11 +79,12 @@ def _twin_advice(table: Table) -> str:
 
 
 def _from_counter(
-    readings: "pd.Series[float]", request: ImportRequest, label: str, notes: list[str]
+    readings: "pd.Series[float]", site: Site, request: ImportRequest, label: str, notes: list[str]
 ) -> Intervals:
-    if often_falls(readings.to_numpy(float)):
+    kwh = np.asarray(readings, dtype=float)
+    if often_falls(kwh):
         raise InputError(f"{label} often falls, so it is not a running total; leave out --counter")
-    energy = counter_energy(readings.index.to_numpy(), readings.to_numpy(float), request.max_gap_minutes * 60)
+    energy = counter_energy(readings.index.to_numpy(), kwh, request.max_gap_minutes * 60, site.supply_kw)
     if energy.resets:
         notes.append(f"Counter resets: {energy.resets:,}.")
     if energy.glitches:
@@ -96,7 +100,7 @@ def _from_counter(
 def _from_rates(
     readings: "pd.Series[float]", instants: Instants, request: ImportRequest, label: str
 ) -> Intervals:
-    values: Floats = readings.to_numpy(float)
+    values = np.asarray(readings, dtype=float)
     known = ~np.isnan(values)
     if request.quantity == "energy" and looks_like_counter(values[known]):
         raise InputError(f"{label} only rises, as a meter's running total does; add --counter")

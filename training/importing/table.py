@@ -15,6 +15,9 @@ from training.importing.spelling import COUNTED_TIME, NUMBER_LIKE, STAMP
 
 TIME_NAME = re.compile(r"time|date|datum|zeit|tijd|stamp|epoch|start|^ts$|^last_", re.IGNORECASE)
 UNIT = re.compile(r"[\[(]?(-|[kM]?Wh?|[$€£%]|\S+/[kM]Wh|EUR|USD)[\])]?", re.IGNORECASE)
+SUMMARY = re.compile(
+    r"(grand |sub)?(tota+l|sum|gesamt|average|mean|mittel|min(imum)?\b|max(imum)?\b)", re.IGNORECASE
+)
 
 
 def name_key(name: str) -> str:
@@ -33,7 +36,7 @@ class Table:
     separator: str | None
     names: list[str]
     cells: pd.DataFrame
-    """Text, indexed by line number; the columns are numbered from 0."""
+    """Text, indexed by line number; the columns are numbered from 0. One more holds what overflows."""
     parts: "pd.Series[int]"
     """For each row, how many times the header has stood above it."""
 
@@ -41,9 +44,10 @@ class Table:
     def below(cls, sheet: Sheet, header_line: int) -> Self:
         header = [name.strip() for name in sheet.rows[header_line]]
         body = {line: row for line, row in sheet.rows.items() if line > header_line}
-        cells = pd.DataFrame(list(body.values()), index=list(body), dtype=object)
-        cells = cells.reindex(columns=range(max(len(header), cells.shape[1]))).astype(object).fillna("")
-        is_header = (cells.iloc[:, : len(header)] == sheet.rows[header_line]).all(axis="columns")
+        width = len(header)
+        rows = [[*row[:width], *[""] * (width - len(row)), "".join(row[width:])] for row in body.values()]
+        cells = pd.DataFrame(rows, list(body), range(width + 1), dtype=object)
+        is_header = (cells.iloc[:, :width] == sheet.rows[header_line]).all(axis="columns")
         table = cls(sheet.source, sheet.separator, header, cells, is_header.cumsum() + 1)
         return table.where(~is_header)
 
@@ -75,13 +79,12 @@ class Table:
 
     def refuse_extra_cells(self) -> None:
         """In a CSV file they mean that the columns have slipped; in a workbook they are side notes."""
-        for column in range(len(self.names), self.cells.shape[1] if self.separator else 0):
-            if (filled := self.text(column) != "").any():
-                raise self.error(
-                    filled.idxmax(),
-                    f"more cells than the header's {len(self.names)}; "
-                    f"does a number or a text hold a {self.separator!r} without quotes?",
-                )
+        if self.separator and (filled := self.text(len(self.names)) != "").any():
+            raise self.error(
+                filled.idxmax(),
+                f"more cells than the header's {len(self.names)}; "
+                f"does a number or a text hold a {self.separator!r} without quotes?",
+            )
 
     def find(self, name: str, *, partly: bool = False) -> int | None:
         """The column with that name or, if `partly` allows it, with a name that contains it."""
@@ -169,12 +172,22 @@ def _dated_rows(table: Table, column: int, pattern: re.Pattern[str]) -> Table:
     text = table.text(column)
     dated = pd.Series([bool(pattern.fullmatch(cell)) for cell in text.tolist()], text.index)
     if not dated.all():
-        dated_below = dated[::-1].groupby(table.parts).cummax()[::-1]
-        rest = table.cells[~dated]
-        has_number = rest.map(lambda cell: bool(NUMBER_LIKE.fullmatch(cell.strip()))).any(axis="columns")
-        among_readings = dated_below & (dated.groupby(table.parts).cummax() | (table.parts == 1))
-        broken = text[~dated].str.match(r"\d") | (has_number & among_readings[~dated])
-        table.refuse(broken, column, "is not a time such as 2024-01-31 13:00")
+        _refuse_undated_readings(table.where(~dated), column)
     table = table.where(dated)
     table.refuse_extra_cells()
     return table
+
+
+def _refuse_undated_readings(undated: Table, column: int) -> None:
+    cells, label = undated.cells.map(str.strip), undated.text(column)
+    has_number = cells.map(lambda cell: bool(NUMBER_LIKE.fullmatch(cell))).any(axis="columns")
+    is_summary = cells.map(lambda cell: bool(SUMMARY.match(cell))).any(axis="columns")
+    broken = label.str.match(r"\d") | (has_number & ~is_summary)
+    undated.refuse(broken, column, "is not a time such as 2024-01-31 13:00")
+    is_header = cells.isin([name for name in undated.names if name and not UNIT.fullmatch(name)]).any(
+        axis="columns"
+    )
+    if is_header.any():
+        raise undated.error(
+            is_header.idxmax(), "a second table with other columns; save each in its own file"
+        )

@@ -35,7 +35,7 @@ def read_time_of_use(path: Path, site: Site, request: ImportRequest, starts: Flo
     local = to_index(starts).tz_convert(request.zone(site)).tz_localize(None)
     for minute in range(site.step_minutes):
         now = local + pd.Timedelta(minutes=minute)
-        total += by_minute[now.month - 1, now.dayofweek, now.hour * 60 + now.minute]
+        total += by_minute[now.month - 1, now.day_of_week, now.hour * 60 + now.minute]
     return Steps(pd.Series(total / site.step_minutes, starts), [f"Read a tariff of {len(prices)} rows."])
 
 

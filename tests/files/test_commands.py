@@ -1,0 +1,76 @@
+import shlex
+import subprocess
+import sys
+
+import pytest
+from typer.testing import CliRunner
+
+from app.cli import cli
+from app.plant.errors import InputError
+from app.plant.site_file import read_site
+from tests.files.builders import every, write
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def gridhelm(line):
+    result = CliRunner().invoke(cli, shlex.split(line), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.output
+
+
+@pytest.mark.parametrize("template", ["home", "business", "island"])
+def test_each_template_is_a_site(tmp_path, template):
+    gridhelm(f"init sites/a.toml --template {template} --name mill --timezone Asia/Kolkata")
+    site = read_site(tmp_path / "sites" / "a.toml")
+    assert (site.name, site.timezone) == ("mill", "Asia/Kolkata")
+    assert (site.grid is None) == (site.reserve_kw > 0) == (template == "island")
+
+
+def test_init_never_overwrites(tmp_path):
+    mine = write(tmp_path, "# mine", "site.toml")
+    with pytest.raises(InputError, match="exists already"):
+        gridhelm("init")
+    assert mine.read_text() == "# mine"
+
+
+@pytest.mark.parametrize("option", ["--timezone Nowhere", "--name 'a\"b'"])
+def test_init_writes_nothing_for_a_bad_option(tmp_path, option):
+    with pytest.raises(InputError, match=option[2:6]):
+        gridhelm(f"init {option}")
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_site_file_needs_no_training_library():
+    script = (
+        "import sys; sys.modules.update(pandas=None, torch=None); from app.cli import cli; "
+        "cli(['init'], standalone_mode=False); cli(['check', 'site.toml'])"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert done.stdout.count("Site home: 15-minute steps") == 2
+
+
+def test_from_exports_to_a_checked_history(tmp_path):
+    gridhelm("init")
+    write(tmp_path, every(60, [500, 1500] * 60, start="2024-01-15 01:00"), "meter.csv")
+    write(tmp_path, "from,to,price\n06:00,18:00,0.4\n18:00,06:00,0.2", "tariff.csv")
+    gridhelm("import site.toml meter.csv --as load_kw --column value --unit Wh --stamps end --into h.csv")
+    with pytest.raises(InputError, match="no column 'import_price'"):
+        gridhelm("check site.toml h.csv")
+    gridhelm("import site.toml tariff.csv --as import_price --unit per_kWh --time-of-use --into h.csv")
+    assert gridhelm("check site.toml h.csv").splitlines()[1:] == [
+        "480 complete steps (5.0 days), from 2024-01-15 00:00 to 2024-01-20 00:00 (UTC).",
+        "No gaps.",
+        "load_kw: lowest 0.50, mean 1.00, peak 1.50 kW; 120.00 kWh",
+        "pv_kw: no such column, so 0",
+        "import_price: lowest 0.2, mean 0.3, highest 0.4 EUR per kWh",
+        "export_price: lowest 0.06, mean 0.09, highest 0.12 EUR per kWh",
+        "warning: only 5.0 days of readings; a model learns better from months",
+        "Ready to train.",
+    ]
+    gridhelm("import site.toml meter.csv --as load_kw --column value --unit kWh --stamps end --into h.csv")
+    with pytest.raises(InputError, match="in watts"):
+        gridhelm("check site.toml h.csv")
