@@ -1,4 +1,4 @@
-"""What a model is measured against: the myopic rule, 24-hour MPC and the perfect-foresight bound."""
+"""What a model is measured against: two plain rules, 24-hour MPC and the perfect-foresight bound."""
 
 import time
 import warnings
@@ -15,7 +15,8 @@ from app.dispatch.planner import Planner
 from app.dispatch.solver import Effort, NoSolutionError
 from app.plant.decision import Decision
 from app.plant.site import Site
-from app.plant.state import State, cold_state
+from app.plant.state import State
+from training.backtest.bound import window_bound, windows
 from training.closed_loop import Policy
 from training.timeline import Timeline
 
@@ -29,6 +30,11 @@ def myopic_policy(site: Site) -> Policy:
     """The cheapest decision for this step alone; of equals, the one that stores the most."""
     planner, credit = Planner(site, 1, _add_storage_credit), _storage_credit(site, 1, 0.0)
     return lambda state, _: planner.plan(state, critic_inputs=credit).decision
+
+
+def self_consumption_policy(site: Site) -> Policy:
+    """What inverters ship with: store any surplus, and discharge before buying. It exports at any price."""
+    return lambda state, _: merit_order_decision(site, state.model_copy(update={"export_price": 0.0}))
 
 
 def mpc_policy(site: Site) -> Policy:
@@ -52,13 +58,8 @@ def mpc_policy(site: Site) -> Policy:
 
 def perfect_foresight_bound(timeline: Timeline, stretches: Iterable[range], effort: Effort) -> float:
     """No schedule from a cold plant costs less. More effort makes the bound tighter."""
-    site = timeline.site.model_copy(update={"reserve_kw": 0.0})
-    total = 0.0
-    for rows in stretches:
-        first, later = timeline.values[rows.start], timeline.values[rows.start + 1 : rows.stop]
-        state = cold_state(site).with_readings(first.tolist())
-        total += Planner(site, len(rows)).plan(state, later=later, effort=effort).lower_bound
-    return total
+    parts = [window for rows in stretches for window in windows(timeline.site, rows)]
+    return sum(window_bound(timeline, window, effort) for window in parts)
 
 
 def _plain_forecast(site: Site, moment: Moment) -> Array:

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from app.cli import onboarding, serve, train
+from app.cli import backtest, onboarding, serve, train
 from app.plant.errors import InputError
 
 TRAINING_LIBRARIES = {
@@ -29,6 +29,7 @@ cli.command()(onboarding.init)
 cli.command("import")(onboarding.import_)
 cli.command()(onboarding.check)
 cli.command()(train.train)
+cli.command()(backtest.backtest)
 cli.command()(serve.serve)
 cli.command()(serve.replay)
 

@@ -21,6 +21,8 @@ OBJECTIVE_PER_KW = 100.0
 """What a kW at the going price costs in the solver, so that its tolerances suit money of any size."""
 IDLE_KW = 1e-7
 ROUNDING_SHARE = 1e-14
+SMALLEST_COEFFICIENT = 1e-9
+"""HiGHS reads less as 0, such as the power left in a battery that is all but full."""
 
 Solve = Callable[[Problem, Effort], Solution]
 
@@ -109,7 +111,7 @@ class Planner:
         size_kw = self.site.supply_kw + self.site.reserve_kw + problem.upper[first["pv_kw"][0]]
         unbalance = [first["unserved_kw"][0], first["surplus_kw"][0]]
         rounding_kw = ROUNDING_SHARE * (size_kw + problem.upper[unbalance[0]])
-        problem.upper[unbalance] += rounding_kw
+        problem.upper[unbalance] += rounding_kw + SMALLEST_COEFFICIENT * len(self.site.batteries)
         if self.site.reserve_kw:
             miss = columns["reserve_miss_kw"]
             problem.upper[miss] = self.site.reserve_kw + rounding_kw

@@ -1,0 +1,55 @@
+"""Histories that did not happen: more erratic PV, and forecasts made from the true future."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from app.dispatch.arrays import Array
+from app.dispatch.moment import Moment
+from app.plant.state import SERIES
+from training.timeline import Timeline
+
+ERROR_KEPT_PER_HOUR = 0.8
+PV = SERIES.index("pv_kw")
+
+
+@dataclass(frozen=True)
+class ForecastTimeline(Timeline):
+    """Unlike a plain Timeline, it tells policies something of the true future."""
+
+    forecasts: Timeline
+    """What is forecast for each row; NaN for a series that has no forecast."""
+
+    def moment(self, row: int) -> Moment:
+        moment = super().moment(row)
+        forecast = self.forecasts.window(row, 1, len(moment.ahead))
+        return replace(moment, ahead=np.where(np.isnan(forecast), moment.ahead, forecast))
+
+
+def with_pv_noise(timeline: Timeline, deviation: float, seed: int) -> Timeline:
+    """Each row's available PV times max(0, 1 + deviation × z), with z standard normal and independent."""
+    noise = np.random.default_rng([seed, len(SERIES)]).standard_normal(len(timeline))
+    values = timeline.values.copy()
+    values[:, PV] *= np.maximum(0.0, 1 + deviation * noise)
+    return Timeline(timeline.site, timeline.origin, timeline.steps, values)
+
+
+def with_forecasts(timeline: Timeline, errors: dict[str, float], seed: int) -> Timeline:
+    """Forecasts each series in `errors` as its true value times max(0, 1 + error × z)."""
+    forecasts = np.full_like(timeline.values, np.nan)
+    for name, error in errors.items():
+        series = SERIES.index(name)
+        noise = _lasting_noise(timeline, np.random.default_rng([seed, series]))
+        forecasts[:, series] = timeline.values[:, series] * np.maximum(0.0, 1 + error * noise)
+    clock = timeline.site, timeline.origin, timeline.steps
+    return ForecastTimeline(*clock, timeline.values, Timeline(*clock, forecasts))
+
+
+def _lasting_noise(timeline: Timeline, rng: np.random.Generator) -> Array:
+    """Standard normal, and alike for hours on end: independent errors would cancel and flatter a forecast."""
+    kept = ERROR_KEPT_PER_HOUR**timeline.site.step_hours
+    noise = rng.standard_normal(len(timeline))
+    for row in range(1, len(noise)):
+        noise[row] = kept * noise[row - 1] + math.sqrt(1 - kept**2) * noise[row]
+    return noise
