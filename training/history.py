@@ -43,6 +43,8 @@ def read_to_extend(path: Path, site: Site) -> pd.DataFrame:
     frame, instants = _rows(table, site, columns)
     for column, name in enumerate(table.names):
         if column not in (*columns.values(), instants.column) and table.sample(column):
+            garbled = table.text(column).str.contains("\N{REPLACEMENT CHARACTER}")
+            table.refuse(garbled, column, "would lose letters; save the file as UTF-8")
             text = table.text(column).replace("", None).groupby(instants.seconds).first()
             frame.insert(frame.shape[1], name, text.to_numpy(), allow_duplicates=True)
     return frame

@@ -70,6 +70,12 @@ def test_extending_keeps_other_rows_and_columns(tmp_path):
     assert "Earlier values replaced: 1." in report
 
 
+def test_extending_does_not_garble_notes_in_another_encoding(tmp_path):
+    (tmp_path / "history.csv").write_bytes("timestamp,load_kw,note\n2024-01-15,1,Zähler".encode("cp1252"))
+    with pytest.raises(InputError, match=r"line 2: .*save the file as UTF-8"):
+        run_import(tmp_path, every(60, [1, 2]))
+
+
 def test_gross_load_from_a_net_meter(tmp_path):
     run_import(tmp_path, every(60, [5, 6, 7]))
     assert imported(tmp_path, every(60, [1, 2, 3]), add=True, factor=-1) == [4, 4, 4]

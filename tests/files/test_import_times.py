@@ -50,6 +50,20 @@ def test_a_clock_without_summer_time_needs_its_zone(tmp_path):
     assert by_utc_hour(series) == {"23": 0, "00": 1, "01": 2, "02": 3, "03": 4}
 
 
+@pytest.mark.parametrize(
+    ("name", "timezone", "utc_hour"),
+    [
+        ("time_utc", None, "12"),
+        ("Time (UTC+1)", None, "11"),
+        ("Time GMT-03:30", None, "16"),
+        ("utc", "Asia/Tokyo", "03"),
+    ],
+)
+def test_a_zone_in_the_header_beats_the_sites(tmp_path, name, timezone, utc_hour):
+    text = table(on("2024-07-01", [12, 13]), [1, 1], f"{name},value")
+    assert next(iter(by_utc_hour(run_import(tmp_path, text, BERLIN, timezone=timezone)[0]))) == utc_hour
+
+
 def test_an_empty_row_in_the_skipped_hour_is_ignored(tmp_path):
     assert imported(tmp_path, table(on("2024-03-31", range(5)), [1, 2, "", 3, 4]), BERLIN) == [1, 2, 3, 4]
 

@@ -1,18 +1,20 @@
 """From written times to instants: offsets, and the hours that a local clock skips or shows twice."""
 
+import re
 from dataclasses import dataclass
-from datetime import tzinfo
+from datetime import timedelta, timezone, tzinfo
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from training.importing.stamps import DAY_SECONDS, DateOrder, read_written_times
+from training.importing.stamps import DAY_SECONDS, DateOrder, offset_seconds, read_written_times
 from training.importing.table import Table
 
 StampPosition = Literal["start", "end"]
 Floats = NDArray[np.float64]
+ZONE_IN_NAME = re.compile(r"(?:UTC|GMT)(?![a-z])(?: ?[+-](?:1[0-4]|0?\d)(?::?[0-5]\d)?)?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,8 @@ class Instants:
     length: "pd.Series[float] | None"
     position: StampPosition
     column: int
-    is_local: bool
+    zone: tzinfo | None
+    """None where the file gives offsets."""
 
 
 def to_index(seconds: ArrayLike) -> pd.DatetimeIndex:
@@ -48,16 +51,19 @@ def from_wall(wall: ArrayLike, zone: tzinfo, *, first_pass: bool = True) -> Floa
 
 def read_instants(
     table: Table,
-    zone: tzinfo,
+    site_zone: tzinfo,
     has_value: "pd.Series[bool]",
     position: StampPosition | None = None,
     order: DateOrder | None = None,
+    stated_zone: tzinfo | None = None,
 ) -> Instants:
     """With no `position`, stamps are starts unless their name or the clock changes show otherwise.
 
+    Times without an offset are in the stated zone, else in one that their column names, else in the site's.
     An empty row in an hour that the clock skips is left out.
     """
     written = read_written_times(table, order)
+    zone = stated_zone or _zone_in_name(table.names[written.column]) or site_zone
     if written.length is not None:
         position = "start"
     elif position is None and written.named_as_end:
@@ -78,8 +84,17 @@ def read_instants(
         "give `gridhelm import` its zone, such as --timezone UTC or --timezone UTC+01:00",
     )
     return Instants(
-        seconds.dropna(), written.length, position or "start", written.column, written.offset is None
+        seconds.dropna(),
+        written.length,
+        position or "start",
+        written.column,
+        zone if written.offset is None else None,
     )
+
+
+def _zone_in_name(name: str) -> tzinfo | None:
+    match = ZONE_IN_NAME.search(name)
+    return timezone(timedelta(seconds=offset_seconds(match[0]))) if match else None
 
 
 def _misfits(seconds: "pd.Series[float]") -> int:

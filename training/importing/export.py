@@ -46,15 +46,16 @@ def read_export(path: Path, site: Site, request: ImportRequest, phase: float) ->
 def _read_column(table: Table, column: int, site: Site, request: ImportRequest, phase: float) -> Steps:
     refuse_mixed_sensors(table, column)
     numbers = read_numbers(table, column, request.decimal) * request.scale
-    zone = request.zone(site)
-    instants = read_instants(table, zone, numbers.notna(), request.stamps, request.date_order)
+    instants = read_instants(
+        table, site.zone, numbers.notna(), request.stamps, request.date_order, request.zone
+    )
     readings = one_row_per_instant(table, numbers.to_frame("value"), instants.seconds, _twin_advice(table))[
         "value"
     ]
     label = f"{table.source}: column {quoted(table.names[column])}"
     if readings.count() < 2:
         raise InputError(f"{label} has fewer than two readings")
-    notes = [_reading_note(table.names[column], readings, instants, str(zone), request)]
+    notes = [_reading_note(table.names[column], readings, instants, request)]
     notes += _unit_notes(table.names[column], request.unit)
     if request.counter:
         intervals = _from_counter(readings.dropna(), site, request, label, notes)
@@ -113,11 +114,9 @@ def _from_rates(
     return Intervals(start, end, rate, np.full(len(values), False)).take(known)
 
 
-def _reading_note(
-    name: str, readings: "pd.Series[float]", instants: Instants, zone: str, request: ImportRequest
-) -> str:
+def _reading_note(name: str, readings: "pd.Series[float]", instants: Instants, request: ImportRequest) -> str:
     minutes = np.median(np.diff(readings.index)) / 60
-    clock = f"in {zone} time" if instants.is_local else "with UTC offsets"
+    clock = f"in {instants.zone} time" if instants.zone else "with UTC offsets"
     position = "" if request.counter else f" at the {instants.position} of each interval"
     return (
         f"Read {readings.count():,} readings of {quoted(name)}, typically {minutes:.4g} minutes apart, "

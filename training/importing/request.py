@@ -8,7 +8,6 @@ from typing import Literal
 from zoneinfo import ZoneInfo
 
 from app.plant.errors import InputError, suggestion
-from app.plant.site import Site
 from app.plant.state import SERIES
 from training.history import PRICES
 from training.importing.clock import StampPosition
@@ -82,12 +81,14 @@ class ImportRequest:
         """To kW, kWh or money per kWh."""
         return UNITS[str(self._unit)][1]
 
-    def zone(self, site: Site) -> tzinfo:
-        """That of times which the export writes without an offset."""
-        name = self.timezone or site.timezone
+    @property
+    def zone(self) -> tzinfo | None:
+        name = self.timezone
+        if name is None:
+            return None
         try:
             if offset := re.fullmatch(r"(?:UTC)?([+-]\d\d:\d\d)", name):
-                return datetime.strptime(offset[1], "%z").tzinfo or site.zone
+                return datetime.strptime(offset[1], "%z").tzinfo
             return ZoneInfo(name)
         except (KeyError, ValueError, OSError):
             raise InputError(f"--timezone: {name!r} is not such as Europe/Berlin, UTC or UTC+01:00") from None

@@ -161,13 +161,14 @@ def _offsets(table: Table, column: int, text: "pd.Series[str]") -> "pd.Series[fl
     if (text == "").all():
         return None
     table.refuse(text == "", column, "has no UTC offset, though other rows have one")
-    seconds = _each_distinct(text, _offset_seconds)
+    seconds = _each_distinct(text, offset_seconds)
     table.refuse(~(seconds.abs() <= 14 * 3600), column, "has a UTC offset that no place has")
     return seconds
 
 
-def _offset_seconds(text: str) -> float:
-    digits = re.sub(r"\D", "", text).ljust(4, "0")
+def offset_seconds(text: str) -> float:
+    digits = re.sub(r"\D", "", text)
+    digits = digits.zfill(4) if len(digits) > 2 else digits.zfill(2) + "00"
     return (int(digits[:2]) * 3600 + int(digits[2:]) * 60) * (-1 if "-" in text else 1)
 
 

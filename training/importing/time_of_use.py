@@ -32,7 +32,7 @@ def read_time_of_use(path: Path, site: Site, request: ImportRequest, starts: Flo
     table.refuse(prices.isna(), column, "is not a price")
     by_minute = prices.to_numpy()[_rule_by_minute(table)]
     total = np.zeros(len(starts))
-    local = to_index(starts).tz_convert(request.zone(site)).tz_localize(None)
+    local = to_index(starts).tz_convert(request.zone or site.zone).tz_localize(None)
     for minute in range(site.step_minutes):
         now = local + pd.Timedelta(minutes=minute)
         total += by_minute[now.month - 1, now.day_of_week, now.hour * 60 + now.minute]
