@@ -10,14 +10,16 @@ import numpy as np
 from app.dispatch.arrays import Array, Indices
 from app.dispatch.dqn.actions import decision_for
 from app.dispatch.dqn.encoding import MOST_SCALED, context_of
+from app.plant.balance import least_unbalance_kw
 from app.plant.errors import InputError
+from app.plant.limits import step_limits
 from app.plant.physics import step
 from app.plant.site import Generator
 from app.plant.site_file import read_site
 from app.plant.state import BatteryState, GeneratorState, State, cold_state
 from training.closed_loop import Policy
 from training.dqn.policies import agent_policy
-from training.dqn.rewards import baseline_costs, operating_cost, reward, usual_hourly_cost
+from training.dqn.rewards import baseline_costs, operating_cost, reward, unbalance_cost, usual_hourly_cost
 from training.dqn.scaling import fit_encoding
 from training.dqn.settings import PRESETS, DqnSettings
 from training.history import read_history
@@ -36,10 +38,7 @@ class MicrogridEnv(gymnasium.Env[Array, Array]):
         settings: DqnSettings = PRESETS["default"],
     ) -> None:
         self.site, self.settings = timeline.site, settings
-        if not self.site.generators and not self.site.batteries:
-            raise InputError(
-                f"site '{self.site.name}' has no generator or battery, so there is no action to learn"
-            )
+        self.discount: float = settings.discount**self.site.step_hours
         stretches = timeline.stretches() if stretches is None else stretches
         rows = np.array([row for stretch in stretches for row in stretch], int)
         lengths = [len(stretch) for stretch in stretches]
@@ -49,7 +48,7 @@ class MicrogridEnv(gymnasium.Env[Array, Array]):
         self._contexts = np.array([context_of(self.site, timeline.moment(row)) for row in rows])
         baselines = baseline_costs(self.site, self._readings)
         self.reward_scale = settings.reward_scale or usual_hourly_cost(self.site, baselines)
-        self._baselines = baselines * settings.subtract_baseline / self.reward_scale
+        self._baselines = baselines * settings.shape_reward / self.reward_scale
         self.encoding = fit_encoding(self.site, settings, self._readings, self._contexts)
         self.observation_space = gymnasium.spaces.Box(-MOST_SCALED, MOST_SCALED, self.encoding.observed.shape)
         self.action_space = gymnasium.spaces.Box(-1.0, 1.0, (self.encoding.action_size,))
@@ -69,7 +68,11 @@ class MicrogridEnv(gymnasium.Env[Array, Array]):
         decision = decision_for(self.encoding, self.state, asked, repair=settings.repair_penalty is not None)
         outcome, done = step(self.site, self.state, decision), self.encoding.action(self.state, decision)
         earned = reward(self.site, outcome, settings.unbalance_penalty, self.reward_scale)
-        shaped = earned + float(self._baselines[self._at])
+        shaped = earned + float(self._baselines[self._at]) + self._forced_loss
+        self._at += 1
+        observation, over = self._arrive(outcome.after), self._at == self._end
+        ended = over and settings.whole_days
+        shaped -= 0.0 if ended else self.discount * self._forced_loss
         moved = float(np.abs(done - asked)[: len(self.encoding.unit_kw)].sum())
         info = {
             "cost": operating_cost(outcome),
@@ -78,15 +81,8 @@ class MicrogridEnv(gymnasium.Env[Array, Array]):
             "executed_action": done,
             "executed_reward": shaped,
         }
-        self._at += 1
-        over = self._at == self._end
-        return (
-            self._arrive(outcome.after),
-            shaped - (settings.repair_penalty or 0.0) * moved * hours,
-            over and settings.whole_days,
-            over and not settings.whole_days,
-            info,
-        )
+        penalty = (settings.repair_penalty or 0.0) * moved * hours
+        return observation, shaped - penalty, ended, over and not ended, info
 
     def policy(self, agent: Callable[[Array], Array]) -> Policy:
         """An agent of this environment, which maps an observation to an action, as a policy to backtest."""
@@ -104,7 +100,13 @@ class MicrogridEnv(gymnasium.Env[Array, Array]):
 
     def _arrive(self, plant: State) -> Array:
         self.state = plant.with_readings(self._readings[self._at].tolist())
+        self._forced_loss = self._loss_to_forced_unbalance() if self.settings.shape_reward else 0.0
         return self.encoding.observe(self.state, self._contexts[self._at]).astype(np.float32)
+
+    def _loss_to_forced_unbalance(self) -> float:
+        """Charged to the step that led here. As a potential it keeps the optimum, and takes a cliff out of Q."""
+        forced_kw = least_unbalance_kw(step_limits(self.site, self.state), self.state.load_kw)
+        return unbalance_cost(self.site, forced_kw, self.settings.unbalance_penalty) / self.reward_scale
 
     def _random_plant(self) -> State:
         batteries = {

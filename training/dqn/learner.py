@@ -131,7 +131,7 @@ class _Run:
 
     def _collect(self, steps: int, choose: Callable[[Array], Array]) -> None:
         """Days are played to their end, so a checkpoint need not hold the environment."""
-        discount = self._settings.discount**self._env.site.step_hours
+        discount = self._env.discount
         while steps > 0:
             observation, _ = self._env.reset(seed=int(self._random.integers(2**63)))
             ended = cut_off = False

@@ -70,4 +70,7 @@ def backward(
 
 def _as_layers(flat: Tensor, sizes: list[int]) -> TensorLayers:
     parts = torch.split(flat, [(n + 1) * m for n, m in pairwise(sizes)])
-    return [(part[:-m].view(m, -1), part[-m:].view(m, 1)) for part, m in zip(parts, sizes[1:], strict=True)]
+    return [
+        (part[: m * n].view(m, n), part[m * n :].view(m, 1))
+        for part, (n, m) in zip(parts, pairwise(sizes), strict=True)
+    ]

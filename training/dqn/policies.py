@@ -7,16 +7,18 @@ import numpy as np
 
 from app.dispatch.arrays import Array, Weights
 from app.dispatch.dqn.actions import decision_for
+from app.dispatch.dqn.critic import DqnCritic
 from app.dispatch.dqn.encoding import Encoding, context_of
 from app.dispatch.dqn.network import act, read_network
 from app.dispatch.moment import Moment
+from app.dispatch.solver import UNTIL_PROVED
 from app.plant.decision import Decision
 from app.plant.site import Site
 from app.plant.state import State
 from training.closed_loop import Policy
 from training.dqn.rewards import reward
 
-__all__ = ["actor_policy", "agent_policy", "reward"]
+__all__ = ["actor_policy", "agent_policy", "critic_policy", "reward"]
 
 
 def agent_policy(encoding: Encoding, agent: Callable[[Array], Array], *, repair: bool = False) -> Policy:
@@ -30,3 +32,14 @@ def agent_policy(encoding: Encoding, agent: Callable[[Array], Array], *, repair:
 def actor_policy(site: Site, weights: Weights) -> Policy:
     """The actor alone. Each unit keeps its limits, and what the grid cannot take up is unbalance."""
     return agent_policy(Encoding.from_weights(site, weights), partial(act, read_network(weights, "actor")))
+
+
+def critic_policy(site: Site, weights: Weights) -> Policy:
+    """The critic's maximiser under each unit's limits, but without the balance or the reserve."""
+    critic = DqnCritic(site, weights, balanced=False)
+
+    def decide(state: State, moment: Moment) -> Decision:
+        best = critic.plan(state, critic.context(moment), UNTIL_PROVED).decision
+        return decision_for(critic.encoding, state, critic.encoding.action(state, best))
+
+    return decide

@@ -24,8 +24,11 @@ def reward(
 
     A penalty of None is the site's own price of unbalance.
     """
-    price = site.unbalance_cost_per_kwh if unbalance_penalty is None else unbalance_penalty
-    return -(operating_cost(outcome) + price * abs(outcome.unbalance_kw) * site.step_hours) / scale
+    return -(operating_cost(outcome) + unbalance_cost(site, outcome.unbalance_kw, unbalance_penalty)) / scale
+
+
+def unbalance_cost(site: Site, unbalance_kw: float, penalty: float | None) -> float:
+    return (site.unbalance_cost_per_kwh if penalty is None else penalty) * abs(unbalance_kw) * site.step_hours
 
 
 def operating_cost(outcome: Outcome) -> float:

@@ -46,8 +46,10 @@ class DqnSettings(BaseModel):
     reward_scale: Positive | None = Field(
         2000, description="Money per unit of reward; null: a usual hour's cost"
     )
-    subtract_baseline: bool = Field(
-        False, description="Reward the saving against a cost that no action changes"
+    shape_reward: bool = Field(
+        False,
+        description="Reward the saving against a cost that no action changes, and charge unbalance "
+        "that cannot be avoided to the step before",
     )
     repair_penalty: NotNegative | None = Field(
         None,
@@ -84,7 +86,7 @@ PRESETS: dict[str, DqnSettings] = {
         target_noise=0.05,
         unbalance_penalty=None,
         reward_scale=None,
-        subtract_baseline=True,
+        shape_reward=True,
         repair_penalty=0.03,
         whole_days=False,
         outlook=True,

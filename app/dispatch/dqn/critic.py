@@ -1,0 +1,96 @@
+"""A trained Q(s, a) as the dispatcher's critic."""
+
+import math
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from app.dispatch.arrays import Array, Context, Weights
+from app.dispatch.compiler import CompiledModel, Problem
+from app.dispatch.dqn.action_set import ActionSet
+from app.dispatch.dqn.actions import decision_for
+from app.dispatch.dqn.encoding import Encoding, context_of
+from app.dispatch.dqn.maximiser import Maximiser
+from app.dispatch.dqn.network import act, forward, read_network, with_state_folded
+from app.dispatch.dqn.rows import add_action, network_model
+from app.dispatch.moment import Moment
+from app.dispatch.planner import Plan, Planner
+from app.dispatch.solver import Effort, Solution
+from app.plant.decision import Decision
+from app.plant.site import Site
+from app.plant.state import State
+
+SOC_NUDGE = 0.01
+
+
+class DqnCritic:
+    def __init__(self, site: Site, weights: Weights, *, balanced: bool = True) -> None:
+        """Without `balanced` Q is maximised under the units' limits alone, which only a comparison wants."""
+        self.encoding, self._balanced = Encoding.from_weights(site, weights), balanced
+        self._actor, self._layers = read_network(weights, "actor"), read_network(weights, "critic")
+        self.money_per_q = float(weights["reward_scale"][0])
+        self._planner = Planner(site, 1, partial(add_action, self.encoding))
+        any_state = np.zeros(len(self.encoding.observed))
+        self._network = CompiledModel(network_model(with_state_folded(self._layers, any_state)))
+
+    def context(self, moment: Moment) -> Context:
+        return context_of(self.encoding.site, moment)
+
+    def plan(self, state: State, context: Context, effort: Effort) -> Plan:
+        """The plan's objective is the MIP's −Q, in money."""
+        observation = self.encoding.observe(state, context)
+        actions = ActionSet(self.encoding, state, balanced=self._balanced)
+        suggestion = decision_for(self.encoding, state, act(self._actor, observation), repair=self._balanced)
+        folded, suggested = (
+            with_state_folded(self._layers, observation),
+            self.encoding.action(state, suggestion),
+        )
+
+        def solve(plant: Problem, effort: Effort) -> Solution:
+            return Maximiser(
+                self._network, folded, actions, suggested, self._prepared(plant), effort
+            ).solution()
+
+        inputs = {
+            "rest_kw": self.encoding.rest_kw(state),
+            "action_low": actions.whole.low[0],
+            "action_high": actions.whole.high[0],
+        }
+        plan = self._planner.plan(state, critic_inputs=inputs, effort=effort, solve=solve)
+        objective = -self.money_per_q * float(plan.values[self._planner.model.columns["q"][0]])
+        return replace(plan, objective=objective, lower_bound=objective if plan.proved else -math.inf)
+
+    def q(self, state: State, context: Context, action: Array) -> float:
+        """By a forward pass, in money."""
+        inputs = np.concatenate([self.encoding.observe(state, context), action])
+        return self.money_per_q * float(forward(self._layers, inputs)[0])
+
+    def value_per_kwh(
+        self, state: State, context: Context, decision: Decision, after: State
+    ) -> dict[str, float]:
+        """Q's slope in each battery's energy, at the chosen action."""
+        action, values = self.encoding.action(state, decision), {}
+        for battery in self.encoding.site.batteries:
+            now = state.batteries[battery.name]
+            nudged = (now.model_copy(update={"soc": now.soc + nudge}) for nudge in (SOC_NUDGE, -SOC_NUDGE))
+            fuller, emptier = (
+                self.q(
+                    state.model_copy(update={"batteries": state.batteries | {battery.name: each}}),
+                    context,
+                    action,
+                )
+                for each in nudged
+            )
+            values[battery.name] = (fuller - emptier) / (
+                2 * SOC_NUDGE * battery.capacity_kwh * now.state_of_health
+            )
+        return values
+
+    def _prepared(self, plant: Problem) -> Problem:
+        columns = self._planner.model.columns
+        # Q may well like one battery to charge another, so the direction's binary cannot wait.
+        plant.integer[columns["charging"]] = len(self.encoding.site.batteries) > 1
+        for name in () if self._balanced else ("unserved_kw", "surplus_kw", "reserve_miss_kw"):
+            plant.upper[columns[name]] = math.inf
+        return plant
