@@ -7,13 +7,14 @@ from fastapi import FastAPI
 from app.api.middleware import LocalOnly, Observed
 from app.api.openapi import DESCRIPTION, PROBLEM_RESPONSES, DocumentedApi
 from app.api.problems import install_handlers
-from app.api.routes import decisions, dispatch, health, models
+from app.api.routes import decisions, dispatch, health, models, summary
 from app.api.service import Service
 
 # Matched in this order. A route asks for a key by taking `Caller` or `ReadableSite`.
 ROUTERS = (
     dispatch.router,
     decisions.router,
+    summary.router,
     models.router,
     health.router,
 )

@@ -1,0 +1,156 @@
+"""GET /sites/{site}/summary, against sums made by hand and minute by minute."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from app.storage.summary import totals
+from app.storage.tables import decisions, to_ms
+from app.storage.writer import Writer
+from tests.api.support import decide, running, service_of
+from tests.sites import generator, grid, site
+from tests.storage.rows import row
+
+SHOP = site(
+    grid(export_price_factor=0.5),
+    generator("a", start_cost=5, cost_b=1),
+    generator("b", start_cost=5, cost_b=2),
+    timezone="Europe/Berlin",
+)
+NOON = datetime(2027, 1, 21, 12, tzinfo=UTC)
+
+
+@pytest.fixture
+def client(tmp_path, database_url):
+    with running(tmp_path, SHOP, database_url=database_url) as client:
+        yield client
+
+
+def call(client, minutes, load_kw=60, **keys):
+    stamp = (NOON + timedelta(minutes=minutes)).isoformat()
+    return decide(client, SHOP, timestamp=stamp, load_kw=load_kw, pv_kw=0, import_price=0.2, **keys)
+
+
+def summary(client, **query):
+    response = client.get("/sites/test/summary", params=query)
+    assert response.status_code == 200, response.text
+    return response.json()
+
+
+def store(client, start, every_minutes, count, **keys):
+    times = [to_ms(start + timedelta(minutes=every_minutes * n)) for n in range(count)]
+    Writer(service_of(client).ledger.store.engine).add([row(str(ms), time_ms=ms, **keys) for ms in times])
+
+
+def test_a_decision_counts_until_the_next_or_the_end_of_its_step(client):
+    for minutes, load_kw in ((300, 10), (0, 99), (0, 60), (15, 20)):
+        call(client, minutes, load_kw)
+    total = summary(client)["total"]
+    assert total["hours"] == pytest.approx(2.25)
+    assert total["import_kwh"] == total["load_kwh"] == pytest.approx(60 / 4 + 20 + 10)
+    assert total["cost"] == pytest.approx(45 * 0.2)
+    assert total["decisions"] == 3
+
+
+def test_a_start_that_is_ordered_again_counts_once_and_in_full(client):
+    for minutes in range(3):
+        assert call(client, minutes, 150)["costs"]["starts"] == 5
+    call(client, 3, 150, a={"power_kw": 50})
+    total = summary(client, until="2027-01-21T13:00Z")["total"]
+    assert total["start_cost"] == 5
+    assert total["cost"] == pytest.approx(5 + 100 * 0.2 + 50 * 1)
+
+
+def test_another_generators_start_at_the_same_price_is_not_taken_for_a_repeat(client):
+    call(client, 0, 150)
+    call(client, 1, 250, a={"power_kw": 50})
+    call(client, 2, 250, a={"power_kw": 100})
+    assert summary(client)["total"]["start_cost"] == 10
+
+
+def test_a_start_after_a_stop_counts_again(client):
+    for minutes, load_kw, power_kw in ((0, 150, 0), (1, 50, 50), (2, 150, 0)):
+        call(client, minutes, load_kw, a={"power_kw": power_kw})
+    assert summary(client)["total"]["start_cost"] == 10
+
+
+def test_a_start_repeated_over_midnight_belongs_to_the_day_before(client):
+    for minutes in (659, 660, 661):
+        call(client, minutes, 150)
+    days = summary(client)["days"]
+    assert [(day["day"], day["start_cost"]) for day in days] == [("2027-01-21", 5), ("2027-01-22", 0)]
+
+
+@pytest.mark.parametrize(("eve", "hours"), [("2027-03-27", 23), ("2027-10-30", 25)])
+def test_days_are_local_when_the_clock_changes(client, eve, hours):
+    start = datetime.fromisoformat(f"{eve}T12:07Z")
+    store(client, start, 20, 150, grid_kw=-10, battery_kw=4, unbalance_kw=-1, cost=3)
+    _, day, _ = summary(client)["days"]
+    expected = {
+        "hours": 1,
+        "export_kwh": 10,
+        "discharge_kwh": 4,
+        "surplus_kwh": 1,
+        "cost": 3,
+        "import_kwh": 0,
+    }
+    assert {name: day[name] / hours for name in expected} == pytest.approx(expected)
+    following = (start + timedelta(days=2)).date()
+    assert summary(client, since=day["day"], until=following.isoformat())["days"] == [day]
+
+
+def test_the_usual_period_is_the_month_up_to_the_latest_decision(client):
+    assert summary(client)["days"] == []
+    store(client, NOON, 1440, 40)
+    days = summary(client)["days"]
+    assert (len(days), days[-1]["day"]) == (31, "2027-03-01")
+
+
+CALLS = st.lists(
+    st.tuples(st.integers(0, 200), st.sampled_from([5, 15, 60]), st.integers(-9, 9)), max_size=12
+)
+
+
+@settings(derandomize=True, max_examples=30, deadline=None, suppress_health_check=list(HealthCheck))
+@given(calls=CALLS, since=st.integers(0, 150), length=st.integers(1, 150))
+def test_totals_equal_a_count_minute_by_minute(client, calls, since, length):
+    engine = service_of(client).ledger.store.engine
+    with engine.begin() as connection:
+        connection.execute(decisions.delete())
+    for number, (minute, step, kw) in enumerate(calls):
+        made = row(str(number), time_ms=minute * 60_000, step_minutes=step, grid_kw=kw, cost=kw * step)
+        Writer(engine).add([made])
+    in_force_kw = []
+    for now in range(since, since + length):
+        earlier = sorted((call for call in calls if call[0] <= now), key=lambda call: call[0])
+        in_force_kw += [kw for minute, step, kw in earlier[-1:] if now < minute + step]
+    with engine.connect() as connection:
+        found = totals(connection, "test", since * 60_000, (since + length) * 60_000)
+    assert found.hours * 60 == pytest.approx(len(in_force_kw))
+    assert found.cost == pytest.approx(sum(in_force_kw), abs=1e-9)
+    assert found.export_kwh * 60 == pytest.approx(-sum(kw for kw in in_force_kw if kw < 0))
+
+
+def test_bad_periods_and_sites_are_refused_by_name(tmp_path):
+    with running(tmp_path, SHOP) as client:
+        call(client, 0)
+        for query, field in (
+            ({"since": "2020-01-01"}, "since"),
+            ({"since": "21.1.2027"}, "since"),
+            ({"until": "2027-01-21T06:00"}, "until"),
+            ({"since": "2027-01-22", "until": "2027-01-21"}, "until"),
+        ):
+            response = client.get("/sites/test/summary", params=query)
+            assert response.status_code == 422
+            assert [fault["field"] for fault in response.json()["errors"]] == [field]
+        assert client.get("/sites/other/summary").status_code == 404
+        for edge in ("0001-01-01", "9999-12-31"):
+            assert summary(client, until=edge)["days"] == []
+
+
+def test_a_key_for_another_site_is_refused(tmp_path):
+    with running(tmp_path, SHOP, api_keys="k:read:other") as client:
+        assert client.get("/sites/test/summary").status_code == 401
+        assert client.get("/sites/test/summary", headers={"Authorization": "Bearer k"}).status_code == 403
