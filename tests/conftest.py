@@ -5,6 +5,10 @@ import pytest
 from tests.postgres import find_binaries, running_postgres
 
 
+def pytest_configure(config):
+    config.addinivalue_line("filterwarnings", "ignore:Using `httpx` with `starlette.testclient`")
+
+
 @pytest.fixture(autouse=True)
 def _own_settings(monkeypatch, tmp_path_factory):
     """No test may reach the developer's database or data folder."""

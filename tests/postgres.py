@@ -31,6 +31,7 @@ def free_port() -> int:
 class Postgres:
     def __init__(self, binaries: Path, folder: Path) -> None:
         self._binaries, self._folder, self._port = binaries, folder, free_port()
+        self._url = f"postgresql://gridhelm:{PASSWORD}@127.0.0.1:{self._port}/postgres"
         self._user = USER_INSTEAD_OF_ROOT if os.geteuid() == 0 else None
         (folder / "password").write_text(PASSWORD)
         if self._user:
@@ -45,15 +46,14 @@ class Postgres:
         self._run("pg_ctl", "start", "--wait", "--log=log", "-o", options)
 
     def stop(self) -> None:
-        """As a crash would: without a checkpoint."""
-        self._run("pg_ctl", "stop", "--wait", "--mode=immediate")
+        self._run("pg_ctl", "stop", "--wait", "--mode=fast")
 
     def new_database(self) -> str:
-        """The URL of an empty database."""
+        """The URL of an empty schema, which is made far faster than a whole database."""
         name = f"test_{secrets.token_hex(4)}"
-        with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
-        return self._url(name)
+        with psycopg.connect(self._url, autocommit=True) as connection:
+            connection.execute(f"CREATE SCHEMA {name}")
+        return f"{self._url}?options=-csearch_path%3D{name}"
 
     @contextmanager
     def stopped(self) -> Iterator[None]:
@@ -67,7 +67,7 @@ class Postgres:
     def hung(self) -> Iterator[None]:
         """Connections stay open, and nothing answers on them."""
         postmaster = int((self._folder / "data" / "postmaster.pid").read_text().split()[0])
-        with psycopg.connect(self._url("postgres")) as connection:
+        with psycopg.connect(self._url) as connection:
             others = connection.execute("SELECT pid FROM pg_stat_activity WHERE pid <> pg_backend_pid()")
             processes = [postmaster, *(pid for (pid,) in others)]
         _signal(processes, signal.SIGSTOP)
@@ -75,9 +75,6 @@ class Postgres:
             yield
         finally:
             _signal(processes, signal.SIGCONT)
-
-    def _url(self, database: str) -> str:
-        return f"postgresql://gridhelm:{PASSWORD}@127.0.0.1:{self._port}/{database}"
 
     def _run(self, program: str, *arguments: str) -> None:
         command = [str(self._binaries / program), *arguments, "--pgdata=data"]

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TypeVar
 
 import sqlalchemy as sa
@@ -82,6 +83,10 @@ class Ledger:
             self._note_up()
         except FAILURES as error:
             self._note_down(error)
+        if not self.spool_works:
+            with suppress(*FAILURES):
+                await self._courier.run(self.store.spool.probe, PROBE_TIMEOUT_S)
+                self.spool_works = True
 
     def close(self) -> None:
         for threads in (self._to_database, self._to_spool, self._readers, self._courier):

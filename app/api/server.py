@@ -15,6 +15,7 @@ from pathlib import Path
 import uvicorn
 
 from app.api.access import Keys, is_loopback
+from app.api.demo import simulated_ems
 from app.api.factory import create_app
 from app.api.logs import log_as_json
 from app.api.openapi import EXAMPLE_REQUEST
@@ -48,7 +49,7 @@ def serve(settings: Settings) -> None:
             timeout_keep_alive=KEEP_ALIVE_S,
             timeout_graceful_shutdown=DRAIN_S + int(settings.deadline_s),
         )
-        with _listen(settings) as listener:
+        with _listen(settings) as listener, simulated_ems(service):
             _announce(service, listener)
             uvicorn.Server(config).run([listener])
 

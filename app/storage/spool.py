@@ -51,7 +51,7 @@ class Spool:
 
     def __init__(self, path: Path) -> None:
         self._engine = create_engine(sqlite_url(path))
-        self._unsynced = create_engine(sqlite_url(path), durable=False)
+        self._unsynced = create_engine(sqlite_url(path).set(query={"timeout": "0.2"}), durable=False)
         with self._engine.begin() as connection:
             for table in _metadata.sorted_tables:
                 connection.execute(CreateTable(table, if_not_exists=True))
@@ -110,6 +110,11 @@ class Spool:
             with self._engine.begin() as connection:
                 connection.execute(sa.delete(_pending).where(_pending.c.seq <= oldest[-1].seq))
         return len(oldest)
+
+    def probe(self) -> None:
+        """Raises unless the file can be written."""
+        with self._engine.begin() as connection:
+            connection.exec_driver_sql("PRAGMA user_version = 0")
 
     def close(self) -> None:
         self._engine.dispose()

@@ -15,6 +15,8 @@ from app.storage.spool import Spool
 from app.storage.tables import DecisionRow, Receipt
 from app.storage.writer import Writer
 
+ADDRESS_PARAMETERS = ("host", "port", "dbname", "service", "options")
+
 logger = logging.getLogger(__name__)
 
 
@@ -22,7 +24,7 @@ def spool_path(url: sa.URL, data_dir: Path) -> Path:
     """One for each database, so that no decision is ever delivered to another."""
     if url.get_backend_name() == "sqlite":
         return Path(f"{url.database}-spool")
-    address = describe(url) + "".join(str(url.query.get(key, "")) for key in ("host", "port", "dbname"))
+    address = describe(url) + "".join(str(url.query.get(key, "")) for key in ADDRESS_PARAMETERS)
     return data_dir / f"spool-{hashlib.sha256(address.encode()).hexdigest()[:12]}.db"
 
 

@@ -30,7 +30,7 @@ async def dispatch(request: Request) -> Response:
     service = service_of(request)
     grant = service.keys.grant(request.headers.get("authorization"))
     dry_run, key = _dry_run(request), _idempotency_key(request)
-    body = await _body(request)
+    body = await read_body(request)
     sent = _parse(body)
     served = service.site_for(grant, sent.site, Role.READ if dry_run else Role.DISPATCH)
     answer = await service.dispatch(Call.read(served, sent, body.decode(), key), dry_run=dry_run)
@@ -54,7 +54,7 @@ def _idempotency_key(request: Request) -> str | None:
     return key
 
 
-async def _body(request: Request) -> bytes:
+async def read_body(request: Request) -> bytes:
     _check_size(int(request.headers.get("content-length", 0)))
     body = bytearray()
     try:

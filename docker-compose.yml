@@ -1,0 +1,70 @@
+name: gridhelm
+
+x-confined: &confined
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+
+services:
+  # Makes the API key and the database password on the first start, and keeps them after that.
+  secrets:
+    <<: *confined
+    build: {context: ., target: serve}
+    network_mode: none
+    healthcheck: {disable: true}
+    entrypoint: [sh, -ec]
+    command:
+      - |
+        umask 077
+        cd /secrets
+        for name in api_key database_password; do
+          [ -s $$name ] || python -c "import secrets; print(secrets.token_hex(24))" > $$name
+        done
+        echo "*:*:*:gridhelm:$$(cat database_password)" > pgpass
+    volumes: ["secrets:/secrets"]
+
+  database:
+    image: postgres:15
+    restart: unless-stopped
+    environment:
+      POSTGRES_USER: gridhelm
+      POSTGRES_PASSWORD_FILE: /secrets/database_password
+    volumes: ["database:/var/lib/postgresql/data", "secrets:/secrets:ro"]
+    healthcheck:
+      test: [CMD, pg_isready, --host=127.0.0.1, --username=gridhelm]
+      interval: 5s
+      start_period: 60s
+    depends_on:
+      secrets: {condition: service_completed_successfully}
+
+  service:
+    <<: *confined
+    build: {context: ., target: serve}
+    restart: unless-stopped
+    stop_grace_period: 20s
+    ports: ["127.0.0.1:${GRIDHELM_PORT:-8000}:8000"]
+    environment:
+      <<: &database
+        GRIDHELM_DATABASE_URL: postgresql://gridhelm@database/gridhelm
+        PGPASSFILE: /secrets/pgpass
+      GRIDHELM_API_KEYS: ${GRIDHELM_API_KEYS:-}
+    entrypoint: [sh, -ec]
+    command:
+      - GRIDHELM_API_KEYS="$${GRIDHELM_API_KEYS:-$$(cat /secrets/api_key)}" exec gridhelm serve
+    volumes: ["models:/models", "spool:/data", "secrets:/secrets:ro"]
+    depends_on:
+      database: {condition: service_healthy}
+
+  # docker compose run --rm train train site.toml history.csv --registry /models
+  train:
+    <<: *confined
+    profiles: [train]
+    build: {context: ., target: train}
+    environment: *database
+    working_dir: /input
+    volumes: ["models:/models", "secrets:/secrets:ro", ".:/input:ro"]
+
+volumes:
+  database:
+  models:
+  secrets:
+  spool:

@@ -1,0 +1,87 @@
+"""`gridhelm serve` as users run it."""
+
+import json
+import shlex
+import signal
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import httpx
+import pytest
+import sqlalchemy as sa
+
+from app.registry.store import DEMO_REGISTRY, Registry
+from app.storage.database import open_database, parse_url
+from app.storage.tables import decisions
+from tests.api.support import PLANT, body, publish
+from tests.postgres import PASSWORD
+from tests.serving import GRIDHELM, serving, wait_until
+
+
+def test_the_demo_answers_its_curl_line_and_its_example_and_writes_nothing_into_the_package(tmp_path):
+    def files():
+        return {path: path.stat().st_mtime_ns for path in (DEMO_REGISTRY / "demo").rglob("*")}
+
+    before = files()
+    with serving(tmp_path) as server:
+        curl = shlex.split(
+            next(line for line in server.log.read_text().splitlines() if line.startswith("curl"))
+        )
+        answer = server.client.post(curl[1], content=curl[curl.index("-d") + 1]).json()
+        operation = server.client.get("/openapi.json").json()["paths"]["/dispatch"]["post"]
+        example = operation["requestBody"]["content"]["application/json"]["example"]
+        assert server.client.post("/dispatch", json=example).json()["unbalance_kw"] == 0
+        assert server.client.post(f"/models/demo/{answer['model_version']}/activate").is_success
+    assert (answer["site"], answer["unbalance_kw"]) == ("demo", 0)
+    assert files() == before
+    assert (
+        subprocess.run(
+            [*GRIDHELM, "replay", answer["id"]], env={"GRIDHELM_DATA_DIR": str(tmp_path)}
+        ).returncode
+        == 0
+    )
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM], ids=lambda how: how.name)
+def test_ending_the_process_under_load_loses_no_answered_decision(tmp_path, how):
+    publish(Registry(tmp_path), PLANT)
+    answered = []
+
+    def call_until_it_ends(server):
+        with suppress(httpx.TransportError):
+            while True:
+                answered.append(server.client.post("/dispatch", json=body()).json()["id"])
+
+    with ThreadPoolExecutor(4) as pool, serving(tmp_path, registry=tmp_path, deadline_s=60) as server:
+        callers = [pool.submit(call_until_it_ends, server) for _ in range(4)]
+        wait_until(lambda: len(answered) >= 40)
+        server.process.send_signal(how)
+        exit_code = server.process.wait()
+        assert [caller.result() for caller in callers] == [None] * 4
+    with (
+        open_database(parse_url(f"sqlite:///{tmp_path}/decisions.db")) as engine,
+        engine.connect() as connection,
+    ):
+        stored = set(connection.scalars(sa.select(decisions.c.id)))
+    assert stored >= set(answered)
+    assert how == signal.SIGKILL or (exit_code, stored) == (0, set(answered))
+
+
+def test_replicas_start_at_once_and_log_json_with_ids_but_no_secrets(tmp_path, postgres):
+    publish(Registry(tmp_path), PLANT)
+    settings = {"registry": tmp_path, "database_url": postgres.new_database(), "api_keys": "s3cret-key"}
+    with serving(tmp_path, wait=False, **settings) as one, serving(tmp_path, **settings) as two:
+        wait_until(one.is_ready)
+        with postgres.stopped():
+            answer = one.client.post(
+                "/dispatch", json=body(), headers={"Authorization": "Bearer s3cret-key"}
+            ).json()
+            assert (
+                two.client.get("/models", headers={"Authorization": "Bearer s3cret-typo"}).status_code == 401
+            )
+        wait_until(lambda: "the database is back" in one.log.read_text())
+    logs = one.log.read_text() + two.log.read_text()
+    assert answer["id"] in [json.loads(line).get("decision_id") for line in logs.splitlines()]
+    assert "s3cret" not in logs
+    assert PASSWORD not in logs

@@ -1,0 +1,80 @@
+"""The past week that the model sees is what the site has sent, whoever received it and in whatever order."""
+
+import numpy as np
+import pytest
+
+from app.dispatch.dispatcher import Dispatcher
+from tests.api.support import PLANT, body, decide, running
+from tests.serving import wait_until
+
+
+@pytest.fixture
+def past(monkeypatch):
+    """Gives the hours of a day that the model knows at 23:00, each with its load and PV."""
+    moments, context = [], Dispatcher.context
+    monkeypatch.setattr(
+        Dispatcher, "context", lambda self, moment: moments.append(moment) or context(self, moment)
+    )
+
+    def ask(client, day="2027-01-21") -> dict:
+        client.post("/dispatch?dry_run=true", json=body(timestamp=f"{day}T23:00:00Z")).raise_for_status()
+        hours = enumerate(moments[-1].past[-23:, :2].tolist())
+        return {
+            hour: (load, None if np.isnan(pv) else pv) for hour, (load, pv) in hours if not np.isnan(load)
+        }
+
+    return ask
+
+
+def send(client, time: str, load_kw: float, **keys):
+    decide(client, timestamp=f"2027-01-21T{time}Z", load_kw=load_kw, **keys)
+
+
+def test_bunched_late_and_repeated_calls_do_not_skew_it_and_a_restart_keeps_it(tmp_path, database_url, past):
+    expected = {8: (50, 30), 10: (150, 30), 11: (70, None)}
+    with running(tmp_path, PLANT, database_url=database_url) as client:
+        send(client, "10:30:00", 200)
+        for second in (20, 10, 0, 0, 30, 40):
+            send(client, f"10:00:{second:02}", 100 + second)
+        send(client, "11:00:00", 70, pv_capped=True)
+        send(client, "08:00:00", 50)
+        assert past(client) == expected
+    with running(tmp_path, database_url=database_url) as client:
+        assert past(client) == expected
+
+
+def test_a_wandering_clock_does_not_wipe_it(tmp_path, past):
+    with running(tmp_path, PLANT) as client:
+        send(client, "10:00:00", 100)
+        for year in range(2028, 2058):
+            decide(client, timestamp=f"{year}-01-21T10:00:00Z", load_kw=400)
+        send(client, "12:00:00", 60)
+        assert past(client) == {10: (100, 30), 12: (60, 30)}
+
+
+def test_dry_runs_and_refused_requests_leave_no_trace(tmp_path, past):
+    with running(tmp_path, PLANT) as client:
+        for query, hour, load_kw, status in [
+            ("", 1, 10, 200),
+            ("", 2, 20, 409),
+            ("", 3, 1e6, 422),
+            ("?dry_run=1", 4, 40, 200),
+        ]:
+            sent = body(timestamp=f"2027-01-21T0{hour}:00:00Z", load_kw=load_kw)
+            assert (
+                client.post(f"/dispatch{query}", json=sent, headers={"Idempotency-Key": "k"}).status_code
+                == status
+            )
+        assert past(client) == {1: (10, 30)}
+
+
+def test_replicas_learn_each_others_readings(tmp_path, database_url, past):
+    with (
+        running(tmp_path, PLANT, database_url=database_url) as one,
+        running(tmp_path, database_url=database_url) as two,
+    ):
+        send(one, "09:00:00", 90)
+        send(two, "10:00:00", 100)
+        send(one, "11:00:00", 110)
+        wait_until(lambda: len(past(one)) == len(past(two)) == 3)
+        assert past(one) == past(two) == {9: (90, 30), 10: (100, 30), 11: (110, 30)}

@@ -1,0 +1,44 @@
+import asyncio
+import threading
+
+import pytest
+
+from app.api.workers import Batches, Workers
+
+
+def test_a_hung_thread_is_replaced_and_work_that_timed_out_waiting_never_runs():
+    hung, release, ran = threading.Event(), threading.Event(), []
+
+    async def scenario():
+        workers = Workers("test", threads=1)
+        first = asyncio.create_task(workers.run(lambda: hung.set() or release.wait(), 1))
+        await asyncio.to_thread(hung.wait)
+        for late in (workers.run(lambda: ran.append("late"), 0), first):
+            with pytest.raises(TimeoutError):
+                await late
+        await workers.run(lambda: ran.append("next"), 30)
+        release.set()
+        workers.close()
+
+    asyncio.run(scenario())
+    assert ran == ["next"]
+
+
+def test_what_arrives_during_a_write_shares_the_next():
+    writing, release = threading.Event(), threading.Event()
+
+    def write(items):
+        writing.set()
+        release.wait()
+        return items
+
+    async def scenario():
+        batches = Batches("test", write, 30)
+        first = asyncio.create_task(batches.add(0, 30))
+        await asyncio.to_thread(writing.wait)
+        asyncio.get_running_loop().call_soon(release.set)
+        results = await asyncio.gather(first, batches.add(1, 30), batches.add(2, 30))
+        batches.close()
+        return results
+
+    assert asyncio.run(scenario()) == [[0], [1, 2], [1, 2]]

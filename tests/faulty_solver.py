@@ -1,0 +1,39 @@
+"""Ways for a solver to fail. `python -m tests.faulty_solver FAULT serve` runs gridhelm with one."""
+
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from app.cli import main
+from app.dispatch.arrays import Context
+from app.dispatch.convex.critic import ConvexCritic
+from app.dispatch.planner import Plan
+from app.dispatch.solver import Effort
+from app.plant.state import State
+
+HANG_S = 30
+sound = ConvexCritic.plan
+
+
+def hangs(critic: ConvexCritic, state: State, context: Context, effort: Effort) -> Plan:
+    time.sleep(HANG_S)
+    raise TimeoutError
+
+
+def crashes(critic: ConvexCritic, state: State, context: Context, effort: Effort) -> Plan:
+    raise RuntimeError("a fault that was put in on purpose")
+
+
+def breaks_a_limit(critic: ConvexCritic, state: State, context: Context, effort: Effort) -> Plan:
+    plan = sound(critic, state, context, effort)
+    return replace(plan, decision=plan.decision.model_copy(update={"grid_kw": 1e6}))
+
+
+FAULTS: dict[str, Callable[[ConvexCritic, State, Context, Effort], Plan]] = {
+    fault.__name__: fault for fault in (hangs, crashes, breaks_a_limit)
+}
+
+if __name__ == "__main__":
+    ConvexCritic.plan = FAULTS[sys.argv.pop(1)]  # type: ignore[method-assign,assignment]
+    main()
