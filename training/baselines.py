@@ -38,7 +38,7 @@ def self_consumption_policy(site: Site) -> Policy:
 
 
 def mpc_policy(site: Site) -> Policy:
-    """A day's plan on a plain forecast. Energy left over is worth the cheapest source that could replace it."""
+    """A day's plan on a plain forecast. Energy left over is worth what it costs to replace at best."""
     planner = Planner(site, site.steps_per_day, _add_storage_credit)
 
     def decide(state: State, moment: Moment) -> Decision:

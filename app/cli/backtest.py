@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -21,16 +21,16 @@ class Kind(StrEnum):
     BOUND = "bound"
 
 
-def _period(metavar: str, text: str) -> typer.models.OptionInfo:
-    return Option(metavar=metavar, help=text, rich_help_panel="Period, in the site's time")  # type: ignore[no-any-return]
+def _period(metavar: str, text: str) -> Any:
+    return Option(metavar=metavar, help=text, rich_help_panel="Period, in the site's time")
 
 
-def _what_if(text: str) -> typer.models.OptionInfo:
-    return Option(metavar="SHARE", help=text, rich_help_panel="What if")  # type: ignore[no-any-return]
+def _what_if(text: str) -> Any:
+    return Option(metavar="SHARE", help=text, rich_help_panel="What if")
 
 
-def _output(name: str, text: str) -> typer.models.OptionInfo:
-    return Option(name, dir_okay=False, help=text, rich_help_panel="Files to write")  # type: ignore[no-any-return]
+def _output(name: str, text: str) -> Any:
+    return Option(name, dir_okay=False, help=text, rich_help_panel="Files to write")
 
 
 def backtest(

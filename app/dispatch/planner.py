@@ -65,7 +65,7 @@ class Planner:
         effort: Effort = UNTIL_PROVED,
         solve: Solve = solve,
     ) -> Plan:
-        """Least unbalance first, then the reserve, then cost. `later` has a row of SERIES for each later step."""
+        """Least unbalance first, then the reserve, then cost. `later` has a row of SERIES a later step."""
         limits = step_limits(self.site, state)
         problem, scale = self.problem(state, limits, later, critic_inputs)
         solution = self._solve_with_reserve(problem, effort, solve)

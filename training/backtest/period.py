@@ -1,4 +1,4 @@
-"""Which rows of a history a backtest runs over. Dates and times without an offset are the site's local ones."""
+"""Which rows of a history a backtest runs over. A time without an offset is the site's local one."""
 
 import re
 from contextlib import suppress
@@ -19,7 +19,7 @@ def select_stretches(
     days: str | None = None,
     months: str | None = None,
 ) -> list[range]:
-    """`until` takes in the whole of a date, and stops short of a time. `days` and `months` are like "1,5-8"."""
+    """`until` takes in all of a date, and stops short of a time. `days` and `months` are like 1,5-8."""
     local = timeline.times().tz_convert(timeline.site.zone)
     chosen = np.ones(len(timeline), bool)
     if since is not None:
@@ -31,9 +31,8 @@ def select_stretches(
     if months is not None:
         chosen &= local.month.isin(_numbers("--months", months, highest=12))
     if not chosen.any():
-        raise InputError(
-            f"no row of the history lies in that period; it runs from {local[0]:%Y-%m-%d} to {local[-1]:%Y-%m-%d}"
-        )
+        span = f"{local[0]:%Y-%m-%d} to {local[-1]:%Y-%m-%d}"
+        raise InputError(f"no row of the history lies in that period; it runs from {span}")
     return timeline.stretches(np.flatnonzero(chosen))
 
 

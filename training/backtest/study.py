@@ -1,4 +1,4 @@
-"""What `gridhelm backtest` is asked for: the history as changed, the policies, and the notes that go with them."""
+"""What `gridhelm backtest` is asked for: the history as changed, the policies, and the notes on them."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace

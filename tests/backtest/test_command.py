@@ -1,0 +1,97 @@
+import csv
+import io
+import json
+import re
+
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+from app.cli import cli
+from app.plant.errors import InputError
+from app.registry.store import DEMO_REGISTRY, Registry
+from tests.backtest.histories import timeline
+from tests.sites import battery, grid, site
+from training.backtest import report, tables
+from training.backtest.run import backtest
+from training.baselines import self_consumption_policy
+from training.demo import synthetic_history
+from training.history import write_history
+
+DEMO = Registry(DEMO_REGISTRY)
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_history(synthetic_history(DEMO.site("demo"), days=2), tmp_path / "history.csv")
+
+    def command(options, *more):
+        files = [str(DEMO_REGISTRY / "demo" / "site.toml"), "history.csv"]
+        arguments = [
+            "backtest",
+            *files,
+            "--workers",
+            "1",
+            "--until",
+            "2025-01-01T03:00",
+            *options.split(),
+            *more,
+        ]
+        return CliRunner().invoke(cli, arguments, catch_exceptions=False)
+
+    return command
+
+
+def test_every_output_tells_the_same(run, tmp_path):
+    done = run("--json a.json --csv a.csv --steps-csv steps.csv --html a.html --registry", str(DEMO_REGISTRY))
+    version, document = DEMO.active_version("demo"), json.loads((tmp_path / "a.json").read_text())
+    costs = {name: result["cost"] for name, result in document["policies"].items()}
+    assert list(costs) == [version, "myopic", "self-consumption", "mpc"]
+    assert document["bound"] <= min(costs.values())
+    assert pd.read_csv("a.csv", index_col="policy")["cost"].to_dict() == pytest.approx(
+        costs | {"bound": document["bound"]}
+    )
+    assert pd.read_csv("steps.csv").groupby("policy")["cost"].sum().to_dict() == pytest.approx(costs)
+    page = (tmp_path / "a.html").read_text(encoding="utf-8")
+    assert all(f"{cost:,.2f}" in text for cost in costs.values() for text in (done.stdout, page))
+    assert f"Training of {version}" in page
+    assert not re.search(r"^<(script|link)[^>]*(src|href)=", page, re.MULTILINE)
+    assert all(f"{version} was trained on 100% of this period" in text for text in (done.stderr, page))
+
+
+def test_a_what_if_is_labelled_in_every_summary(run, tmp_path):
+    done = run("--policy myopic --pv-noise 0.1 --pv-forecast-error 0 --json a.json --csv a.csv --html a.html")
+    texts = [(tmp_path / f"a.{kind}").read_text(encoding="utf-8") for kind in ("json", "csv", "html")]
+    assert all("10% noise" in text and "TRUE FUTURE" in text for text in (done.stderr, *texts))
+    assert "Regret" not in done.stdout
+
+
+def test_the_bound_alone(run):
+    assert run("--policy bound --html a.html --steps-csv a.csv").stdout.split()[-3:-1] == ["bound", "Cost"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--csv history.csv", "named twice"),
+        ("--csv a --json a", "named twice"),
+        ("--html nowhere/a.html", "folder that exists"),
+        ("--model v1", "needs a --registry"),
+        ("--policy model", "needs a --registry"),
+        ("--policy actor", "needs a MIP-DQN model"),
+        ("--registry empty", "no active model of site 'demo'"),
+    ],
+)
+def test_bad_options_are_refused_and_nothing_is_written(run, tmp_path, options, message):
+    with pytest.raises(InputError, match=message):
+        run(options)
+    assert [path.name for path in tmp_path.iterdir()] == ["history.csv"]
+
+
+def test_names_stay_text_in_the_page_and_in_a_spreadsheet():
+    plant = site(grid(), battery("</script><blink>"), currency="<blink>")
+    found = backtest(timeline(plant, [(5, 0, 1, 0)]), {"=1+1<blink>": self_consumption_policy(plant)})
+    assert "<blink>" not in report.as_html(found, {"<blink>": {"<blink>": [1.0]}})
+    for text in (tables.as_csv(found), tables.steps_as_csv(found)):
+        assert list(csv.reader(io.StringIO(text)))[1][0] == "'=1+1<blink>"
