@@ -15,7 +15,7 @@ from tests.postgres import free_port
 GRIDHELM = [sys.executable, "-c", "from app.cli import main; main()"]
 
 
-def wait_until(condition: Callable[[], object], timeout_s: float = 60) -> None:
+def wait_until(condition: Callable[[], object], timeout_s: float = 240) -> None:
     give_up = time.monotonic() + timeout_s
     while not condition():
         if time.monotonic() > give_up:

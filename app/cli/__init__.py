@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from app.cli import backtest, onboarding, serve, train
+from app.cli import backtest, decisions, models, onboarding, serve, simulate, train
 from app.plant.errors import InputError
 
 TRAINING_LIBRARIES = {
@@ -29,9 +29,15 @@ cli.command()(onboarding.init)
 cli.command("import")(onboarding.import_)
 cli.command()(onboarding.check)
 cli.command()(train.train)
+cli.command()(train.train_fleet)
+cli.add_typer(models.models, name="models")
+cli.add_typer(models.sites, name="sites")
 cli.command()(backtest.backtest)
 cli.command()(serve.serve)
 cli.command()(serve.replay)
+cli.command()(simulate.simulate)
+cli.command()(decisions.export)
+cli.command()(decisions.prune)
 
 
 def main() -> None:

@@ -6,7 +6,7 @@ from app.dispatch.dispatcher import Dispatcher
 from app.plant.errors import InputError
 from app.plant.site import Site
 from app.registry.manifest import Training
-from app.registry.store import BadModelError
+from app.registry.store import BadModelError, NewerModelError, Registry
 
 
 class MisfitError(InputError):
@@ -31,7 +31,9 @@ def dispatcher_for(site: Site, training: Training, weights: Weights) -> Dispatch
     if reason := misfit(training.trained_for, site):
         raise MisfitError(f"the model does not fit site '{site.name}': {reason}")
     if training.algorithm not in CRITICS:
-        raise BadModelError(f"algorithm '{training.algorithm}' is unknown to this release; upgrade gridhelm")
+        raise NewerModelError(
+            f"algorithm '{training.algorithm}' is unknown to this release; upgrade gridhelm"
+        )
     # Weights know assets by position, and the site file may list them in another order now.
     assets = {asset.name: asset for asset in (*site.generators, *site.batteries)}
     ordered = site.model_copy(
@@ -41,3 +43,12 @@ def dispatcher_for(site: Site, training: Training, weights: Weights) -> Dispatch
         }
     )
     return Dispatcher(ordered, CRITICS[training.algorithm](ordered, weights))
+
+
+def load_dispatcher(registry: Registry, site: Site, version: str) -> Dispatcher:
+    """A stored model under that site file. Whatever keeps it from serving is an InputError."""
+    manifest, weights = registry.manifest(site.name, version), registry.weights(site.name, version)
+    try:
+        return dispatcher_for(site, manifest, weights)
+    except (LookupError, ValueError, TypeError) as error:
+        raise BadModelError(f"model {site.name}/{version} cannot be loaded ({error!r})") from error

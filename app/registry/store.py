@@ -8,8 +8,10 @@ SITE/versions/VERSION/weights.safetensors
 
 import hashlib
 import json
+import os
 import re
 import tempfile
+from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -34,6 +36,10 @@ class NotFoundError(InputError):
 
 class BadModelError(InputError):
     """A version is corrupt, half-copied or of a newer format."""
+
+
+class NewerModelError(BadModelError):
+    """A version that a later release may well be able to serve."""
 
 
 class Activations(Section):
@@ -78,7 +84,7 @@ class Registry:
         try:
             fields = json.loads(self._read(site, version, "manifest.json"))
             if fields["format_version"] > FORMAT_VERSION:
-                raise BadModelError(f"model {site}/{version} has a newer format; upgrade gridhelm")
+                raise NewerModelError(f"model {site}/{version} has a newer format; upgrade gridhelm")
             return Manifest.model_validate(fields)
         except (ValueError, KeyError, TypeError):
             raise BadModelError(f"model {site}/{version}: manifest.json is corrupt") from None
@@ -88,6 +94,15 @@ class Registry:
         if hashlib.sha256(content).hexdigest() != self.manifest(site, version).checksum:
             raise BadModelError(f"model {site}/{version}: the weights do not match their checksum")
         return safetensors.numpy.load(content)
+
+    def require_writable(self, site: str) -> None:
+        """Raises InputError unless a model of that site could be added. Leaves nothing behind."""
+        for target in (self._folder(site), self._folder(site) / "versions"):
+            try:
+                nearest = next(each for each in (target, *target.absolute().parents) if os.path.lexists(each))
+                tempfile.TemporaryDirectory(prefix=".", dir=nearest).cleanup()
+            except OSError as error:
+                raise InputError(f"the registry cannot be written: {target}: {error.strerror}") from None
 
     def put_site(self, site_text: str) -> Site:
         """Make this the site's current file."""
@@ -121,10 +136,25 @@ class Registry:
         return manifest
 
     def activate(self, site: str, version: str) -> None:
+        """This also mends a corrupt active.json."""
         self.weights(site, version)
         with self._lock(site):
-            if self.active_version(site) != version:
-                self._write_activations(site, [*self.activations(site), version])
+            try:
+                before = self.activations(site)
+            except BadModelError:
+                before = []
+            if before[-1:] != [version]:
+                self._write_activations(site, [*before, version])
+
+    def rollback(self, site: str, check: Callable[[str], object]) -> str:
+        """Undo the latest activation, unless `check` raises for the version before it, which is returned."""
+        with self._lock(site):
+            earlier = self.activations(site)[:-1]
+            if not earlier:
+                raise InputError(f"site '{site}' has no earlier activation to go back to")
+            check(earlier[-1])
+            self._write_activations(site, earlier)
+        return earlier[-1]
 
     def _write_activations(self, site: str, versions: list[str]) -> None:
         write_atomically(

@@ -4,6 +4,7 @@ A decision counts until the site's next one or the end of its own step, whicheve
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from functools import lru_cache
 from typing import NamedTuple
@@ -14,7 +15,7 @@ from pydantic import BaseModel, Field
 
 from app.plant.request import DispatchRequest
 from app.plant.site import Site
-from app.plant.telemetry import ANY_POWER, read_state
+from app.plant.telemetry import ANY_POWER, FieldError, read_state
 from app.storage.queries import Row, within
 from app.storage.tables import decisions, from_ms, site_snapshots, to_ms
 
@@ -110,6 +111,25 @@ def midnight_ms(zone: ZoneInfo, day: date) -> int:
     return to_ms(datetime.combine(day, time(), zone))
 
 
+def instant_ms(field: str, text: str | None, zone: ZoneInfo) -> int | None:
+    """Reads a date, which stands for its local midnight, or a time with an offset."""
+    if text is None:
+        return None
+    with suppress(ValueError):
+        return midnight_ms(zone, date.fromisoformat(text))
+    with suppress(ValueError):
+        if (instant := datetime.fromisoformat(text)).tzinfo:
+            return to_ms(instant)
+    raise FieldError(field, "must be a date such as 2027-01-21, or a time such as 2027-01-21T06:00Z")
+
+
+def period_ms(since: str | None, until: str | None, zone: ZoneInfo) -> tuple[int | None, int | None]:
+    since_ms, until_ms = instant_ms("since", since, zone), instant_ms("until", until, zone)
+    if since_ms is not None and until_ms is not None and until_ms <= since_ms:
+        raise FieldError("until", "must be later than `since`, as it is not included")
+    return since_ms, until_ms
+
+
 def last_end_ms(connection: sa.Connection, site: str) -> int | None:
     """When the step of the site's latest decision ends."""
     query = sa.select(_column.time_ms + _column.step_minutes * MS_PER_MINUTE).where(_column.site == site)
@@ -121,7 +141,7 @@ def held_decisions(site: str, since_ms: int, until_ms: int) -> sa.Subquery:
     numbers = [column for column in _column if isinstance(column.type, sa.Integer | sa.Double | sa.Boolean)]
     following = sa.func.lead(_column.time_ms).over(order_by=(_column.time_ms, _column.seq))
     made = (
-        sa.select(*numbers, _column.status, following.label("next_ms"))
+        sa.select(*numbers, _column.status, _column.site_hash, following.label("next_ms"))
         .where(*within(site, since_ms - LONGEST_STEP_MS, until_ms))
         .subquery()
     )
@@ -136,7 +156,7 @@ def _start_costs(connection: sa.Connection, held: sa.Subquery, since_ms: int) ->
     query = (
         sa.select(held, _column.request, _column.answer, site_snapshots.c.definition)
         .join_from(held, decisions, held.c.seq == _column.seq)
-        .join(site_snapshots, _column.site_hash == site_snapshots.c.hash)
+        .join(site_snapshots, held.c.site_hash == site_snapshots.c.hash)
         .where(held.c.start_cost > 0)
         .order_by(held.c.time_ms)
     )

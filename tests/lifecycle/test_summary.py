@@ -23,7 +23,13 @@ NOON = datetime(2027, 1, 21, 12, tzinfo=UTC)
 
 
 @pytest.fixture
-def client(tmp_path, database_url):
+def client(tmp_path):
+    with running(tmp_path, SHOP) as client:
+        yield client
+
+
+@pytest.fixture
+def on_each_database(tmp_path, database_url):
     with running(tmp_path, SHOP, database_url=database_url) as client:
         yield client
 
@@ -54,7 +60,8 @@ def test_a_decision_counts_until_the_next_or_the_end_of_its_step(client):
     assert total["decisions"] == 3
 
 
-def test_a_start_that_is_ordered_again_counts_once_and_in_full(client):
+def test_a_start_that_is_ordered_again_counts_once_and_in_full(on_each_database):
+    client = on_each_database
     for minutes in range(3):
         assert call(client, minutes, 150)["costs"]["starts"] == 5
     call(client, 3, 150, a={"power_kw": 50})
@@ -115,8 +122,8 @@ CALLS = st.lists(
 
 @settings(derandomize=True, max_examples=30, deadline=None, suppress_health_check=list(HealthCheck))
 @given(calls=CALLS, since=st.integers(0, 150), length=st.integers(1, 150))
-def test_totals_equal_a_count_minute_by_minute(client, calls, since, length):
-    engine = service_of(client).ledger.store.engine
+def test_totals_equal_a_count_minute_by_minute(on_each_database, calls, since, length):
+    engine = service_of(on_each_database).ledger.store.engine
     with engine.begin() as connection:
         connection.execute(decisions.delete())
     for number, (minute, step, kw) in enumerate(calls):

@@ -1,7 +1,6 @@
 """A site's cost and energy, day by day."""
 
-from contextlib import suppress
-from datetime import date, datetime
+from datetime import date
 from functools import partial
 from typing import Annotated
 from zoneinfo import ZoneInfo
@@ -11,14 +10,14 @@ from pydantic import BaseModel, Field
 
 from app.api.dependencies import ReadableSite, TheService
 from app.plant.telemetry import FieldError
-from app.storage.summary import MS_PER_DAY, LocalDay, Totals, last_end_ms, local_days, midnight_ms, totals
-from app.storage.tables import to_ms
+from app.storage.summary import MS_PER_DAY, LocalDay, Totals, last_end_ms, local_days, period_ms, totals
 
 USUAL_DAYS = 31
 MOST_DAYS = 400
 
 Since = Annotated[
-    str | None, Query(description=f"A local date, or a time with an offset. Default: {USUAL_DAYS} days back")
+    str | None,
+    Query(description=f"A local date, or a time with an offset (+ is %2B). Default: {USUAL_DAYS} days back"),
 ]
 Until = Annotated[str | None, Query(description="Not included. Default: the end of the latest decision")]
 
@@ -43,11 +42,9 @@ async def summary(
 ) -> Summary:
     """A decision counts until the next one or the end of its step, and a start counts once."""
     site, read = served.site, service.ledger.read
-    since_ms, until_ms = _instant_ms("since", since, site.zone), _instant_ms("until", until, site.zone)
+    since_ms, until_ms = period_ms(since, until, site.zone)
     if until_ms is None:
         until_ms = await read(partial(last_end_ms, site=served.name))
-    elif since_ms is not None and until_ms <= since_ms:
-        raise FieldError("until", "must be later than `since`, as it is not included")
     days = []
     # A query for each day, so that a long period keeps no reader from other callers.
     for each in _days(site.zone, since_ms, until_ms):
@@ -66,14 +63,3 @@ def _days(zone: ZoneInfo, since_ms: int | None, until_ms: int | None) -> list[Lo
     if until_ms - since_ms > MOST_DAYS * MS_PER_DAY:
         raise FieldError("since", f"a summary covers at most {MOST_DAYS} days; move it, or set `until`")
     return list(local_days(zone, since_ms, until_ms))
-
-
-def _instant_ms(field: str, text: str | None, zone: ZoneInfo) -> int | None:
-    if text is None:
-        return None
-    with suppress(ValueError):
-        return midnight_ms(zone, date.fromisoformat(text))
-    with suppress(ValueError):
-        if (time := datetime.fromisoformat(text)).tzinfo:
-            return to_ms(time)
-    raise FieldError(field, "must be like 2027-01-21 or 2027-01-21T06:00Z; in a URL, write + as %2B")

@@ -1,0 +1,36 @@
+"""Decisions as a file for a spreadsheet."""
+
+from collections.abc import AsyncIterator
+from functools import partial
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+from fastapi.responses import StreamingResponse
+
+from app.api.dependencies import ReadableSite, TheService
+from app.storage.export import CsvExport
+
+router = APIRouter(tags=["decisions"])
+
+
+class CsvResponse(StreamingResponse):
+    media_type = "text/csv"
+
+
+@router.get("/sites/{site}/decisions.csv", response_class=CsvResponse)
+async def export_decisions(
+    served: ReadableSite,
+    service: TheService,
+    since: Annotated[str | None, Query(description="A local date, or a time with an offset")] = None,
+    until: Annotated[str | None, Query(description="Not included")] = None,
+) -> CsvResponse:
+    """Oldest first, and streamed. Should the database fail midway, the transfer breaks off with an error."""
+    export = await service.ledger.read(partial(CsvExport, site=served.name, since=since, until=until))
+
+    async def pages() -> AsyncIterator[str]:
+        yield export.header()
+        while page := await service.ledger.read(export.next_page):
+            yield page
+
+    disposition = f'attachment; filename="{served.name}-decisions.csv"'
+    return CsvResponse(pages(), headers={"Content-Disposition": disposition})

@@ -1,0 +1,85 @@
+"""Playing a history against a running service, as an EMS would, on a simulated plant."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Any
+
+from tqdm import tqdm
+
+from app.client import Answer, Client, DispatchRequest
+from app.dispatch.moment import Moment
+from app.plant.decision import Decision, GeneratorSetPoint
+from app.plant.site import Site
+from app.plant.state import SERIES, State
+from training.closed_loop import drive
+from training.timeline import Timeline
+
+
+@dataclass
+class Tally:
+    """Cost, unbalance and faults are the simulated plant's own, whatever the service says."""
+
+    cost: float = 0.0
+    unbalance_kwh: float = 0.0
+    statuses: Counter[str] = field(default_factory=Counter)
+    warnings: Counter[str] = field(default_factory=Counter)
+    faults: list[str] = field(default_factory=list)
+    seconds: list[float] = field(default_factory=list)
+
+
+def simulate(client: Client, timeline: Timeline, stretches: list[range], *, dry_run: bool) -> Tally:
+    """After each gap the plant starts cold."""
+    site, tally = timeline.site, Tally()
+
+    def ask(state: State, moment: Moment) -> Decision:
+        answer = client.dispatch(_request(site, state, moment), dry_run=dry_run)
+        tally.statuses[answer.status] += 1
+        tally.warnings.update({warning.code for warning in answer.warnings})
+        return _decision(answer)
+
+    steps = (taken for rows in stretches for taken in drive(ask, timeline, rows))
+    for taken in tqdm(steps, total=sum(map(len, stretches)), unit="step", disable=None):
+        tally.cost += taken.outcome.costs.total
+        tally.unbalance_kwh += abs(taken.outcome.unbalance_kw) * site.step_hours
+        tally.faults += [f"{timeline.time(taken.row).isoformat()}: {fault}" for fault in taken.outcome.faults]
+        tally.seconds.append(taken.seconds)
+    return tally
+
+
+def meets_stored_decisions(client: Client, timeline: Timeline, stretches: list[range]) -> bool:
+    step = timedelta(minutes=timeline.site.step_minutes)
+    periods = ((timeline.time(rows[0]), timeline.time(rows[-1]) + step) for rows in stretches)
+    return any(next(client.decisions(timeline.site.name, *period), None) for period in periods)
+
+
+def _request(site: Site, state: State, moment: Moment) -> DispatchRequest:
+    measured = {"on", "power_kw", "minutes_in_state"}
+    fields: dict[str, Any] = {
+        **dict(zip(SERIES, state.readings, strict=True)),
+        "generators": {name: now.model_dump(include=measured) for name, now in state.generators.items()},
+        "batteries": {name: {"soc": now.soc} for name, now in state.batteries.items()},
+    }
+    if forecast := _forecast(site, moment):
+        fields["forecast"] = forecast
+    return DispatchRequest(site=site.name, timestamp=moment.timestamp, **fields)
+
+
+def _forecast(site: Site, moment: Moment) -> list[dict[str, object]]:
+    """Prices that are published by then."""
+    step = timedelta(minutes=site.step_minutes)
+    return [
+        {"timestamp": moment.timestamp + ahead * step, **known}
+        for ahead, values in enumerate(moment.ahead.tolist(), start=1)
+        if (known := {name: each for name, each in zip(SERIES, values, strict=True) if not math.isnan(each)})
+    ]
+
+
+def _decision(answer: Answer) -> Decision:
+    return Decision(
+        generators={name: GeneratorSetPoint(**dict(order)) for name, order in answer.generators.items()},
+        battery_kw={name: order.power_kw for name, order in answer.batteries.items()},
+        grid_kw=answer.grid_kw,
+        pv_kw=answer.pv_kw,
+    )
