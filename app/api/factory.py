@@ -6,17 +6,22 @@ from fastapi import FastAPI
 
 from app.api.middleware import LocalOnly, Observed
 from app.api.openapi import DESCRIPTION, PROBLEM_RESPONSES, DocumentedApi
+from app.api.page import routes as page
 from app.api.problems import install_handlers
-from app.api.routes import decisions, dispatch, health, models, summary
+from app.api.routes import decisions, dispatch, explanation, export, health, models, sites, summary
 from app.api.service import Service
 
 # Matched in this order. A route asks for a key by taking `Caller` or `ReadableSite`.
 ROUTERS = (
     dispatch.router,
     decisions.router,
+    explanation.router,
+    sites.router,
     summary.router,
+    export.router,
     models.router,
     health.router,
+    page.router,
 )
 
 

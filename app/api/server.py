@@ -55,8 +55,10 @@ def serve(settings: Settings) -> None:
 
 
 def _load(settings: Settings, registry: Registry) -> Service:
+    # What is imported or loaded stays for good. Collections that walked it would slow the start, and
+    # later stall requests.
+    gc.freeze()
     service = Service(settings, registry)
-    # What is loaded stays for good; a collection that walked it would stall requests.
     gc.collect()
     gc.freeze()
     return service

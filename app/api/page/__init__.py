@@ -1,0 +1,1 @@
+"""The operator's page: its files, and the words in which it explains a decision."""

@@ -1,0 +1,27 @@
+// Calls to the service. The key stays in this tab, and goes out only as a Bearer token.
+
+const KEY = "gridhelm-key";
+const TIMEOUT_MS = 40_000;
+
+export const hasKey = () => sessionStorage.getItem(KEY) !== null;
+export const keepKey = (key) => sessionStorage.setItem(KEY, key);
+export const forgetKey = () => sessionStorage.removeItem(KEY);
+
+export const get = (path, query) => call(query ? `${path}?${new URLSearchParams(query)}` : path, {});
+
+export const post = (path, body) =>
+  call(path, { method: "POST", body: JSON.stringify(body), headers: { "Content-Type": "application/json" } });
+
+/** Throws an Error with the service's own words, its `status`, and the `faults` by field. */
+async function call(path, options) {
+  const headers = { ...options.headers };
+  if (hasKey()) headers.Authorization = `Bearer ${sessionStorage.getItem(KEY)}`;
+  const signal = AbortSignal.timeout(TIMEOUT_MS);
+  const response = await fetch(path, { ...options, headers, signal, cache: "no-store" }).catch(() => {
+    throw new Error("The service does not answer. Check that it is running, and your connection to it.");
+  });
+  if (response.ok) return response.json();
+  const problem = await response.json().catch(() => ({}));
+  const error = new Error(problem.detail ?? `The service answered with status ${response.status}.`);
+  throw Object.assign(error, { status: response.status, faults: problem.errors ?? [] });
+}

@@ -1,0 +1,49 @@
+// A site's wall clock, whatever the browser's time zone. Instants are Unix milliseconds.
+
+export const MINUTE = 60_000;
+export const HOUR = 60 * MINUTE;
+export const DAY = 24 * HOUR;
+
+export const iso = (instant) => new Date(instant).toISOString();
+export const addDays = (date, days) => iso(Date.parse(date) + days * DAY).slice(0, 10);
+
+export function age(instant, now) {
+  const ahead = instant - now;
+  if (Math.abs(ahead) < MINUTE) return "just now";
+  const units = [[2 * DAY, DAY, "day"], [2 * HOUR, HOUR, "hour"], [0, MINUTE, "minute"]];
+  const [, length, unit] = units.find(([least]) => Math.abs(ahead) >= least);
+  return new Intl.RelativeTimeFormat("en").format(Math.trunc(ahead / length), unit);
+}
+
+export function clockOf(timeZone) {
+  const format = (options) => new Intl.DateTimeFormat("en-GB", { timeZone, ...options });
+  const date = { day: "numeric", month: "short" };
+  const time = { hour: "2-digit", minute: "2-digit" };
+  const full = format({ ...date, ...time, year: "numeric" });
+  const zoned = format({ ...date, ...time, year: "numeric", timeZoneName: "short" });
+  const offsets = format({ timeZoneName: "longOffset" });
+
+  function offset(instant) {
+    const [, sign = "+", hours = 0, minutes = 0] = offsets.format(instant).match(/GMT(?:(.)(\d+):(\d+))?/);
+    return (sign === "+" ? 1 : -1) * (hours * HOUR + minutes * MINUTE);
+  }
+
+  /** Of a time that comes twice, the first. One that the clocks skip moves on with them. */
+  function instantOf(wall) {
+    const asUtc = Date.parse(`${wall}Z`);
+    const candidates = [asUtc - offset(asUtc - DAY), asUtc - offset(asUtc + DAY)];
+    return candidates.find((each) => each + offset(each) === asUtc) ?? candidates[0];
+  }
+
+  const wall = (instant) => iso(instant + offset(instant)).slice(0, 16);
+  return {
+    wall,
+    instantOf,
+    date: (instant) => wall(instant).slice(0, 10),
+    midnight: (day) => instantOf(`${day}T00:00`),
+    dayText: format(date).format,
+    monthText: format({ month: "short", year: "numeric" }).format,
+    text: full.format,
+    rangeText: (start, end) => zoned.formatRange(start, end),
+  };
+}

@@ -1,0 +1,49 @@
+// A decision in words, stored or not.
+
+import { card, h, swatch, table, warnings } from "./dom.js";
+import { money, number } from "./format.js";
+
+const COST_PARTS = { fuel: "Fuel", starts: "Generator starts", grid: "Grid, less export earnings", wear: "Battery wear", unbalance: "Unbalance" };
+
+export function explained(title, answer, explanation, links = []) {
+  const { summary, assets, worth, prices, currency } = explanation;
+  const sentences = [...worth, prices].filter(Boolean).map((text) => h("p", {}, text));
+  return h(
+    "div",
+    { class: "explained" },
+    h(
+      "section",
+      { class: "card whole" },
+      h("header", {}, h("h2", {}, title), h("p", { class: "row" }, links)),
+      h("p", { class: "lead" }, summary),
+      warnings(answer.warnings),
+      h("ul", { class: "assets" }, assets.map(assetRow)),
+    ),
+    sentences.length > 0 && card("What a kWh is worth", sentences),
+    card("Cost of the step", costs(answer, currency)),
+  );
+}
+
+function assetRow(asset) {
+  return h(
+    "li",
+    {},
+    h("h3", {}, swatch(asset.kind), asset.name),
+    h("div", {}, h("p", {}, asset.set_point), asset.binding.length > 0 && h("p", { class: "binding" }, asset.binding.join(" "))),
+    gauge(asset),
+  );
+}
+
+/** Where the set-point lies in the range that this step allows. */
+function gauge({ kind, power_kw: powerKw, allowed_kw: [low, high] }) {
+  if (low === high) return null;
+  const share = (powerKw - low) / (high - low);
+  const mark = share > -1e-3 && h("span", { class: kind, style: `left: ${100 * share}%` });
+  return h("div", { class: "gauge" }, h("div", {}, mark), h("small", {}, `Allowed: ${number(low)} to ${number(high)} kW`));
+}
+
+function costs(answer, currency) {
+  const parts = Object.entries(COST_PARTS).filter(([part]) => answer.costs[part] !== 0);
+  const rows = parts.map(([part, label]) => [label, money(answer.costs[part], currency)]);
+  return table(["Part", "Cost"], [...rows, ["Total", money(answer.cost, currency)].map((text) => h("strong", {}, text))]);
+}

@@ -1,0 +1,16 @@
+// The page's addresses. They follow the #, so each view can be bookmarked and the Back button works.
+
+const withQuery = (path, query) => (query ? `${path}?${new URLSearchParams(query)}` : path);
+
+export const toSite = (name, period) => withQuery(`#/sites/${name}`, period);
+export const toModels = (name, version) => withQuery(`#/sites/${name}/models`, version && { version });
+export const toWhatIf = (name, from) => withQuery(`#/sites/${name}/what-if`, from && { from });
+export const toDecision = (name, id) => withQuery(`#/sites/${name}/decision`, id && { id });
+export const toDecisionAt = (name, before) => withQuery(`#/sites/${name}/decision`, { before });
+
+/** The view is empty for a site's timeline, and the site is undefined on the list of sites. */
+export function currentAddress() {
+  const [path, query] = location.hash.split("?");
+  const [, , site, view = ""] = path.split("/");
+  return { site, view, query: Object.fromEntries(new URLSearchParams(query)) };
+}

@@ -1,0 +1,114 @@
+// Shows the view that the address names, and keeps it fresh.
+// A view takes { fleet, site, query, reload } and gives { content, draw, refreshMs }; only `content` is required.
+
+import { forgetKey, get, hasKey } from "./api.js";
+import { decisionView } from "./decision.js";
+import { empty, failure, fill, h } from "./dom.js";
+import { keyView } from "./key.js";
+import { currentAddress, toDecision, toModels, toSite, toWhatIf } from "./links.js";
+import { modelsView } from "./models.js";
+import { clearPlots } from "./plot.js";
+import { siteView } from "./site.js";
+import { sitesView } from "./sites.js";
+import { whatIfView } from "./what-if.js";
+
+const RETRY_MS = 5000;
+const TABS = new Map([
+  ["", { title: "Timeline", link: toSite, view: siteView }],
+  ["decision", { title: "Decision", link: toDecision, view: decisionView }],
+  ["what-if", { title: "What if", link: toWhatIf, view: whatIfView }],
+  ["models", { title: "Models", link: toModels, view: modelsView }],
+]);
+
+const main = document.querySelector("main");
+const [demo, stale, forget] = ["demo", "stale", "forget-key"].map((id) => document.getElementById(id));
+let visits = 0;
+let timer;
+
+async function show({ refreshing = false } = {}) {
+  const visit = ++visits;
+  clearTimeout(timer);
+  main.ariaBusy = !refreshing;
+  try {
+    const view = await build(currentAddress());
+    if (visit !== visits) return;
+    present(view, refreshing);
+    await view.draw?.();
+    if (view.refreshMs && visit === visits) refreshIn(view.refreshMs);
+  } catch (error) {
+    if (visit === visits) fail(error, refreshing);
+  }
+  if (visit === visits) main.ariaBusy = false;
+}
+
+async function build({ site: name, view, query }) {
+  const fleet = await get("sites");
+  demo.hidden = !fleet.demo;
+  if (!name) return { title: "Sites", ...sitesView({ fleet }) };
+  const site = fleet.sites.find((each) => each.name === name);
+  const tab = TABS.get(view);
+  if (!site || !tab) {
+    const why = "The address is wrong, the site is no longer served, or your key is not for it.";
+    return { title: "Not found", content: [h("h1", {}, "Not found"), empty("There is nothing here", why, allSites())] };
+  }
+  const shown = await tab.view({ fleet, site, query, reload: show }).catch((error) => {
+    if (![404, 409].includes(error.status)) throw error;
+    return { content: failure(error) };
+  });
+  return { ...shown, title: `${name}: ${tab.title}`, content: [siteHeader(site, tab), shown.content] };
+}
+
+const allSites = () => h("a", { href: "#/" }, "All sites");
+
+function siteHeader({ name, definition }, current) {
+  const link = (tab) => h("a", { href: tab.link(name), "aria-current": tab === current && "page" }, tab.title);
+  return h(
+    "div",
+    { class: "site-header" },
+    h("div", {}, h("h1", {}, name), h("p", { class: "quiet" }, allSites(), ` · Times in ${definition.timezone}`)),
+    h("nav", { class: "tabs", "aria-label": "Views of the site" }, [...TABS.values()].map(link)),
+  );
+}
+
+/** The focus stays on the same control if the new view has it too, and else moves to the heading. */
+function present({ title, content }, refreshing) {
+  const identity = (element) => element.id || element.getAttribute("href");
+  const focused = main.contains(document.activeElement) && identity(document.activeElement);
+  clearPlots();
+  fill(main, content);
+  document.title = `${title} · gridhelm`;
+  stale.hidden = true;
+  forget.hidden = !hasKey();
+  const same = focused && [...main.querySelectorAll("[id], [href]")].find((each) => identity(each) === focused);
+  const heading = main.querySelector("h1");
+  heading.tabIndex = -1;
+  (main.querySelector("[autofocus]") || same || (refreshing ? null : heading))?.focus({ preventScroll: refreshing });
+}
+
+function fail(error, refreshing) {
+  if (error.status === 401) {
+    const refused = hasKey();
+    forgetKey();
+    present({ title: "Key", ...keyView({ refused, reload: show }) }, false);
+  } else if (refreshing) {
+    fill(stale, `What you see is out of date. ${error.message}`).hidden = false;
+    refreshIn(RETRY_MS);
+  } else {
+    const retry = h("button", { type: "button", class: "primary", onclick: () => show() }, "Try again");
+    const content = [h("h1", {}, "This cannot be shown"), failure(error), h("p", { class: "row" }, retry, allSites())];
+    present({ title: "Error", content }, false);
+  }
+}
+
+/** Not while nobody looks, nor under the hands of someone who types or reads the chart. */
+function refreshIn(delayMs) {
+  const inUse = () => document.hidden || main.querySelector("input:focus, .timeline :focus-visible, .plot:active");
+  timer = setTimeout(() => (inUse() ? refreshIn(1000) : show({ refreshing: true })), delayMs);
+}
+
+forget.addEventListener("click", () => {
+  forgetKey();
+  show();
+});
+addEventListener("hashchange", () => show());
+show();

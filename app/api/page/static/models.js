@@ -1,0 +1,81 @@
+// A site's model versions: how each did on held-out days, how it learned, and which one decides.
+
+import { get, post } from "./api.js";
+import { clockOf } from "./clock.js";
+import { badge, card, empty, failure, fill, h, notice, table, warnings } from "./dom.js";
+import { count, kwh, money, percent, words } from "./format.js";
+import { toModels } from "./links.js";
+import { axis, colour, loadPlotly, plot } from "./plot.js";
+
+export async function modelsView({ fleet, site, query, reload }) {
+  const listing = await get("models");
+  const [models, refused] = [listing.models, listing.refused].map((all) => all.filter((each) => each.site === site.name).reverse());
+  const troubles = [warnings(site.warnings), refused.map(({ version, reason }) => notice("warn", `${version} cannot be used: ${reason}`))];
+  if (!models.length) {
+    return { content: [troubles, empty("No model yet", ["A plain rule decides until ", h("code", {}, "gridhelm train"), " adds one."])] };
+  }
+  const chosen = models.find(({ version }) => version === query.version) ?? models.find(({ active }) => active) ?? models[0];
+  const [model] = await Promise.all([get(`models/${site.name}/${chosen.version}`), loadPlotly()]);
+  const clock = clockOf(site.definition.timezone);
+  const curves = Object.entries(model.curves).map(([name, values]) => curve(name, values));
+  const detail = h(
+    "div",
+    { class: "stack" },
+    h(
+      "section",
+      { class: "card" },
+      h("header", {}, h("h2", {}, model.version), model.active ? badge("good", "Active") : activation(fleet.role, model, reload)),
+      h("p", { class: "quiet" }, `${model.algorithm}, seed ${model.seed}, trained on ${count(model.data.rows, "step")} of history.`),
+      validation(model),
+    ),
+    card("Training curves", curves.length ? h("div", { class: "curves" }, curves.map(({ element }) => element)) : h("p", {}, "This model recorded none.")),
+  );
+  const versions = h("nav", { class: "card versions", "aria-label": "Versions" }, models.map((each) => versionLink(each, each === chosen, clock)));
+  return { content: [troubles, h("div", { class: "models" }, versions, detail)], draw: () => Promise.all(curves.map(({ draw }) => draw())) };
+}
+
+function versionLink({ site, version, active, algorithm, created_at: created }, current, clock) {
+  return h(
+    "a",
+    { href: toModels(site, version), "aria-current": current && "true" },
+    h("strong", {}, version),
+    active && badge("good", "Active"),
+    h("small", {}, `${algorithm} · ${clock.text(Date.parse(created))}`),
+  );
+}
+
+function validation({ validation: { days, model, myopic, bound }, trained_for: { currency } }) {
+  const above = ({ cost }) => money(cost - bound.cost, currency) + (bound.cost > 0 ? ` (${percent(cost / bound.cost - 1)})` : "");
+  const row = (label, score) => [label, money(score.cost, currency), above(score), kwh(score.unbalance_kwh)];
+  return [
+    h("h3", {}, `On ${count(days, "held-out day")}`),
+    table(
+      ["Policy", "Cost", "Above the bound", "Unbalance"],
+      [row("This model", model), row("Myopic rule", myopic), ["Perfect-foresight bound", money(bound.cost, currency), "–", "–"]],
+    ),
+    model.cost > myopic.cost && notice("warn", "On those days this model cost more than the myopic rule, which looks one step ahead only."),
+  ];
+}
+
+function activation(role, { site, version }, reload) {
+  if (role !== "admin") return h("p", { class: "quiet" }, "Activating needs an admin key.");
+  const outcome = h("div");
+  const activate = async () => {
+    if (!confirm(`Let ${version} decide for ${site}, from the next request on?`)) return;
+    await post(`models/${site}/${version}/activate`).then(() => reload(), (error) => fill(outcome, failure(error)));
+  };
+  return [h("button", { type: "button", class: "primary", onclick: activate }, "Activate"), outcome];
+}
+
+function curve(name, values) {
+  const [first, last] = [values[0], values.at(-1)].map((value) => value?.toPrecision(3));
+  const chart = h("div", { class: "plot", role: "img", "aria-label": `${count(values.length, "value")}, from ${first} to ${last}` });
+  const trace = { x0: 1, y: values, mode: values.length > 30 ? "lines" : "lines+markers", line: { color: colour("accent"), width: 1.6 }, hoverinfo: "x+y" };
+  const layout = {
+    margin: { l: 48, r: 8, t: 8, b: 24 },
+    xaxis: axis({ showgrid: false, zeroline: false, dtick: values.length < 8 ? 1 : undefined }),
+    yaxis: axis({ nticks: 5 }),
+    dragmode: false,
+  };
+  return { element: h("figure", {}, h("figcaption", {}, words(name)), chart), draw: () => plot(chart, [trace], layout) };
+}

@@ -1,0 +1,96 @@
+// One site over a period.
+
+import { get } from "./api.js";
+import { DAY, addDays, clockOf, iso } from "./clock.js";
+import { empty, failure, field, figure, figures, form, h, notice } from "./dom.js";
+import { count, kwh, money, number, percent, unbalance, unbalancedEnergy } from "./format.js";
+import { toDecision, toSite, toWhatIf } from "./links.js";
+import { loadPlotly } from "./plot.js";
+import { noDecisionYet } from "./sites.js";
+import { timeline } from "./timeline.js";
+
+const PRESETS = [[1, "Today"], [3, "3 days"], [7, "Week"], [31, "Month"], [365, "Year"]];
+const USUAL_DAYS = 3;
+const REFRESH_MS = 30_000;
+const LONGEST_REFRESHED_MS = 32 * DAY;
+
+export async function siteView({ fleet, site, query }) {
+  const clock = clockOf(site.definition.timezone);
+  const now = Date.parse(fleet.now);
+  const period = periodOf(query, site, clock, now);
+  const picker = periodPicker(site, period, clock);
+  const asked = get(`sites/${site.name}/series`, { since: iso(period.since), until: iso(period.until) });
+  let series;
+  try {
+    [series] = await Promise.all([asked, loadPlotly()]);
+  } catch (error) {
+    if (error.status !== 422) throw error;
+    return { content: [picker, failure(error.faults[0] ? new Error(`Choose again: ${error.faults[0].message}.`) : error)] };
+  }
+  const refreshMs = period.until > now && period.until - period.since <= LONGEST_REFRESHED_MS && REFRESH_MS;
+  if (!series.points.length) return { content: [picker, nothingThen(site, clock)], refreshMs };
+  const chart = timeline(site, period, series, clock);
+  const content = [picker, unbalances(site, series, clock), totals(site, series.total), chart.element];
+  return { content, draw: chart.draw, refreshMs };
+}
+
+/** With none asked for, the last few days: up to today, or to the last decision if they would miss it. */
+function periodOf(query, site, clock, now) {
+  const [since, until] = [query.since, query.until].map(Date.parse);
+  if (!Number.isNaN(since + until)) return { since, until };
+  const upTo = (instant, days) => ({
+    since: clock.midnight(addDays(clock.date(instant), 1 - days)),
+    until: clock.midnight(addDays(clock.date(instant), 1)),
+  });
+  const [asked] = PRESETS.find(([days]) => days === Number(query.days)) ?? [];
+  const recent = { ...upTo(now, asked ?? USUAL_DAYS), days: asked ?? USUAL_DAYS };
+  const last = Date.parse(site.activity?.last_decision?.valid_from);
+  return !asked && (last < recent.since || last >= recent.until) ? upTo(last, USUAL_DAYS) : recent;
+}
+
+function periodPicker(site, period, clock) {
+  const preset = ([days, label]) =>
+    h("a", { href: toSite(site.name, { days }), "aria-current": days === period.days && "true" }, label);
+  const dateInput = (instant) =>
+    h("input", { type: "date", required: true, min: "1900-01-01", max: "9998-12-31", value: clock.date(instant) });
+  const [first, last] = [period.since, period.until - 1].map(dateInput);
+  const submit = () => {
+    const [since, until] = [first.value, addDays(last.value, 1)].map((day) => iso(clock.midnight(day)));
+    location.hash = toSite(site.name, { since, until });
+  };
+  return h(
+    "div",
+    { class: "period" },
+    h("nav", { class: "presets", "aria-label": "Period" }, PRESETS.map(preset)),
+    form({}, submit, field("From", first), field("To", last), h("button", { id: "show-period" }, "Show")),
+  );
+}
+
+function nothingThen(site, clock) {
+  const last = site.activity?.last_decision;
+  if (!last) return empty("No decision yet", noDecisionYet(), h("a", { href: toWhatIf(site.name) }, "Try a what-if"));
+  const link = h("a", { href: toSite(site.name) }, clock.text(Date.parse(last.valid_from)));
+  return empty("No decision in this period", ["The last one was for ", link, "."]);
+}
+
+function unbalances(site, { total, unbalances: worst }, clock) {
+  const item = ({ id, time_ms, unbalance_kw }) =>
+    h("li", {}, h("a", { href: toDecision(site.name, id) }, `${unbalance(unbalance_kw)} on ${clock.text(time_ms)}`));
+  return worst.length > 0 && notice("bad", h("strong", {}, `Unbalance: ${unbalancedEnergy(total)}.`), " The worst:", h("ul", {}, worst.map(item)));
+}
+
+function totals({ definition }, total) {
+  const fallbacks = total.fallbacks ? `, ${number(total.fallbacks)} by the plain rule` : "";
+  const shareOfLoad = (energy) => total.load_kwh > 0 && `${percent(energy / total.load_kwh)} of the load`;
+  return h(
+    "div",
+    { class: "card" },
+    figures(
+      figure("Cost", money(total.cost, definition.currency), count(total.decisions, "decision") + fallbacks),
+      figure("Load", kwh(total.load_kwh), `over ${count(total.hours, "hour")}`),
+      figure("PV used", kwh(total.pv_kwh), total.curtailed_kwh ? `${kwh(total.curtailed_kwh)} curtailed` : shareOfLoad(total.pv_kwh)),
+      definition.generators.length > 0 && figure("Generated", kwh(total.generator_kwh), shareOfLoad(total.generator_kwh)),
+      definition.grid && figure("Imported", kwh(total.import_kwh), `${kwh(total.export_kwh)} exported`),
+    ),
+  );
+}

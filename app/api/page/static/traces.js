@@ -1,0 +1,107 @@
+// What the timeline draws: supply stacked against load, with panels below for charge, price and unbalance.
+
+import { axis, colour } from "./plot.js";
+
+const ABOVE = [["generator_kw", "generator"], ["import_kw", "grid"], ["pv_kw", "pv"], ["discharge_kw", "battery"], ["unserved_kw", "unbalance"]];
+const BELOW = [["charge_kw", "battery"], ["export_kw", "grid"], ["surplus_kw", "unbalance"]];
+const PANEL_GAP = 0.075;
+// A call that is a little late leaves no hole worth drawing.
+const LEAST_GAP_SHARE = 1 / 2000;
+
+export const isUnbalanced = (point) => point.peak_unserved_kw > 0 || point.peak_surplus_kw > 0;
+
+export function drawing({ grid }, points, { since, until }) {
+  const runs = unbrokenRuns(points, (until - since) * LEAST_GAP_SHARE);
+  const unbalanced = points.filter(isUnbalanced);
+  const panels = [
+    { title: "Supply and load, kW", height: 3.4, traces: supply(runs) },
+    unbalanced.length > 0 && { title: "Unbalance, peak kW", height: 0.8, traces: peaks(unbalanced), axis: { rangemode: "tozero" } },
+    points.some((point) => point.soc !== null) && {
+      title: "State of charge",
+      height: 1,
+      traces: [charge(runs)],
+      axis: { range: [0, 1.02], tickvals: [0, 0.5, 1], tickformat: ".0%" },
+    },
+    grid && { title: "Price per kWh", height: 1, traces: prices(runs) },
+  ].filter(Boolean);
+  return arranged(panels);
+}
+
+function arranged(panels) {
+  const unit = (1 - PANEL_GAP * (panels.length - 1)) / panels.reduce((sum, { height }) => sum + height, 0);
+  const [traces, layout] = [[], { annotations: [] }];
+  let top = 1;
+  panels.forEach((panel, position) => {
+    const suffix = position ? position + 1 : "";
+    const bottom = Math.max(0, top - unit * panel.height);
+    layout[`yaxis${suffix}`] = axis({ domain: [bottom, top], nticks: position ? 4 : 7, ...panel.axis });
+    const place = { xref: "paper", yref: "paper", x: 0, y: top, xanchor: "left", yanchor: "bottom" };
+    layout.annotations.push({ ...place, text: panel.title, showarrow: false, font: { color: colour("ink") } });
+    traces.push(...panel.traces.map((trace) => ({ mode: "lines", hoverinfo: "skip", ...trace, yaxis: `y${suffix}` })));
+    top = bottom - PANEL_GAP;
+  });
+  return { traces, layout, lowestAxis: `y${panels.length > 1 ? panels.length : ""}` };
+}
+
+function unbrokenRuns(points, leastGapMs) {
+  const runs = [];
+  points.forEach((point, position) => {
+    if (!position || point.start_ms - points[position - 1].end_ms > leastGapMs) runs.push([]);
+    runs.at(-1).push(point);
+  });
+  return runs;
+}
+
+/** Level over each point, and at `between` where no decision stood. */
+function steps(runs, valueOf, between = null) {
+  const corners = runs.flatMap((run) => [
+    [run[0].start_ms, between],
+    ...run.flatMap((point) => [[point.start_ms, valueOf(point)], [point.end_ms, valueOf(point)]]),
+    [run.at(-1).end_ms, between],
+  ]);
+  return { x: corners.map(([x]) => x), y: corners.map(([, y]) => y) };
+}
+
+function supply(runs) {
+  const stack = (layers, sign) =>
+    layers.map(([name, kind], position) => ({
+      ...steps(runs, (point) => sign * layers.slice(0, position + 1).reduce((sum, [each]) => sum + point[each], 0), 0),
+      name,
+      fill: position ? "tonexty" : "tozeroy",
+      fillcolor: colour(kind),
+      line: { width: 0, simplify: false },
+    }));
+  return [...stack(ABOVE, 1), ...stack(BELOW, -1), level(runs, "load_kw", "ink")];
+}
+
+const level = (runs, name, kind, line) => ({
+  ...steps(runs, (point) => point[name]),
+  name,
+  line: { color: colour(kind), width: 1.4, ...line },
+});
+
+const prices = (runs) => [level(runs, "export_price", "edge"), level(runs, "import_price", "price")];
+
+const middle = (point) => (point.start_ms + point.end_ms) / 2;
+
+/** One decision's charge was measured at its start; a mean belongs in the middle. */
+function charge(runs) {
+  const knots = runs.flatMap((run) => [...run, null]);
+  return {
+    name: "soc",
+    x: knots.map((point) => point && (point.decisions > 1 ? middle(point) : point.start_ms)),
+    y: knots.map((point) => point && point.soc),
+    mode: "lines+markers",
+    marker: { size: runs.flatMap((run) => [...run.map(() => (run.length > 1 ? 0 : 5)), 0]), line: { width: 0 } },
+    line: { color: colour("battery"), width: 2 },
+  };
+}
+
+/** Markers keep their size at any zoom, so a second's unbalance shows in a year. */
+function peaks(points) {
+  return [["peak_unserved_kw", 1, "triangle-up"], ["peak_surplus_kw", -1, "triangle-down"]].map(([name, sign, symbol]) => {
+    const found = points.filter((point) => point[name] > 0);
+    const marker = { color: colour("unbalance"), size: 11, symbol };
+    return { name, x: found.map(middle), y: found.map((point) => sign * point[name]), mode: "markers", marker, cliponaxis: false };
+  });
+}
