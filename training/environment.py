@@ -65,7 +65,7 @@ class MicrogridEnv(gymnasium.Env[Array, Array]):
         if self._at == self._end:
             raise gymnasium.error.ResetNeeded("the episode is over; call reset()")
         settings, hours, asked = self.settings, self.site.step_hours, np.asarray(action, float)
-        decision = decision_for(self.encoding, self.state, asked, repair=settings.repair_penalty is not None)
+        decision = decision_for(self.encoding, self.state, asked, repair=settings.repair)
         outcome, done = step(self.site, self.state, decision), self.encoding.action(self.state, decision)
         earned = reward(self.site, outcome, settings.unbalance_penalty, self.reward_scale)
         shaped = earned + float(self._baselines[self._at]) + self._forced_loss
@@ -73,20 +73,17 @@ class MicrogridEnv(gymnasium.Env[Array, Array]):
         observation, over = self._arrive(outcome.after), self._at == self._end
         ended = over and settings.whole_days
         shaped -= 0.0 if ended else self.discount * self._forced_loss
-        moved = float(np.abs(done - asked)[: len(self.encoding.unit_kw)].sum())
         info = {
             "cost": operating_cost(outcome),
             "unbalance_kwh": abs(outcome.unbalance_kw) * hours,
             "plain_reward": earned,
             "executed_action": done,
-            "executed_reward": shaped,
         }
-        penalty = (settings.repair_penalty or 0.0) * moved * hours
-        return observation, shaped - penalty, ended, over and not ended, info
+        return observation, shaped, ended, over and not ended, info
 
     def policy(self, agent: Callable[[Array], Array]) -> Policy:
         """An agent of this environment, which maps an observation to an action, as a policy to backtest."""
-        return agent_policy(self.encoding, agent, repair=self.settings.repair_penalty is not None)
+        return agent_policy(self.encoding, agent, repair=self.settings.repair)
 
     def _possible_starts(self, timeline: Timeline, rows: Indices) -> Indices:
         """A step needs the row after it, which is its next observation."""

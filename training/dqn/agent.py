@@ -7,6 +7,7 @@ from torch.nn.functional import smooth_l1_loss
 
 from app.dispatch.dqn.network import Layer
 from training.dqn.perceptron import Perceptron, TensorLayers, activations, backward
+from training.dqn.repair import Repair
 from training.dqn.settings import DqnSettings
 
 
@@ -14,9 +15,17 @@ class Agent:
     """The twins are one network: its last hidden layer is twice as wide, and each output reads one half."""
 
     def __init__(
-        self, observed: int, actions: int, settings: DqnSettings, random: np.random.Generator
+        self,
+        observed: int,
+        actions: int,
+        settings: DqnSettings,
+        random: np.random.Generator,
+        repair: Repair | None = None,
     ) -> None:
-        self._observed, self._actions, self._settings = observed, actions, settings
+        self._observed, self._settings, self._repair = observed, settings, repair
+        room = repair.room_size if repair else 0
+        self.row_sizes = [room, observed + actions, 1, 1, room, observed]
+        """A replay row: room, observation and action, reward, discount, next room, next observation."""
         width, depth = settings.width, settings.hidden_layers
         self.actor = Perceptron([observed, *[settings.actor_width] * depth, actions], random)
         self.critics = Perceptron([observed + actions, *[width] * (depth - 1), 2 * width, 2], random)
@@ -34,14 +43,11 @@ class Agent:
 
     def update(self, batch: Tensor, noise: Tensor, rate: float) -> tuple[float, float]:
         """Returns the actor's and the critics' loss. Each column of `batch` is a replay row."""
-        taken, rewards, discounts, after = torch.split_with_sizes(
-            batch, [self._observed + self._actions, 1, 1, self._observed]
-        )
-        critic_loss = self._critic_gradient(
-            taken, rewards.addcmul(discounts, self._target_value(after, noise))
-        )
+        rooms, taken, rewards, discounts, rooms_after, after = torch.split_with_sizes(batch, self.row_sizes)
+        labels = rewards.addcmul(discounts, self._target_value(after, rooms_after, noise))
+        critic_loss = self._critic_gradient(taken, labels)
         self.critics.descend(rate)
-        actor_loss = self._actor_gradient(taken[: self._observed])
+        actor_loss = self._actor_gradient(taken[: self._observed], rooms)
         self.actor.descend(rate)
         return actor_loss, critic_loss
 
@@ -49,8 +55,10 @@ class Agent:
         for network in (self.actor, self.critics):
             network.flat_target.lerp_(network.flat, self._settings.target_share)
 
-    def _target_value(self, observations: Tensor, noise: Tensor) -> Tensor:
+    def _target_value(self, observations: Tensor, rooms: Tensor, noise: Tensor) -> Tensor:
         actions = activations(self.actor.target, observations)[-1].tanh_().add_(noise).clamp_(-1, 1)
+        if self._repair:
+            actions = self._repair(actions, rooms).actions
         values = activations(self.critics.target, torch.cat([observations, actions]))[-1]
         return torch.minimum(values[:1], values[1:])
 
@@ -62,16 +70,20 @@ class Agent:
         self.critics.gradient[-1][0].mul_(self._own_half)
         return 2 * smooth_l1_loss(found[-1], labels.expand(2, -1)).item()
 
-    def _actor_gradient(self, observations: Tensor) -> float:
+    def _actor_gradient(self, observations: Tensor, rooms: Tensor) -> float:
         """Of −Q'(s, π(s)), where Q' is the first twin's target."""
         found = activations(self.actor.layers, observations)
-        actions = found[-1].tanh_()
-        judged = activations(self._first_target, torch.cat([observations, actions]))
-        slope = backward(self._first_target, judged, torch.full_like(judged[-1], -1 / actions.shape[1]))
-        slope = torch.mm(self._first_target[0][0][:, self._observed :].T, slope)
-        backward(
-            self.actor.layers, found, slope.addcmul(slope, actions * actions, value=-1), self.actor.gradient
+        asked = found[-1].tanh_()
+        repaired = self._repair(asked, rooms) if self._repair else None
+        judged = activations(
+            self._first_target, torch.cat([observations, repaired.actions if repaired else asked])
         )
+        slope = backward(self._first_target, judged, torch.full_like(judged[-1], -1.0))
+        slope = torch.mm(self._first_target[0][0][:, self._observed :].T, slope)
+        if self._repair and repaired:
+            slope = self._repair.slope(asked, repaired, slope)
+        before_tanh = slope.addcmul(slope, asked * asked, value=-1).div_(asked.shape[1])
+        backward(self.actor.layers, found, before_tanh, into=self.actor.gradient)
         return -judged[-1].mean().item()
 
     def _first_twin(self, layers: TensorLayers) -> TensorLayers:

@@ -15,6 +15,7 @@ from app.dispatch.dqn.network import act, network_weights
 from app.plant.errors import InputError
 from training.dqn.agent import Agent
 from training.dqn.checkpoint import Progress, load_checkpoint, origin_of, save_checkpoint
+from training.dqn.repair import Repair
 from training.dqn.settings import DqnSettings
 from training.environment import MicrogridEnv
 from training.learner import Learned, Lesson
@@ -65,10 +66,10 @@ class _Run:
         self._random = np.random.default_rng(lesson.seed)
         self._env = MicrogridEnv(lesson.timeline, lesson.training, settings)
         observed, self._actions = len(self._env.encoding.observed), self._env.encoding.action_size
-        self._agent = Agent(observed, self._actions, settings, self._random)
+        self._repair = Repair(self._env.encoding, settings.repair_pull) if settings.repair else None
+        self._agent = Agent(observed, self._actions, settings, self._random, self._repair)
         self._actor = self._agent.networks()["actor"]
-        # A row is: observation, action, reward, discount, next observation.
-        self._replay = np.zeros((settings.replay_size, 2 * observed + self._actions + 2), np.float32)
+        self._replay = np.zeros((settings.replay_size, sum(self._agent.row_sizes)), np.float32)
         self._transitions = 0
         self.curves: dict[str, list[float]] = {name: [] for name in CURVES}
 
@@ -131,26 +132,27 @@ class _Run:
 
     def _collect(self, steps: int, choose: Callable[[Array], Array]) -> None:
         """Days are played to their end, so a checkpoint need not hold the environment."""
-        discount = self._env.discount
         while steps > 0:
             observation, _ = self._env.reset(seed=int(self._random.integers(2**63)))
-            ended = cut_off = False
+            room, ended, cut_off = self._room(), False, False
             while not (ended or cut_off):
                 action = choose(observation)
                 after, reward, ended, cut_off, info = self._env.step(action)
-                self._remember(observation, action, reward, discount * (not ended), after)
-                if self._settings.repair_penalty is not None:
-                    # The MIP asks the critic only about actions that need no repair.
-                    executed = info["executed_action"], info["executed_reward"]
-                    self._remember(observation, *executed, discount * (not ended), after)
-                observation, steps = after, steps - 1
+                taken, room_after = info["executed_action"] if self._repair else action, self._room()
+                row = [
+                    room,
+                    observation,
+                    taken,
+                    [reward, self._env.discount * (not ended)],
+                    room_after,
+                    after,
+                ]
+                self._replay[self._transitions % len(self._replay)] = np.concatenate(row)
+                self._transitions += 1
+                observation, room, steps = after, room_after, steps - 1
 
-    def _remember(
-        self, observation: Array, action: Array, reward: float, discount: float, after: Array
-    ) -> None:
-        row = np.concatenate([observation, action, [reward, discount], after])
-        self._replay[self._transitions % len(self._replay)] = row
-        self._transitions += 1
+    def _room(self) -> Array:
+        return self._repair.room(self._env.state) if self._repair else np.zeros(0)
 
     def _learn_from_replay(self) -> Array:
         """Returns the mean losses of the actor and the critics."""

@@ -51,10 +51,11 @@ class DqnSettings(BaseModel):
         description="Reward the saving against a cost that no action changes, and charge unbalance "
         "that cannot be avoided to the step before",
     )
-    repair_penalty: NotNegative | None = Field(
-        None,
-        description="Move each action to the least unbalance, at this reward lost per hour and unit of action "
-        "moved; null: let the unbalance happen",
+    repair: bool = Field(
+        False, description="Move each action to the least unbalance before the plant or Q sees it"
+    )
+    repair_pull: NotNegative = Field(
+        0.5, description="With repair: how hard the actor is drawn to what was done"
     )
     whole_days: bool = Field(
         True,
@@ -70,15 +71,16 @@ class DqnSettings(BaseModel):
 PRESETS: dict[str, DqnSettings] = {
     "authors": DqnSettings(),
     "default": DqnSettings(
-        episodes=60,
+        episodes=40,
         hidden_layers=2,
         width=48,
+        actor_width=48,
         learning_rate=2e-3,
         final_rate_share=0.02,
         discount=0.95,
         target_share=0.02,
-        replay_size=200_000,
-        replay_passes=3,
+        replay_size=100_000,
+        replay_passes=5,
         collect_steps=1200,
         collect_every=1,
         exploration_noise=0.4,
@@ -87,7 +89,7 @@ PRESETS: dict[str, DqnSettings] = {
         unbalance_penalty=None,
         reward_scale=None,
         shape_reward=True,
-        repair_penalty=0.03,
+        repair=True,
         whole_days=False,
         outlook=True,
         switch_for_no_load_cost=True,

@@ -43,15 +43,15 @@ class ActionSet:
         self.whole = Boxes(ends[:1], ends[1:])
         self.powers, self.switches = slice(len(unit_kw)), slice(len(unit_kw), None)
         self._batteries = slice(len(units), len(unit_kw))
-        self._off = (-rest_kw / unit_kw)[self._switched]
-        self._least_on = self._off + [units[g].running.low_kw / unit_kw[g] for g in self._switched]
+        self.off = (-rest_kw / unit_kw)[self._switched]
+        self.least_on = self.off + [units[g].running.low_kw / unit_kw[g] for g in self._switched]
         slack_kw = least_unbalance_kw(limits, state.load_kw) if balanced else math.inf
-        total = (
-            np.array(balancing_span(limits, state.load_kw)) + np.array([-slack_kw, slack_kw]) - rest_kw.sum()
-        )
-        # The balance holds where actions × shares lies between these two totals.
-        largest_kw = unit_kw.max(initial=0.0) or 1.0
-        self._shares, (self._least_total, self._most_total) = unit_kw / largest_kw, total / largest_kw
+        least_kw, most_kw = balancing_span(limits, state.load_kw)
+        self._shares = encoding.unit_shares
+        # The balance holds where actions · shares lies between these two.
+        self.totals = (
+            np.array([least_kw - slack_kw, most_kw + slack_kw]) - rest_kw.sum()
+        ) / encoding.largest_kw
 
     def narrowed(self, boxes: Boxes) -> tuple[Boxes, np.ndarray]:
         """Each box less the parts that are plainly not allowed, and whether anything is left of it."""
@@ -66,7 +66,7 @@ class ActionSet:
         corners = np.where(slopes > 0, boxes.high, boxes.low)
         powers = corners[:, self.powers]
         total = powers @ self._shares
-        missing = (total.clip(self._least_total, self._most_total) - total)[:, None]
+        missing = (total.clip(*self.totals) - total)[:, None]
         room = np.abs(np.where(missing > 0, boxes.high, boxes.low) - corners)[:, self.powers] * self._shares
         order = np.argsort(np.abs(slopes[:, self.powers]) / self._shares, axis=1)
         rows = np.arange(len(corners))[:, None]
@@ -77,11 +77,11 @@ class ActionSet:
 
     def _follow_switches(self, low: Array, high: Array) -> None:
         power_low, power_high = low[:, self._switched], high[:, self._switched]
-        on = (low[:, self.switches] > -1) | (power_low > self._off + ROUNDING)
-        off = (high[:, self.switches] < 1) | (power_high < self._least_on - ROUNDING)
+        on = (low[:, self.switches] > -1) | (power_low > self.off + ROUNDING)
+        off = (high[:, self.switches] < 1) | (power_high < self.least_on - ROUNDING)
         low[:, self.switches], high[:, self.switches] = 2 * on - 1, 1 - 2 * off
-        low[:, self._switched] = np.where(on, np.maximum(power_low, self._least_on), power_low)
-        high[:, self._switched] = np.where(off, np.minimum(power_high, self._off), power_high)
+        low[:, self._switched] = np.where(on, np.maximum(power_low, self.least_on), power_low)
+        high[:, self._switched] = np.where(off, np.minimum(power_high, self.off), power_high)
 
     @staticmethod
     def _share_a_direction(low: Array, high: Array) -> None:
@@ -89,7 +89,7 @@ class ActionSet:
         low[discharging], high[charging] = np.maximum(low[discharging], 0), np.minimum(high[charging], 0)
 
     def _keep_balance(self, low: Array, high: Array) -> None:
-        may_fall, may_rise = high @ self._shares - self._least_total, self._most_total - low @ self._shares
+        may_fall, may_rise = high @ self._shares - self.totals[0], self.totals[1] - low @ self._shares
         floor = high - (may_fall[:, None] + ROUNDING_OF_TOTAL) / self._shares
         np.minimum(high, low + (may_rise[:, None] + ROUNDING_OF_TOTAL) / self._shares, out=high)
         np.maximum(low, floor, out=low)

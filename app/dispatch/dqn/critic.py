@@ -13,7 +13,7 @@ from app.dispatch.dqn.actions import decision_for
 from app.dispatch.dqn.encoding import Encoding, context_of
 from app.dispatch.dqn.maximiser import Maximiser
 from app.dispatch.dqn.network import act, forward, read_network, with_state_folded
-from app.dispatch.dqn.rows import add_action, network_model
+from app.dispatch.dqn.rows import action_inputs, add_action, network_model
 from app.dispatch.moment import Moment
 from app.dispatch.planner import Plan, Planner
 from app.dispatch.solver import Effort, Solution
@@ -52,11 +52,7 @@ class DqnCritic:
                 self._network, folded, actions, suggested, self._prepared(plant), effort
             ).solution()
 
-        inputs = {
-            "rest_kw": self.encoding.rest_kw(state),
-            "action_low": actions.whole.low[0],
-            "action_high": actions.whole.high[0],
-        }
+        inputs = action_inputs(self.encoding.rest_kw(state), actions)
         plan = self._planner.plan(state, critic_inputs=inputs, effort=effort, solve=solve)
         objective = -self.money_per_q * float(plan.values[self._planner.model.columns["q"][0]])
         return replace(plan, objective=objective, lower_bound=objective if plan.proved else -math.inf)

@@ -5,6 +5,7 @@ An action has an entry for each generator's move, then each battery's power, the
 
 import math
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -74,6 +75,14 @@ class Encoding:
     @property
     def action_size(self) -> int:
         return len(self.unit_kw) + len(self.switched)
+
+    @cached_property
+    def largest_kw(self) -> float:
+        return float(self.unit_kw.max(initial=0.0)) or 1.0
+
+    @cached_property
+    def unit_shares(self) -> Array:
+        return self.unit_kw / self.largest_kw
 
     def observe(self, state: State, context: Context) -> Array:
         scaled = (features(self.site, state, context)[self.observed] - self.centre) / self.scale

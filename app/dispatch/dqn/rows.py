@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 import pyomo.core as pyo
 
+from app.dispatch.arrays import Array, Inputs
 from app.dispatch.compiler import Model, Problem, parameter
+from app.dispatch.dqn.action_set import ActionSet
 from app.dispatch.dqn.encoding import Encoding
 from app.dispatch.dqn.network import Layer
 
@@ -27,6 +29,11 @@ def add_action(encoding: Encoding, m: Model) -> float:
     for i, g in enumerate(encoding.switched.tolist(), start=len(powers_kw)):
         m.rows.add(m.action[i] == 2 * m.on[g, 0] - 1)
     return 0.0
+
+
+def action_inputs(rest_kw: Array, actions: ActionSet) -> Inputs:
+    """For the parameters that `add_action` declares."""
+    return {"rest_kw": rest_kw, "action_low": actions.whole.low[0], "action_high": actions.whole.high[0]}
 
 
 def network_model(layers: list[Layer]) -> Model:
@@ -78,7 +85,7 @@ def joined(plant: Problem, network: Problem, shared: int) -> Problem:
     )
 
 
-def _dot(weights: np.ndarray, variables: list[Any]) -> Any:
+def _dot(weights: Array, variables: list[Any]) -> Any:
     return pyo.quicksum(
         weight * variable for weight, variable in zip(weights.tolist(), variables, strict=True)
     )
