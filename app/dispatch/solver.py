@@ -69,7 +69,9 @@ def relaxation(problem: Problem, effort: Effort = UNTIL_PROVED) -> highspy.Highs
     """This thread's LP solver, loaded with the problem less its integrality, until the next call."""
     if not hasattr(_per_thread, "highs"):
         _per_thread.highs = _new_highs()
+        # On a small LP these cost more than they save: scaling alone is a third of a warm solve.
         _per_thread.highs.setOptionValue("presolve", "off")
+        _per_thread.highs.setOptionValue("simplex_scale_strategy", 0)
     highs: highspy.Highs = _per_thread.highs
     # For an LP the limit counts over the instance's whole life.
     highs.setOptionValue("time_limit", highs.getRunTime() + effort.seconds_left)

@@ -8,25 +8,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from app.dispatch.arrays import Array, Weights
+from app.dispatch.arrays import Array, Context, Weights
 from app.dispatch.convex.controls import control_vector
 from app.dispatch.convex.critic import ConvexCritic
-from app.dispatch.dispatcher import Dispatcher
-from app.dispatch.solver import Effort
+from app.dispatch.merit_order import merit_order_decision
+from app.dispatch.solver import Effort, NoSolutionError
+from app.plant.decision import Decision
+from app.plant.physics import step
 from app.plant.site import Battery, Generator, Site
 from app.plant.state import BatteryState, GeneratorState, State, cold_state
+from training.convex.episodes import Episode
 
 LABEL_EFFORT = Effort(relative_gap=1e-4, most_nodes=60)
-JUMPS_PER_HOUR = 0.06
+WARM_UP_STEPS = 3
+JUMPS_PER_HOUR = 0.04
 SWITCHES_PER_STATE = 0.7
-
-
-@dataclass(frozen=True)
-class Episode:
-    """Consecutive steps of history."""
-
-    readings: Array
-    contexts: Array
 
 
 @dataclass(frozen=True)
@@ -41,19 +37,19 @@ class Transitions:
 
 
 def label(
-    site: Site, weights: Weights, episodes: list[Episode], states_per_step: int, seed: int
+    site: Site, weights: Weights, episodes: list[Episode], states_per_step: int, rng: np.random.Generator
 ) -> Transitions:
     """Follow the critic's own policy, and at each step also try states near the one that it reached."""
-    dispatcher, rng = Dispatcher(site, ConvexCritic(site, weights)), np.random.default_rng(seed)
+    critic = ConvexCritic(site, weights)
     controls, costs, next_controls = [], [], []
     for episode in episodes:
-        state = _with_any_charge(site, cold_state(site), rng)
+        state = _warm_state(site, episode, rng)
         for readings, context in zip(episode.readings[1:].tolist(), episode.contexts[1:], strict=True):
             if rng.random() < JUMPS_PER_HOUR * site.step_hours:
                 state = _with_any_charge(site, state, rng)
             state = state.with_readings(readings)
             states = [state, *(_nearby(site, state, rng) for _ in range(states_per_step - 1))]
-            outcomes = [dispatcher.decide(each, context, LABEL_EFFORT).outcome for each in states]
+            outcomes = [step(site, each, _best_decision(site, critic, each, context)) for each in states]
             controls.append([control_vector(site, each) for each in states])
             costs.append([outcome.costs.total for outcome in outcomes])
             next_controls.append([control_vector(site, outcome.after) for outcome in outcomes])
@@ -65,6 +61,22 @@ def label(
         next_contexts=np.concatenate([episode.contexts[1:] for episode in episodes]),
         next_controls=np.array(next_controls, np.float32),
     )
+
+
+def _best_decision(site: Site, critic: ConvexCritic, state: State, context: Context) -> Decision:
+    try:
+        return critic.plan(state, context, LABEL_EFFORT).decision
+    except NoSolutionError:
+        return merit_order_decision(site, state)
+
+
+def _warm_state(site: Site, episode: Episode, rng: np.random.Generator) -> State:
+    """As if the plant had been serving the first step's load for some time."""
+    state = _with_any_charge(site, cold_state(site), rng).with_readings(episode.readings[0].tolist())
+    for _ in range(WARM_UP_STEPS):
+        after = step(site, state, merit_order_decision(site, state)).after
+        state = after.model_copy(update={"batteries": state.batteries})
+    return state
 
 
 def _with_any_charge(site: Site, state: State, rng: np.random.Generator) -> State:

@@ -1,5 +1,6 @@
 """The convex learner, top to bottom: forecast, then label and fit in rounds, and keep the best round."""
 
+import math
 
 import numpy as np
 import torch
@@ -11,63 +12,55 @@ from app.dispatch.convex.context import ContextMaker
 from app.dispatch.convex.critic import ConvexCritic
 from app.dispatch.dispatcher import Dispatcher
 from training.closed_loop import model_policy, score
+from training.convex.episodes import EPISODE_STEPS, Episode, EpisodeMaker
 from training.convex.fitting import Fitter
 from training.convex.forecasting import fit_forecaster
-from training.convex.labels import Episode, Transitions, label
+from training.convex.labels import Transitions, label
 from training.convex.settings import ConvexSettings
 from training.convex.value_network import ValueNetwork
 from training.learner import Learned, Lesson
-from training.timeline import Timeline
 
-EPISODE_STEPS = 48
-MOST_EPISODES = 256
 JOBS = 4
 """Work is cut the same way whatever the number of workers, so that the result is the same too."""
-ROUNDS_KEPT = 3
+EPISODES_FOR_SCALING = 40
 
 
 def learn(lesson: Lesson, settings: ConvexSettings) -> Learned:
-    timeline, site = lesson.timeline, lesson.timeline.site
-    rng = np.random.default_rng(lesson.seed)
+    site, rng = lesson.timeline.site, np.random.default_rng(lesson.seed)
     torch.manual_seed(lesson.seed)
     torch.set_num_threads(1)
     bar = tqdm(total=2 + settings.rounds, desc="forecaster", unit="stage", disable=not lesson.progress)
     with bar, Parallel(lesson.workers) as parallel:
-        forecaster, forecast_losses = fit_forecaster(timeline, lesson.training, settings, rng)
+        forecaster, forecast_losses = fit_forecaster(lesson.timeline, lesson.training, settings, rng)
         power_unit_kw = _power_unit_kw(lesson)
         fixed = {**forecaster, "power_unit_kw": np.array([power_unit_kw])}
-        bar.update()
-        bar.set_description("contexts")
-        spans = _episode_spans(lesson, rng)
-        parts = parallel(delayed(_episodes)(timeline, fixed, spans[job::JOBS]) for job in range(JOBS))
-        episodes = [episode for part in parts for episode in part]
-        contexts = torch.from_numpy(np.concatenate([episode.contexts for episode in episodes]))
-        fitter = Fitter(ValueNetwork(site, settings, power_unit_kw, contexts), settings, site.step_hours)
+        contexts = np.concatenate(
+            [each.contexts for each in _episodes(lesson, fixed, EPISODES_FOR_SCALING, rng)]
+        )
+        network = ValueNetwork(site, settings, power_unit_kw, torch.from_numpy(contexts))
+        fitter = Fitter(network, settings, site.step_hours)
         bar.update()
 
         bar.set_description("label and fit")
         candidates = [{**fixed, **fitter.averaged.export()}]
-        labels: list[list[Transitions]] = []
+        labels: list[Transitions] = []
         losses = []
-        per_round = max(1, settings.steps_per_round // EPISODE_STEPS)
         for done in range(settings.rounds):
-            chosen = [episodes[i % len(episodes)] for i in range(done * per_round, (done + 1) * per_round)]
-            jobs = [(chosen[job::JOBS], int(rng.integers(2**32))) for job in range(min(JOBS, per_round))]
-            labels.append(
-                parallel(
-                    delayed(label)(site, candidates[-1], part, settings.states_per_step, seed)
-                    for part, seed in jobs
-                )
+            labels += parallel(
+                delayed(_label)(lesson, candidates[-1], settings, own) for own in rng.spawn(JOBS)
             )
-            learning_rate = settings.learning_rate * (1 - 0.8 * done / settings.rounds)
-            losses.append(
-                fitter.fit([part for each in labels[-ROUNDS_KEPT:] for part in each], learning_rate)
-            )
+            # The first rounds' labels hold the decisions of a poor critic.
+            recent = labels[JOBS * ((done + 1) // 3) :]
+            losses.append(fitter.fit(recent, settings.learning_rate * (1 - 0.85 * done / settings.rounds)))
             candidates.append({**fixed, **fitter.averaged.export()})
             bar.update()
-        costs = parallel(delayed(_validation_cost)(lesson, weights) for weights in candidates)
+
+        bar.set_description("choose a round")
+        finalists = [candidates[0], candidates[-1]]
+        costs = parallel(delayed(_validation_cost)(lesson, weights) for weights in finalists)
+        bar.update()
     curves = {"forecast_loss": forecast_losses, "critic_loss": losses, "validation_cost": costs}
-    return Learned("convex", candidates[int(np.argmin(costs))], settings.model_dump(), curves)
+    return Learned("convex", finalists[int(np.argmin(costs))], settings.model_dump(), curves)
 
 
 def _power_unit_kw(lesson: Lesson) -> float:
@@ -75,26 +68,19 @@ def _power_unit_kw(lesson: Lesson) -> float:
     return float(np.abs(load_kw - pv_kw).mean()) or 1.0
 
 
-def _episode_spans(lesson: Lesson, rng: np.random.Generator) -> list[range]:
-    """In random order. Each shares its last row with the next, so that no step is lost."""
-    spans = [
-        rows[start : start + EPISODE_STEPS + 1]
-        for rows in lesson.training
-        for start in range(0, len(rows) - 1, EPISODE_STEPS)
-    ]
-    return [spans[i] for i in rng.permutation(len(spans))[:MOST_EPISODES]]
+def _episodes(lesson: Lesson, weights: Weights, count: int, rng: np.random.Generator) -> list[Episode]:
+    maker = EpisodeMaker(lesson.timeline, lesson.training, ContextMaker(lesson.timeline.site, weights))
+    return [maker.draw(rng) for _ in range(count)]
 
 
-def _episodes(timeline: Timeline, weights: Weights, spans: list[range]) -> list[Episode]:
-    make_context = ContextMaker(timeline.site, weights)
-    return [
-        Episode(timeline.values[rows], np.array([make_context(timeline.moment(row)) for row in rows]))
-        for rows in spans
-    ]
+def _label(
+    lesson: Lesson, weights: Weights, settings: ConvexSettings, rng: np.random.Generator
+) -> Transitions:
+    episodes = _episodes(lesson, weights, math.ceil(settings.steps_per_round / EPISODE_STEPS / JOBS), rng)
+    return label(lesson.timeline.site, weights, episodes, settings.states_per_step, rng)
 
 
 def _validation_cost(lesson: Lesson, weights: Weights) -> float:
     site = lesson.timeline.site
-    return score(
-        model_policy(Dispatcher(site, ConvexCritic(site, weights))), lesson.timeline, lesson.validation
-    ).cost
+    policy = model_policy(Dispatcher(site, ConvexCritic(site, weights)))
+    return score(policy, lesson.timeline, lesson.validation).cost

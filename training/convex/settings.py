@@ -16,7 +16,7 @@ class ConvexSettings(BaseModel):
     hinges: PositiveInt = Field(24, description="On a site with generators or several batteries")
     width: PositiveInt = 64
     learning_rate: PositiveFloat = 3e-3
-    weight_decay: float = Field(0.05, ge=0)
+    weight_decay: float = Field(0.5, ge=0)
     discount_per_hour: float = Field(0.98, gt=0, le=1, description="On the learned part of the next value")
 
 
