@@ -10,6 +10,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 
 import uvicorn
@@ -98,5 +99,7 @@ def _announce(service: Service, listener: socket.socket) -> None:
     if settings.registry is None:
         key = ' -H "Authorization: Bearer $KEY"' if service.keys else ""
         print(f"The demo site is at {url}, and its API at {url}/docs. Ask for a decision:\n")
-        body = f"-H 'Content-Type: application/json' -d '{json.dumps(EXAMPLE_REQUEST)}'"
+        # Stamped now, so that the answer shows on the page.
+        request = EXAMPLE_REQUEST | {"timestamp": datetime.now(UTC).isoformat(timespec="seconds")}
+        body = f"-H 'Content-Type: application/json' -d '{json.dumps(request)}'"
         print(f"curl {url}/dispatch{key} {body}\n", flush=True)
