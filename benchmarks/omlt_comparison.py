@@ -3,7 +3,8 @@
     python -m benchmarks.omlt_comparison SITE_FOLDER [--work FOLDER] [--states N] [--cap SECONDS]
 
 The critic has the authors' settings: three layers of 64. It needs `pip install ".[benchmark]"`.
-gridhelm's time is the whole decision; OMLT's is the solve alone. It exits with 1 if OMLT finds a higher Q.
+Times are CPU time: gridhelm's for the whole decision, OMLT's for the solve alone. The cap is on the wall
+clock, so use a quiet core. It exits with 1 if OMLT finds a higher Q.
 """
 
 import argparse
@@ -30,8 +31,9 @@ from app.dispatch.dqn.encoding import Encoding
 from app.dispatch.dqn.network import Layer, read_network
 from app.dispatch.dqn.rows import action_inputs, add_action
 from app.dispatch.planner import Planner
-from app.dispatch.solver import UNTIL_PROVED, Effort, Solution, solve
+from app.dispatch.solver import UNTIL_PROVED
 from app.plant.errors import InputError
+from app.plant.limits import step_limits
 from app.plant.state import State
 from benchmarks.thesis_runs import LAST_TRAINING_DAY, SEEDS, Study
 from training.backtest.period import select_stretches
@@ -40,27 +42,21 @@ from training.dqn.settings import PRESETS
 
 WAYS = ("gridhelm", "OMLT", "OMLT, rebuilt for the state")
 Q_TOLERANCE = 1e-4
+NEARLY = 0.95
 
 
 def plant_problem(encoding: Encoding, state: State) -> Problem:
     """The formulation's rows for that state. Its last columns are the action, and one for Q."""
-    seen = []
-
-    def keep(problem: Problem, effort: Effort) -> Solution:
-        seen.append(problem)
-        return solve(problem, effort)
-
     inputs = action_inputs(encoding.rest_kw(state), ActionSet(encoding, state))
-    Planner(encoding.site, 1, partial(add_action, encoding)).plan(state, critic_inputs=inputs, solve=keep)
-    return seen[-1]
+    planner = Planner(encoding.site, 1, partial(add_action, encoding))
+    return planner.problem(state, step_limits(encoding.site, state), critic_inputs=inputs)[0]
 
 
 def omlt_model(layers: list[Layer], observation: Array, plant: Problem, *, rebuilt: bool) -> Model:
     """OMLT takes its big-Ms from the inputs' ranges: all of them, as the authors do, or this state's."""
     m = _as_pyomo(plant)
-    actions = [m.x[column] for column in range(len(m.x) - 1)][
-        len(m.x) - 1 - len(layers[0].weight) + len(observation) :
-    ]
+    action_size, q_column = len(layers[0].weight) - len(observation), len(m.x) - 1
+    actions = [m.x[column] for column in range(q_column - action_size, q_column)]
     ranges = [(value, value) for value in observation.tolist()] + [action.bounds for action in actions]
     ranges = ranges if rebuilt else [(min(low, -1.0), max(high, 1.0)) for low, high in ranges]
     m.critic = OmltBlock()
@@ -88,10 +84,8 @@ def _as_pyomo(plant: Problem) -> Model:
 
 
 def _definition(layers: list[Layer], ranges: list[tuple[float, float]]) -> Model:
-    network, before = (
-        NetworkDefinition(scaled_input_bounds=dict(enumerate(ranges))),
-        InputLayer([len(ranges)]),
-    )
+    network = NetworkDefinition(scaled_input_bounds=dict(enumerate(ranges)))
+    before = InputLayer([len(ranges)])
     network.add_layer(before)
     for n, (weight, bias) in enumerate(layers, start=1):
         layer = DenseLayer(
@@ -108,27 +102,24 @@ def solve_with_omlt(m: Model, cap_s: float) -> tuple[float, float]:
     solver = Highs()
     solver.config.time_limit, solver.config.load_solution, solver.highs_options = cap_s, False, {"threads": 1}
     solver.set_instance(m)
-    started = time.perf_counter()
+    started = time.process_time()
     found = solver.solve(m).best_feasible_objective
-    return min(cap_s, time.perf_counter() - started), -math.inf if found is None else found
+    return time.process_time() - started, -math.inf if found is None else found
 
 
 def measure(study: Study, count: int, cap_s: float) -> Array:
     """By state and way: seconds and Q. The states are spread over a test day that MIP-DQN drives."""
     weights = study.weights(f"authors-{SEEDS[0]}", PRESETS["authors"], SEEDS[0])
-    critic, layers, timeline = (
-        DqnCritic(study.site, weights),
-        read_network(weights, "critic"),
-        study.timeline(),
-    )
+    critic, layers = DqnCritic(study.site, weights), read_network(weights, "critic")
+    timeline = study.timeline()
     day = select_stretches(timeline, days=str(LAST_TRAINING_DAY + 1))[0]
     steps = list(drive(model_policy(Dispatcher(study.site, critic)), timeline, day))
     results = []
     for position in np.linspace(0, len(steps) - 1, count + 2, dtype=int)[1:-1]:
         state, context = steps[position].state, critic.context(timeline.moment(steps[position].row))
-        started = time.perf_counter()
+        started = time.process_time()
         plan = critic.plan(state, context, UNTIL_PROVED)
-        ways = [(time.perf_counter() - started, -plan.objective / critic.money_per_q)]
+        ways = [(time.process_time() - started, -plan.objective / critic.money_per_q)]
         observation, plant = critic.encoding.observe(state, context), plant_problem(critic.encoding, state)
         ways += [
             solve_with_omlt(omlt_model(layers, observation, plant, rebuilt=each), cap_s)
@@ -155,10 +146,8 @@ def main() -> int:
     seconds, values = measure(Study.of(args.folder, args.work), args.states, args.cap).T
     for name, times_s in zip(WAYS, seconds, strict=True):
         median_s = statistics.median(times_s)
-        ratio, capped = median_s / statistics.median(seconds[0]), (times_s >= args.cap).sum()
-        print(
-            f"{name}: median {median_s:.3f} s, {ratio:.0f} times gridhelm's; {capped} of {args.states} hit the cap"
-        )
+        ratio, capped = median_s / statistics.median(seconds[0]), (times_s >= NEARLY * args.cap).sum()
+        print(f"{name}: median {median_s:.3f} s, {ratio:.0f} times gridhelm's; {capped} stopped at the cap")
     return int((values > values[0] + Q_TOLERANCE).any())
 
 

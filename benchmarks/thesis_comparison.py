@@ -51,7 +51,7 @@ THE_THREE = {"actor": actor_policy, "critic": critic_policy, "MIP-DQN": mip_dqn_
 
 
 class Trial:
-    """Scores policies on the same test days, with and without PV noise. Scores are kept by what they depend on."""
+    """Scores policies on the same test days, with and without PV noise, and keeps the scores on disk."""
 
     def __init__(self, study: Study, days: str, months: str) -> None:
         self._work, plain = study.work, study.timeline()

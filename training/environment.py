@@ -101,7 +101,7 @@ class MicrogridEnv(gymnasium.Env[Array, Array]):
         return self.encoding.observe(self.state, self._contexts[self._at]).astype(np.float32)
 
     def _loss_to_forced_unbalance(self) -> float:
-        """Charged to the step that led here. As a potential it keeps the optimum, and takes a cliff out of Q."""
+        """Charged to the step that led here. As a potential it keeps the optimum, and spares Q a cliff."""
         forced_kw = least_unbalance_kw(step_limits(self.site, self.state), self.state.load_kw)
         return unbalance_cost(self.site, forced_kw, self.settings.unbalance_penalty) / self.reward_scale
 

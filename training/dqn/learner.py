@@ -139,27 +139,21 @@ class _Run:
                 action = choose(observation)
                 after, reward, ended, cut_off, info = self._env.step(action)
                 taken, room_after = info["executed_action"] if self._repair else action, self._room()
-                row = [
-                    room,
-                    observation,
-                    taken,
-                    [reward, self._env.discount * (not ended)],
-                    room_after,
-                    after,
-                ]
+                discount = 0.0 if ended else self._env.discount
+                row = [room, observation, taken, [reward, discount], room_after, after]
                 self._replay[self._transitions % len(self._replay)] = np.concatenate(row)
                 self._transitions += 1
                 observation, room, steps = after, room_after, steps - 1
 
     def _room(self) -> Array:
+        """The limits of the present state, which the replay keeps only for the repair."""
         return self._repair.room(self._env.state) if self._repair else np.zeros(0)
 
     def _learn_from_replay(self) -> Array:
         """Returns the mean losses of the actor and the critics."""
         settings, kept = self._settings, torch.from_numpy(self._replay[: self._transitions])
-        rate = settings.learning_rate * settings.final_rate_share ** (
-            self.episode / max(1, settings.episodes - 1)
-        )
+        share_done = self.episode / max(1, settings.episodes - 1)
+        rate = settings.learning_rate * settings.final_rate_share**share_done
         draws = torch.Generator().manual_seed(int(self._random.integers(2**63)))
         noise, clip = torch.empty(self._actions, settings.batch_size), settings.target_noise_clip
         losses = []
@@ -173,7 +167,7 @@ class _Run:
         return mean
 
     def _measure(self) -> Array:
-        """The actor's reward, cost and unbalance a day, without noise and on the same training days each time."""
+        """The actor's reward, cost and unbalance a day: without noise, always on the same training days."""
         steps = []
         for day in range(MEASURED_DAYS):
             observation, _ = self._env.reset(seed=day)

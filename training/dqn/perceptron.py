@@ -1,7 +1,7 @@
 """A ReLU network in one flat tensor, with its backward pass written out.
 
 At these sizes autograd's bookkeeping costs about as much as the arithmetic. A test holds the two equal.
-A batch has a column for each sample, which makes the products with few inputs or outputs several times faster.
+A batch has a column for each sample, which makes products with few inputs or outputs several times faster.
 """
 
 import math
@@ -42,7 +42,8 @@ class Perceptron:
     def descend(self, rate: float) -> None:
         adam(
             [self.flat], [self.flat_gradient], [self._mean], [self._square], [], [self.updates],
-            fused=True, amsgrad=False, beta1=0.9, beta2=0.999, lr=rate, weight_decay=0.0, eps=1e-8, maximize=False,
+            lr=rate, beta1=0.9, beta2=0.999, eps=1e-8, weight_decay=0.0,
+            fused=True, amsgrad=False, maximize=False,
         )  # fmt: skip
 
 
@@ -58,7 +59,7 @@ def activations(layers: TensorLayers, inputs: Tensor) -> list[Tensor]:
 def backward(
     layers: TensorLayers, found: list[Tensor], slope: Tensor, into: TensorLayers | None = None
 ) -> Tensor:
-    """From the loss's slope at the output to that at the first layer's sums, with the gradients put `into`."""
+    """From the loss's slope at the output to that at the first layer's sums. Gradients go `into`."""
     for n in reversed(range(len(layers))):
         if into:
             torch.mm(slope, found[n].T, out=into[n][0])

@@ -16,9 +16,6 @@ from app.plant.decision import Decision
 from app.plant.site import Site
 from app.plant.state import State
 from training.closed_loop import Policy
-from training.dqn.rewards import reward
-
-__all__ = ["actor_policy", "agent_policy", "critic_policy", "reward"]
 
 
 def agent_policy(encoding: Encoding, agent: Callable[[Array], Array], *, repair: bool = False) -> Policy:

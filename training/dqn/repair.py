@@ -50,9 +50,9 @@ class Repair:
         return np.concatenate([low[0], high[0], allowed.off, allowed.least_on, sparing, allowed.totals])
 
     def __call__(self, asked: Tensor, rooms: Tensor) -> Repaired:
-        low, lowest_switch, high, highest_switch, off, least_on, sparing, least, most = rooms.split(
-            self._sizes
-        )
+        """`decision_for(repair=True)` for a batch. Switches that miss the balance yield to the room's."""
+        parts = rooms.split(self._sizes)
+        low, lowest_switch, high, highest_switch, off, least_on, sparing, least, most = parts
         wished = (asked[self._units :] > 0) * 2.0 - 1
         switches = wished.clamp(lowest_switch, highest_switch)
         floor, ceiling = self._ends(switches, low, high, off, least_on)
@@ -73,7 +73,7 @@ class Repair:
     def slope(self, asked: Tensor, repaired: Repaired, slope: Tensor) -> Tensor:
         """From the loss's slope at the repaired action to that at the asked one, with a pull between the two.
 
-        Power that one unit adds, others give up. Limits and switches let the slope through as if they were smooth.
+        Power that one unit adds, others give up. Limits and switches pass the slope as if smooth.
         """
         units = self._units
         powers = slope[:units] - self._shares * (slope[:units] * repaired.givers).sum(dim=0)
@@ -88,5 +88,6 @@ class Repair:
     def _ends(
         self, switches: Tensor, low: Tensor, high: Tensor, off: Tensor, least_on: Tensor
     ) -> list[Tensor]:
+        """Each unit's least and most power under those switches."""
         ends = ((low, least_on), (high, high[self._switched]))
         return [each.index_copy(0, self._switched, torch.where(switches > 0, on, off)) for each, on in ends]

@@ -36,7 +36,7 @@ def operating_cost(outcome: Outcome) -> float:
 
 
 def baseline_costs(site: Site, readings: Array) -> Array:
-    """Each row's operating cost with no battery, ramp or start. No action changes it, so it hides no optimum."""
+    """Each row's operating cost with no battery, ramp or start. No action changes it."""
     generators = [generator.model_copy(update=NO_MEMORY) for generator in site.generators]
     plain = site.model_copy(update={"generators": generators, "batteries": [], "reserve_kw": 0.0})
     states = map(cold_state(plain).with_readings, readings.tolist())

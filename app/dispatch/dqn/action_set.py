@@ -27,14 +27,11 @@ class Boxes(NamedTuple):
 
 
 class ActionSet:
-    """Knows each unit's limits, the switches and the balance. Reserve and grid forming are left to the MIP."""
+    """Knows the units' limits, the switches and the balance. The MIP adds reserve and grid forming."""
 
     def __init__(self, encoding: Encoding, state: State, *, balanced: bool = True) -> None:
-        limits, rest_kw, unit_kw = (
-            step_limits(encoding.site, state),
-            encoding.rest_kw(state),
-            encoding.unit_kw,
-        )
+        limits = step_limits(encoding.site, state)
+        rest_kw, unit_kw = encoding.rest_kw(state), encoding.unit_kw
         units, self._switched = limits.generators, encoding.switched
         spans = [Span(0.0 if g.may_stop else g.running.low_kw, g.running.high_kw) for g in units]
         powers = (np.reshape(spans + limits.batteries, (-1, 2)).T - rest_kw) / unit_kw
@@ -43,15 +40,15 @@ class ActionSet:
         self.whole = Boxes(ends[:1], ends[1:])
         self.powers, self.switches = slice(len(unit_kw)), slice(len(unit_kw), None)
         self._batteries = slice(len(units), len(unit_kw))
+        # The power entry of each switched generator: when it is off, and the least when it is on.
         self.off = (-rest_kw / unit_kw)[self._switched]
         self.least_on = self.off + [units[g].running.low_kw / unit_kw[g] for g in self._switched]
         slack_kw = least_unbalance_kw(limits, state.load_kw) if balanced else math.inf
         least_kw, most_kw = balancing_span(limits, state.load_kw)
+        totals_kw = np.array([least_kw - slack_kw, most_kw + slack_kw])
         self._shares = encoding.unit_shares
         # The balance holds where actions · shares lies between these two.
-        self.totals = (
-            np.array([least_kw - slack_kw, most_kw + slack_kw]) - rest_kw.sum()
-        ) / encoding.largest_kw
+        self.totals = (totals_kw - rest_kw.sum()) / encoding.largest_kw
 
     def narrowed(self, boxes: Boxes) -> tuple[Boxes, np.ndarray]:
         """Each box less the parts that are plainly not allowed, and whether anything is left of it."""
@@ -76,6 +73,7 @@ class ActionSet:
         return corners
 
     def _follow_switches(self, low: Array, high: Array) -> None:
+        """A switch that is settled limits its generator's power, and the other way round."""
         power_low, power_high = low[:, self._switched], high[:, self._switched]
         on = (low[:, self.switches] > -1) | (power_low > self.off + ROUNDING)
         off = (high[:, self.switches] < 1) | (power_high < self.least_on - ROUNDING)
@@ -85,10 +83,12 @@ class ActionSet:
 
     @staticmethod
     def _share_a_direction(low: Array, high: Array) -> None:
+        """Where one battery must discharge no other may charge, and the other way round."""
         discharging, charging = (low > ROUNDING).any(axis=1), (high < -ROUNDING).any(axis=1)
         low[discharging], high[charging] = np.maximum(low[discharging], 0), np.minimum(high[charging], 0)
 
     def _keep_balance(self, low: Array, high: Array) -> None:
+        """A unit can go only as far as all others can make up for."""
         may_fall, may_rise = high @ self._shares - self.totals[0], self.totals[1] - low @ self._shares
         floor = high - (may_fall[:, None] + ROUNDING_OF_TOTAL) / self._shares
         np.minimum(high, low + (may_rise[:, None] + ROUNDING_OF_TOTAL) / self._shares, out=high)

@@ -9,7 +9,7 @@ from app.plant.state import State
 
 
 def decision_for(encoding: Encoding, state: State, action: Array, *, repair: bool = False) -> Decision:
-    """The grid and curtailment take up what they can. With `repair` the units then move to the least unbalance."""
+    """The grid and curtailment take up what they can. With `repair` the units make up the rest."""
     site = encoding.site
     limits = step_limits(site, state)
     asked_kw = (encoding.rest_kw(state) + action[: len(encoding.unit_kw)] * encoding.unit_kw).tolist()

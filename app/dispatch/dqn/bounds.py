@@ -28,7 +28,7 @@ def bound(layers: list[Layer], boxes: Boxes) -> Bounds:
 
 
 def _neuron_bounds(layers: list[Layer], boxes: Boxes) -> tuple[list[Array], list[Array], Array]:
-    """Each sum is carried as centre + swings · ε ± error, with an ε in [−1, 1] for each entry of the action."""
+    """Affine arithmetic: a sum is centre + swings · ε ± error, with an ε in [−1, 1] an action entry."""
     centre, radius = (boxes.high + boxes.low) / 2, (boxes.high - boxes.low) / 2
     count, size = centre.shape
     swings, error = radius[:, :, None] * np.eye(size), np.zeros_like(centre)

@@ -42,15 +42,12 @@ class DqnCritic:
         observation = self.encoding.observe(state, context)
         actions = ActionSet(self.encoding, state, balanced=self._balanced)
         suggestion = decision_for(self.encoding, state, act(self._actor, observation), repair=self._balanced)
-        folded, suggested = (
-            with_state_folded(self._layers, observation),
-            self.encoding.action(state, suggestion),
-        )
+        suggested = self.encoding.action(state, suggestion)
+        folded = with_state_folded(self._layers, observation)
 
         def solve(plant: Problem, effort: Effort) -> Solution:
-            return Maximiser(
-                self._network, folded, actions, suggested, self._prepared(plant), effort
-            ).solution()
+            maximiser = Maximiser(self._network, folded, actions, suggested, self._prepared(plant), effort)
+            return maximiser.solution()
 
         inputs = action_inputs(self.encoding.rest_kw(state), actions)
         plan = self._planner.plan(state, critic_inputs=inputs, effort=effort, solve=solve)
@@ -68,19 +65,10 @@ class DqnCritic:
         """Q's slope in each battery's energy, at the chosen action."""
         action, values = self.encoding.action(state, decision), {}
         for battery in self.encoding.site.batteries:
-            now = state.batteries[battery.name]
-            nudged = (now.model_copy(update={"soc": now.soc + nudge}) for nudge in (SOC_NUDGE, -SOC_NUDGE))
-            fuller, emptier = (
-                self.q(
-                    state.model_copy(update={"batteries": state.batteries | {battery.name: each}}),
-                    context,
-                    action,
-                )
-                for each in nudged
-            )
-            values[battery.name] = (fuller - emptier) / (
-                2 * SOC_NUDGE * battery.capacity_kwh * now.state_of_health
-            )
+            fuller = self.q(_with_more_soc(state, battery.name, SOC_NUDGE), context, action)
+            emptier = self.q(_with_more_soc(state, battery.name, -SOC_NUDGE), context, action)
+            capacity_kwh = battery.capacity_kwh * state.batteries[battery.name].state_of_health
+            values[battery.name] = (fuller - emptier) / (2 * SOC_NUDGE * capacity_kwh)
         return values
 
     def _prepared(self, plant: Problem) -> Problem:
@@ -90,3 +78,9 @@ class DqnCritic:
         for name in () if self._balanced else ("unserved_kw", "surplus_kw", "reserve_miss_kw"):
             plant.upper[columns[name]] = math.inf
         return plant
+
+
+def _with_more_soc(state: State, battery: str, change: float) -> State:
+    now = state.batteries[battery]
+    changed = now.model_copy(update={"soc": now.soc + change})
+    return state.model_copy(update={"batteries": state.batteries | {battery: changed}})

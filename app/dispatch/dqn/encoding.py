@@ -1,4 +1,4 @@
-"""States and decisions as a network's inputs. Training and serving share this, and the weights hold its scales.
+"""States and decisions as a network's inputs, for training and serving alike. The weights hold the scales.
 
 An action has an entry for each generator's move, then each battery's power, then each on/off switch.
 """
@@ -38,7 +38,7 @@ def context_of(site: Site, moment: Moment) -> Context:
 
 
 def features(site: Site, state: State, context: Context) -> Array:
-    """CONTEXT, READINGS, each SOC, then each generator's power, on/off and timer. Stored models rely on the order."""
+    """Stored models rely on this order: CONTEXT, READINGS, SOCs, each generator's power, on and timer."""
     values = [
         *context.tolist(),
         state.import_price,

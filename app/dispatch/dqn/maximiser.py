@@ -42,13 +42,8 @@ class Maximiser:
     def solution(self) -> Solution:
         """The plant's values at the best action. Out of time, at the best one seen, and not proved."""
         start = self._settled(self.suggested) or solve(self.plant, self.effort)
-        region = narrow_down(
-            self.layers,
-            self.actions,
-            start.values[self._action],
-            lambda a: bool(self._settled(a)),
-            self.effort,
-        )
+        start_action = start.values[self._action]
+        region = narrow_down(self.layers, self.actions, start_action, self._is_feasible, self.effort)
         known = self._settled(region.known_action) or start
         known.values[self._q] = forward(self.layers, known.values[self._action])[0]
         best = Solution(known.values, -OBJECTIVE_PER_Q * known.values[self._q], -math.inf, proved=False)
@@ -71,6 +66,9 @@ class Maximiser:
         columns: Indices = self.network.columns[name] + self._action.start
         return columns
 
+    def _is_feasible(self, action: Array) -> bool:
+        return self._settled(action) is not None
+
     def _settled(self, action: Array) -> Solution | None:
         """If the action is feasible: with the grid and curtailment that follow from it at least cost."""
         lower, upper = self.plant.lower.copy(), self.plant.upper.copy()
@@ -86,9 +84,8 @@ class Maximiser:
         if region.open_neurons.sum() <= MOST_BINARIES_TO_BRANCH:
             return solve(problem, self.effort)
         before_relu = np.concatenate(sums(self.layers, known[self._action])[:-1])
-        fires = np.clip(
-            before_relu > 0, *(ends[self._columns("fires")] for ends in (problem.lower, problem.upper))
-        )
+        binaries = self._columns("fires")
+        fires = np.clip(before_relu > 0, problem.lower[binaries], problem.upper[binaries])
         start = np.concatenate([known, np.maximum(before_relu, 0), np.maximum(-before_relu, 0), fires])
         return solve_by_branch_and_cut(problem, self.effort, start)
 
@@ -98,8 +95,8 @@ class Maximiser:
         weight, bias = self.layers[-1]
         inputs = {
             "first_bias": self.layers[0].bias,
-            "action_low": region.action_low,
-            "action_high": region.action_high,
+            "action_low": region.action_low - MARGIN,
+            "action_high": region.action_high + MARGIN,
             "most_out": most_out,
             "most_slack": np.maximum(-region.neuron_low, 0) + MARGIN,
             "least_q": forward(self.layers, region.known_action) - MARGIN,

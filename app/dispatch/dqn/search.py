@@ -88,16 +88,20 @@ def _around(layers: list[Layer], known: Array, boxes: Boxes, low: Array, high: A
 
 
 def _cut(actions: ActionSet, boxes: Boxes, blame: Array) -> Boxes:
-    """In halves, across an open switch or else the entry most to blame. Again, while a call costs more than its boxes."""
+    """In halves, across an open switch or else the entry most to blame.
+
+    Bounding a few boxes takes as long as bounding one, so few are halved several times over.
+    """
     low, high = boxes
     blame = blame + Q_TOLERANCE * (high - low)
+    is_switch = np.arange(low.shape[1]) >= actions.switches.start
     while True:
-        is_switch = np.arange(low.shape[1]) >= actions.switches.start
         across = np.where(is_switch, np.where(low < high, np.inf, -1.0), blame).argmax(axis=1)
         chosen = np.arange(low.shape[1]) == across[:, None]
         middle = (low + high) / 2
-        low = np.vstack([low, np.where(chosen, np.where(is_switch, high, middle), low)])
-        high = np.vstack([np.where(chosen, np.where(is_switch, low[: len(high)], middle), high), high])
+        lower_half_ends = np.where(chosen, np.where(is_switch, low, middle), high)
+        upper_half_starts = np.where(chosen, np.where(is_switch, high, middle), low)
+        low, high = np.vstack([low, upper_half_starts]), np.vstack([lower_half_ends, high])
         blame = np.tile(np.where(chosen, blame / 2, blame), (2, 1))
         if len(low) >= FEWEST_BOXES_AT_ONCE:
             return Boxes(low, high)

@@ -1,0 +1,101 @@
+import gymnasium
+import numpy as np
+import pytest
+import torch
+from gymnasium.utils.env_checker import check_env
+from stable_baselines3 import PPO
+
+from app.dispatch.dqn.actions import decision_for
+from app.dispatch.dqn.encoding import Encoding
+from app.plant.errors import InputError
+from tests.api.support import PLANT, as_toml
+from tests.backtest.histories import sunny_rows, timeline
+from tests.dispatch import oracle
+from tests.dispatch.random_cases import Cases
+from tests.dqn.support import (
+    TOY_DAY_AT_BEST,
+    TOY_DAY_WITHOUT_BATTERY,
+    random_weights,
+    settings,
+    toy_timeline,
+)
+from tests.sites import battery, generator, grid, site
+from training.backtest.run import backtest
+from training.demo import synthetic_history
+from training.dqn.repair import Repair
+from training.environment import ENVIRONMENT_ID, MicrogridEnv
+from training.history import write_history
+
+RAMPED = site(grid(import_limit_kw=10, export_limit_kw=10), generator(ramp_up_kw_per_hour=20), battery())
+
+
+@pytest.mark.parametrize("preset", ["default", "authors"])
+def test_it_is_registered_and_passes_gymnasiums_checker(preset, tmp_path):
+    files = {"site": tmp_path / "site.toml", "history": tmp_path / "history.csv"}
+    files["site"].write_text(as_toml(PLANT))
+    write_history(synthetic_history(PLANT, days=3), files["history"])
+    env = gymnasium.make(ENVIRONMENT_ID, **files, settings=settings(preset))
+    check_env(env.unwrapped)
+    assert env.action_space.shape == (3,)
+
+
+def test_a_step_of_the_authors_environment_solved_by_hand():
+    """The engine and the grid give 10 kW each, so 30 of 50 kW are unserved."""
+    env = MicrogridEnv(timeline(RAMPED, [(50, 0, 2, 1)] * 48), settings=settings("authors"))
+    env.reset(seed=0)
+    _, reward, *_, info = env.step(np.array([10 / env.encoding.unit_kw[0], 0]))
+    assert (info["cost"], info["unbalance_kwh"]) == pytest.approx((10 * 0.3 + 10 * 2, 30))
+    assert reward == pytest.approx(-(23 + 20 * 30) / 2000)
+
+
+def test_an_episode_stops_at_a_gap():
+    history = timeline(RAMPED, sunny_rows(20), steps=[*range(10), *range(34, 44)])
+    env = MicrogridEnv(history, settings=settings("authors"))
+    env.reset(seed=0)
+    assert [env.step(np.zeros(2))[2] for _ in range(9)] == [False] * 8 + [True]
+    with pytest.raises(gymnasium.error.ResetNeeded):
+        env.step(np.zeros(2))
+    with pytest.raises(InputError, match="no two steps in a row"):
+        MicrogridEnv(timeline(RAMPED, sunny_rows(2), steps=[0, 5]))
+
+
+def test_shaping_adds_the_same_to_the_return_whatever_the_actions():
+    env = MicrogridEnv(timeline(RAMPED, sunny_rows(25) * [3, 1, 1, 1]), settings=settings(whole_days=True))
+    plain, added = [], []
+    for action in (np.array([-1.0, 1.0]), np.array([1.0, -1.0])):
+        env.reset(seed=0)
+        steps = [env.step(action) for _ in range(24)]
+        weights = env.discount ** np.arange(24)
+        plain.append(weights @ [info["plain_reward"] for *_, info in steps])
+        added.append(weights @ [reward for _, reward, *_ in steps] - plain[-1])
+    assert plain[0] != pytest.approx(plain[1])
+    assert added[0] == pytest.approx(added[1])
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_both_repairs_leave_the_least_unbalance(seed):
+    """One steps the plant, and the other works on a batch in training."""
+    cases, rng = Cases(seed), np.random.default_rng(seed)
+    of, now = cases.site, cases.state()
+    encoding = Encoding.from_weights(of, random_weights(of, [now.readings], [1], seed))
+    asked, repair = rng.uniform(-1, 1, (10, encoding.action_size)), Repair(encoding, pull=0)
+    rooms = torch.tensor(repair.room(now), dtype=torch.float32)[:, None].expand(-1, len(asked))
+    batch = repair(torch.tensor(asked.T, dtype=torch.float32), rooms).actions.T.double().numpy()
+    least = pytest.approx(oracle.least_misses(of, now)[0], abs=1e-3 * cases.size_kw)
+    for action, repaired in zip(asked, batch, strict=True):
+        for decision in (
+            decision_for(encoding, now, action, repair=True),
+            decision_for(encoding, now, repaired),
+        ):
+            assert abs(oracle.misses_of(of, now, decision)[0]) == least
+
+
+def test_a_stable_baselines_agent_learns_and_is_backtested():
+    history = toy_timeline()
+    env = MicrogridEnv(history)
+    agent = PPO("MlpPolicy", env, n_steps=256, learning_rate=3e-3, gamma=env.discount, seed=0).learn(1536)
+    policy = env.policy(lambda observation: agent.predict(observation, deterministic=True)[0])
+    found = backtest(history, {"ppo": policy}, [range(24, 48)])
+    assert found.bound == pytest.approx(TOY_DAY_AT_BEST)
+    assert found.results["ppo"].faults == 0
+    assert found.results["ppo"].cost < (TOY_DAY_AT_BEST + TOY_DAY_WITHOUT_BATTERY) / 2

@@ -1,0 +1,105 @@
+import numpy as np
+import pytest
+
+from app.dispatch.dispatcher import Dispatcher
+from app.dispatch.dqn.critic import DqnCritic
+from app.plant.errors import InputError
+from tests.dqn.support import (
+    TINY,
+    TOY,
+    TOY_DAY_AT_BEST,
+    TOY_DAY_WITHOUT_BATTERY,
+    lesson,
+    settings,
+    toy_timeline,
+)
+from training.closed_loop import model_policy, score
+from training.dqn import learner
+from training.dqn.learner import learn
+
+
+@pytest.mark.parametrize(
+    "chosen",
+    [
+        settings(episodes=10, width=16, warm_up_steps=1000, collect_steps=100, batch_size=64,
+                 replay_passes=6),
+        settings("authors", episodes=12, width=16, warm_up_steps=2000, batch_size=64, learning_rate=3e-3,
+                 reward_scale=20, discount=0.9, target_share=0.05),
+    ],
+    ids=["default", "authors"],
+)  # fmt: skip
+def test_it_learns_to_carry_cheap_energy_into_dear_hours(chosen):
+    history = toy_timeline()
+    learned = learn(lesson(history), chosen)
+    policy = model_policy(Dispatcher(TOY, DqnCritic(TOY, learned.weights)))
+    cost = score(policy, history, [range(24, 48)]).cost
+    assert (
+        TOY_DAY_AT_BEST - 1e-6 <= cost < TOY_DAY_AT_BEST + 0.1 * (TOY_DAY_WITHOUT_BATTERY - TOY_DAY_AT_BEST)
+    )
+    assert learned.curves["cost"][-1] < learned.curves["cost"][0]
+    assert {name: len(curve) for name, curve in learned.curves.items()} == dict.fromkeys(
+        ["actor_loss", "critic_loss", "reward", "cost", "unbalance_kwh"], chosen.episodes
+    )
+
+
+def assert_same(one, other):
+    assert one.curves == other.curves
+    np.testing.assert_equal(one.weights, other.weights)
+
+
+@pytest.mark.parametrize("preset", ["default", "authors"])
+def test_a_run_that_was_interrupted_ends_like_an_unbroken_one(preset, tmp_path, monkeypatch):
+    """The replay is so small that it has wrapped round by then."""
+    chosen = settings(preset, **TINY | {"episodes": 6, "collect_every": 1, "replay_size": 80})
+    toy, path, train_episode = lesson(toy_timeline()), tmp_path / "new" / "run", learner._Run.train_episode
+    unbroken, trained = learn(toy, chosen), []
+
+    def interrupted_once(run):
+        trained.append(run.episode)
+        train_episode(run)
+        if len(trained) == 4:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(learner, "SECONDS_BETWEEN_CHECKPOINTS", -1)
+    monkeypatch.setattr(learner._Run, "train_episode", interrupted_once)
+    with pytest.raises(KeyboardInterrupt):
+        learn(toy, chosen, path)
+    assert_same(learn(toy, chosen, path), unbroken)
+    assert trained == [0, 1, 2, 3, 3, 4, 5]
+
+
+def test_at_a_constant_rate_a_finished_run_can_be_made_longer(tmp_path):
+    toy, longer = lesson(toy_timeline()), settings("authors", **TINY | {"episodes": 4})
+    learn(toy, settings("authors", **TINY), tmp_path / "run")
+    assert_same(learn(toy, longer, tmp_path / "run"), learn(toy, longer))
+
+
+@pytest.mark.parametrize(
+    ("other", "changes", "message"),
+    [
+        (lesson(toy_timeline(), seed=1), {}, "in its seed;"),
+        (lesson(toy_timeline(days=6)), {}, "in its history;"),
+        (lesson(toy_timeline()), {"width": 9}, "in its settings;"),
+        (lesson(toy_timeline()), {"episodes": 1}, "at episode 2, past the 1"),
+    ],
+)
+def test_the_checkpoint_of_another_run_is_refused_and_kept(tmp_path, other, changes, message):
+    path = tmp_path / "run"
+    learn(lesson(toy_timeline()), settings("authors", **TINY), path)
+    saved = path.read_bytes()
+    with pytest.raises(InputError, match=message):
+        learn(other, settings("authors", **TINY | changes), path)
+    assert path.read_bytes() == saved
+
+
+def test_a_file_that_is_no_checkpoint_is_not_overwritten(tmp_path):
+    path = tmp_path / "history.csv"
+    path.write_text("timestamp,load_kw\n")
+    with pytest.raises(InputError, match="not a MIP-DQN checkpoint"):
+        learn(lesson(toy_timeline()), settings(**TINY), path)
+    assert path.read_text() == "timestamp,load_kw\n"
+
+
+def test_a_run_that_diverges_is_an_error_and_no_model():
+    with pytest.raises(InputError, match="diverged in episode 1"):
+        learn(lesson(toy_timeline()), settings("authors", **TINY, reward_scale=1e-37))
