@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, time, timedelta
+from itertools import takewhile
 from typing import Any
 
 import sqlalchemy as sa
@@ -74,7 +75,8 @@ def _keep_up(service: Service, stop: threading.Event) -> None:
     store = service.ledger.store
     while not stop.is_set():
         try:
-            if rows := list(simulate(service.fleet.sites[SITE], store, datetime.now(UTC))):
+            steps = simulate(service.fleet.sites[SITE], store, datetime.now(UTC))
+            if rows := list(takewhile(lambda _: not stop.is_set(), steps)):
                 store.add_to_database(rows)
         except Exception:
             logger.exception("the demo's simulation failed, and will be tried again")

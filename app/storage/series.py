@@ -1,9 +1,11 @@
 """A site's decisions over time, as few enough points to draw."""
 
+from zoneinfo import ZoneInfo
+
 import sqlalchemy as sa
 from pydantic import BaseModel, Field
 
-from app.storage.summary import MS_PER_DAY, MS_PER_HOUR, MS_PER_MINUTE, held_decisions
+from app.storage.summary import MS_PER_DAY, MS_PER_HOUR, MS_PER_MINUTE, held_decisions, local_days
 from app.storage.tables import decisions
 
 MOST_POINTS = 750
@@ -53,7 +55,7 @@ def width_for(period_ms: int) -> int:
     return next(width_ms for width_ms in WIDTHS_MS if period_ms <= MOST_POINTS * width_ms)
 
 
-def points(connection: sa.Connection, site: str, since_ms: int, until_ms: int) -> list[Point]:
+def points(connection: sa.Connection, site: str, zone: ZoneInfo, since_ms: int, until_ms: int) -> list[Point]:
     """Oldest first. Where no decision stood there is no point."""
     held = held_decisions(site, since_ms, until_ms)
     of, levels = held.c, _levels(held)
@@ -74,7 +76,7 @@ def points(connection: sa.Connection, site: str, since_ms: int, until_ms: int) -
             ),
         )
         .where(of.end_ms > since_ms)
-        .group_by((start_ms - since_ms) // width_for(until_ms - since_ms))
+        .group_by(_interval(start_ms, zone, since_ms, until_ms))
     )
     found = (Point.model_validate(row._asdict()) for row in connection.execute(query))
     return sorted(found, key=lambda point: point.start_ms)
@@ -91,6 +93,20 @@ def worst_unbalance(connection: sa.Connection, site: str, point: Point) -> Unbal
         .limit(1)
     )
     return Unbalance.model_validate(connection.execute(query).one()._asdict())
+
+
+def _interval(
+    time_ms: sa.ColumnElement[int], zone: ZoneInfo, since_ms: int, until_ms: int
+) -> sa.ColumnElement[int]:
+    """The number of the interval that a time falls in. Intervals of a day are the site's own days."""
+    width_ms = width_for(until_ms - since_ms)
+    elapsed_ms = time_ms - since_ms
+    if width_ms == MS_PER_DAY:
+        # Make each day 24 hours long, by a jump at its middle: the first, and those when the clocks change.
+        for day in local_days(zone, since_ms, until_ms):
+            if short_ms := MS_PER_DAY - (day.until_ms - day.since_ms):
+                elapsed_ms += sa.case((time_ms >= (day.since_ms + day.until_ms) // 2, short_ms), else_=0)
+    return elapsed_ms // width_ms
 
 
 def _levels(held: sa.Subquery) -> dict[str, sa.ColumnElement[float]]:

@@ -146,6 +146,8 @@ class _Case:
         if self._on_grid:
             buy, sell = self._price(self.state.import_price), self._price(self.state.export_price)
             yield f"A kWh from the grid costs {buy}, and one sent to it earns {sell}."
+            if meets(self.answer.grid_kw, self.limits.grid.high_kw):
+                yield "The grid can give no more, whatever its price."
         for generator in self.site.generators:
             if (point := self.answer.generators[generator.name]).on:
                 # A central difference, which is the exact slope of a quadratic.
@@ -173,13 +175,9 @@ class _Case:
         if not self._on_grid:
             return ""
         price = self.state.import_price
-        side = (
-            "level with"
-            if self._price(value) == self._price(price)
-            else "above"
-            if value > price
-            else "below"
-        )
+        side = "above" if value > price else "below"
+        if self._price(value) == self._price(price):
+            side = "level with"
         return f", {side} the import price of {self._price(price)}"
 
     def _price(self, per_kwh: float) -> str:

@@ -51,7 +51,7 @@ class SiteList(BaseModel):
 
 
 class Series(BaseModel):
-    width_ms: int = Field(description="Of the intervals into which the period is cut")
+    width_ms: int = Field(description="Of the intervals into which the period is cut; a day is a local one")
     points: list[series.Point]
     total: Totals
     unbalances: list[series.Unbalance] = Field(description="The worst decision of each of the worst points")
@@ -88,7 +88,7 @@ async def site_series(
     since_ms, until_ms = _checked(*period_ms(since, until, served.site.zone))
 
     def read(connection: sa.Connection) -> Series:
-        points = series.points(connection, served.name, since_ms, until_ms)
+        points = series.points(connection, served.name, served.site.zone, since_ms, until_ms)
         unbalanced = [point for point in points if point.peak_unbalance_kw]
         worst = nlargest(MOST_UNBALANCES_LISTED, unbalanced, key=lambda point: point.peak_unbalance_kw)
         return Series(

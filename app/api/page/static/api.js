@@ -20,8 +20,8 @@ async function call(path, options) {
   const response = await fetch(path, { ...options, headers, signal, cache: "no-store" }).catch(() => {
     throw new Error("The service does not answer. Check that it is running, and your connection to it.");
   });
-  if (response.ok) return response.json();
-  const problem = await response.json().catch(() => ({}));
-  const error = new Error(problem.detail ?? `The service answered with status ${response.status}.`);
-  throw Object.assign(error, { status: response.status, faults: problem.errors ?? [] });
+  const answer = await response.json().catch(() => null);
+  if (response.ok && answer) return answer;
+  const error = new Error(answer?.detail ?? `The answer (status ${response.status}) is not gridhelm's. Check any proxy in between.`);
+  throw Object.assign(error, { status: response.status, faults: answer?.errors ?? [] });
 }

@@ -7,6 +7,12 @@ export const DAY = 24 * HOUR;
 export const iso = (instant) => new Date(instant).toISOString();
 export const addDays = (date, days) => iso(Date.parse(date) + days * DAY).slice(0, 10);
 
+/** Whole local days, of which the last holds that instant. */
+export const daysUpTo = (instant, days, clock) => ({
+  since: clock.midnight(addDays(clock.date(instant), 1 - days)),
+  until: clock.midnight(addDays(clock.date(instant), 1)),
+});
+
 export function age(instant, now) {
   const ahead = instant - now;
   if (Math.abs(ahead) < MINUTE) return "just now";
@@ -15,7 +21,18 @@ export function age(instant, now) {
   return new Intl.RelativeTimeFormat("en").format(Math.trunc(ahead / length), unit);
 }
 
-export function clockOf(timeZone) {
+/** The browser's list of zones may be older than the service's. */
+function knownOrUtc(timeZone) {
+  try {
+    new Intl.DateTimeFormat("en-GB", { timeZone });
+    return timeZone;
+  } catch {
+    return "UTC";
+  }
+}
+
+export function clockOf({ definition }) {
+  const timeZone = knownOrUtc(definition.timezone);
   const format = (options) => new Intl.DateTimeFormat("en-GB", { timeZone, ...options });
   const date = { day: "numeric", month: "short" };
   const time = { hour: "2-digit", minute: "2-digit" };
@@ -37,6 +54,7 @@ export function clockOf(timeZone) {
 
   const wall = (instant) => iso(instant + offset(instant)).slice(0, 16);
   return {
+    timeZone,
     wall,
     instantOf,
     date: (instant) => wall(instant).slice(0, 10),

@@ -1,12 +1,11 @@
 // One stored decision: by its id, the last one before a time, or the site's last.
 
 import { get } from "./api.js";
-import { clockOf } from "./clock.js";
-import { empty, h } from "./dom.js";
+import { clockOf, daysUpTo } from "./clock.js";
+import { empty, h, noDecisionYet } from "./dom.js";
 import { explained } from "./explained.js";
 import { number } from "./format.js";
-import { toDecisionAt, toWhatIf } from "./links.js";
-import { noDecisionYet } from "./sites.js";
+import { toDecisionAt, toPeriod, toWhatIf } from "./links.js";
 
 export async function decisionView({ site, query }) {
   const decision = await findDecision(site, query);
@@ -14,13 +13,15 @@ export async function decisionView({ site, query }) {
     return { content: query.before ? empty("No earlier decision", "This is where the site's record begins.") : empty("No decision yet", noDecisionYet()) };
   }
   const explanation = await get(`decisions/${decision.id}/explanation`);
-  const when = clockOf(site.definition.timezone).rangeText(...[decision.valid_from, decision.valid_until].map(Date.parse));
+  const clock = clockOf(site);
+  const [start, end] = [decision.valid_from, decision.valid_until].map(Date.parse);
   const links = [
     h("a", { id: "earlier", href: toDecisionAt(site.name, decision.valid_from) }, "Earlier decision"),
+    h("a", { href: toPeriod(site.name, daysUpTo(start, 1, clock)) }, "That day"),
     h("a", { href: toWhatIf(site.name, decision.id) }, "What if, from here"),
   ];
   const footnote = `Model ${decision.model_version ?? "none"} · solved in ${number(decision.solve_ms)} ms · id ${decision.id}`;
-  return { content: [explained(when, decision, explanation, links), h("p", { class: "quiet help" }, footnote)] };
+  return { content: [explained(clock.rangeText(start, end), decision, explanation, links), h("p", { class: "quiet help" }, footnote)] };
 }
 
 export async function findDecision(site, { id, before }) {

@@ -22,6 +22,8 @@ export const card = (title, ...children) => h("section", { class: "card" }, h("h
 export const empty = (title, ...children) =>
   h("section", { class: "card empty" }, h("h2", {}, title), children.map((each) => h("p", {}, each)));
 
+export const noDecisionYet = () => ["Decisions appear once the site's EMS calls ", h("code", {}, "POST /dispatch"), "."];
+
 export const notice = (tone, ...children) => h("div", { class: `notice ${tone}` }, children);
 
 export const failure = (error) => h("div", { class: "notice bad", role: "alert" }, error.message);

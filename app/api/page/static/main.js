@@ -2,6 +2,7 @@
 // A view takes { fleet, site, query, reload } and gives { content, draw, refreshMs }; only `content` is required.
 
 import { forgetKey, get, hasKey } from "./api.js";
+import { clockOf } from "./clock.js";
 import { decisionView } from "./decision.js";
 import { empty, failure, fill, h } from "./dom.js";
 import { keyView } from "./key.js";
@@ -13,6 +14,7 @@ import { sitesView } from "./sites.js";
 import { whatIfView } from "./what-if.js";
 
 const RETRY_MS = 5000;
+const LONGEST_PAUSE_MS = 60_000;
 const TABS = new Map([
   ["", { title: "Timeline", link: toSite, view: siteView }],
   ["decision", { title: "Decision", link: toDecision, view: decisionView }],
@@ -44,7 +46,7 @@ async function show({ refreshing = false } = {}) {
 async function build({ site: name, view, query }) {
   const fleet = await get("sites");
   demo.hidden = !fleet.demo;
-  if (!name) return { title: "Sites", ...sitesView({ fleet }) };
+  if (!name) return { title: "Sites", ...(await sitesView({ fleet })) };
   const site = fleet.sites.find((each) => each.name === name);
   const tab = TABS.get(view);
   if (!site || !tab) {
@@ -60,12 +62,13 @@ async function build({ site: name, view, query }) {
 
 const allSites = () => h("a", { href: "#/" }, "All sites");
 
-function siteHeader({ name, definition }, current) {
+function siteHeader(site, current) {
+  const { name } = site;
   const link = (tab) => h("a", { href: tab.link(name), "aria-current": tab === current && "page" }, tab.title);
   return h(
     "div",
     { class: "site-header" },
-    h("div", {}, h("h1", {}, name), h("p", { class: "quiet" }, allSites(), ` · Times in ${definition.timezone}`)),
+    h("div", {}, h("h1", {}, name), h("p", { class: "quiet" }, allSites(), ` · Times in ${clockOf(site).timeZone}`)),
     h("nav", { class: "tabs", "aria-label": "Views of the site" }, [...TABS.values()].map(link)),
   );
 }
@@ -100,10 +103,10 @@ function fail(error, refreshing) {
   }
 }
 
-/** Not while nobody looks, nor under the hands of someone who types or reads the chart. */
-function refreshIn(delayMs) {
-  const inUse = () => document.hidden || main.querySelector("input:focus, .timeline :focus-visible, .plot:active");
-  timer = setTimeout(() => (inUse() ? refreshIn(1000) : show({ refreshing: true })), delayMs);
+/** Not while nobody looks, nor under someone's hands; but a cursor left in a field must not freeze the view. */
+function refreshIn(delayMs, pausedMs = 0) {
+  const paused = () => document.hidden || (pausedMs < LONGEST_PAUSE_MS && main.querySelector("input:focus, .plot:active"));
+  timer = setTimeout(() => (paused() ? refreshIn(1000, pausedMs + 1000) : show({ refreshing: true })), delayMs);
 }
 
 forget.addEventListener("click", () => {

@@ -14,9 +14,11 @@ export async function modelsView({ fleet, site, query, reload }) {
   if (!models.length) {
     return { content: [troubles, empty("No model yet", ["A plain rule decides until ", h("code", {}, "gridhelm train"), " adds one."])] };
   }
-  const chosen = models.find(({ version }) => version === query.version) ?? models.find(({ active }) => active) ?? models[0];
+  const asked = models.find(({ version }) => version === query.version);
+  if (query.version && !asked) troubles.push(notice("warn", `This site has no usable version ${query.version}.`));
+  const chosen = asked ?? models.find(({ active }) => active) ?? models[0];
   const [model] = await Promise.all([get(`models/${site.name}/${chosen.version}`), loadPlotly()]);
-  const clock = clockOf(site.definition.timezone);
+  const clock = clockOf(site);
   const curves = Object.entries(model.curves).map(([name, values]) => curve(name, values));
   const detail = h(
     "div",
@@ -25,7 +27,7 @@ export async function modelsView({ fleet, site, query, reload }) {
       "section",
       { class: "card" },
       h("header", {}, h("h2", {}, model.version), model.active ? badge("good", "Active") : activation(fleet.role, model, reload)),
-      h("p", { class: "quiet" }, `${model.algorithm}, seed ${model.seed}, trained on ${count(model.data.rows, "step")} of history.`),
+      h("p", { class: "quiet" }, `Trained by the ${model.algorithm} algorithm, with seed ${model.seed}, on a history of ${count(model.data.rows, "step")}.`),
       validation(model),
     ),
     card("Training curves", curves.length ? h("div", { class: "curves" }, curves.map(({ element }) => element)) : h("p", {}, "This model recorded none.")),
@@ -53,7 +55,8 @@ function validation({ validation: { days, model, myopic, bound }, trained_for: {
       ["Policy", "Cost", "Above the bound", "Unbalance"],
       [row("This model", model), row("Myopic rule", myopic), ["Perfect-foresight bound", money(bound.cost, currency), "–", "–"]],
     ),
-    model.cost > myopic.cost && notice("warn", "On those days this model cost more than the myopic rule, which looks one step ahead only."),
+    h("p", { class: "quiet help" }, "The myopic rule looks one step ahead only. The bound knows the future, so no policy can cost less."),
+    model.cost > myopic.cost && notice("warn", "On those days this model cost more than the myopic rule."),
   ];
 }
 

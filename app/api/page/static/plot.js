@@ -17,6 +17,7 @@ export const axis = (settings) => ({
   gridcolor: colour("rule"),
   zerolinecolor: colour("edge"),
   fixedrange: true,
+  ticklabelstandoff: 4,
   ...settings,
 });
 

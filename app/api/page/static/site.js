@@ -1,12 +1,11 @@
 // One site over a period.
 
 import { get } from "./api.js";
-import { DAY, addDays, clockOf, iso } from "./clock.js";
-import { empty, failure, field, figure, figures, form, h, notice } from "./dom.js";
+import { DAY, addDays, clockOf, daysUpTo, iso } from "./clock.js";
+import { empty, failure, field, figure, figures, form, h, noDecisionYet, notice } from "./dom.js";
 import { count, kwh, money, number, percent, unbalance, unbalancedEnergy } from "./format.js";
-import { toDecision, toSite, toWhatIf } from "./links.js";
+import { toDecision, toPeriod, toSite, toWhatIf } from "./links.js";
 import { loadPlotly } from "./plot.js";
-import { noDecisionYet } from "./sites.js";
 import { timeline } from "./timeline.js";
 
 const PRESETS = [[1, "Today"], [3, "3 days"], [7, "Week"], [31, "Month"], [365, "Year"]];
@@ -15,17 +14,18 @@ const REFRESH_MS = 30_000;
 const LONGEST_REFRESHED_MS = 32 * DAY;
 
 export async function siteView({ fleet, site, query }) {
-  const clock = clockOf(site.definition.timezone);
+  const clock = clockOf(site);
   const now = Date.parse(fleet.now);
   const period = periodOf(query, site, clock, now);
   const picker = periodPicker(site, period, clock);
-  const asked = get(`sites/${site.name}/series`, { since: iso(period.since), until: iso(period.until) });
+  const refused = (why) => ({ content: [picker, failure(new Error(`Choose again: ${why}.`))] });
+  if (period.until <= period.since) return refused("the period must end after it begins");
   let series;
   try {
-    [series] = await Promise.all([asked, loadPlotly()]);
+    series = await seriesToDraw(site, period);
   } catch (error) {
-    if (error.status !== 422) throw error;
-    return { content: [picker, failure(error.faults[0] ? new Error(`Choose again: ${error.faults[0].message}.`) : error)] };
+    if (!error.faults?.length) throw error;
+    return refused(error.faults[0].message);
   }
   const refreshMs = period.until > now && period.until - period.since <= LONGEST_REFRESHED_MS && REFRESH_MS;
   if (!series.points.length) return { content: [picker, nothingThen(site, clock)], refreshMs };
@@ -34,18 +34,29 @@ export async function siteView({ fleet, site, query }) {
   return { content, draw: chart.draw, refreshMs };
 }
 
+/** The last few days in brief, or nothing if they hold no decision. */
+export async function recentDays(site, now) {
+  const clock = clockOf(site);
+  const period = periodOf({}, site, clock, now);
+  const series = await seriesToDraw(site, period);
+  if (!series.points.length) return {};
+  const chart = timeline(site, period, series, clock);
+  return { content: [unbalances(site, series, clock), chart.element], draw: chart.draw };
+}
+
+async function seriesToDraw(site, { since, until }) {
+  const [series] = await Promise.all([get(`sites/${site.name}/series`, { since: iso(since), until: iso(until) }), loadPlotly()]);
+  return series;
+}
+
 /** With none asked for, the last few days: up to today, or to the last decision if they would miss it. */
 function periodOf(query, site, clock, now) {
   const [since, until] = [query.since, query.until].map(Date.parse);
   if (!Number.isNaN(since + until)) return { since, until };
-  const upTo = (instant, days) => ({
-    since: clock.midnight(addDays(clock.date(instant), 1 - days)),
-    until: clock.midnight(addDays(clock.date(instant), 1)),
-  });
   const [asked] = PRESETS.find(([days]) => days === Number(query.days)) ?? [];
-  const recent = { ...upTo(now, asked ?? USUAL_DAYS), days: asked ?? USUAL_DAYS };
+  const recent = { ...daysUpTo(now, asked ?? USUAL_DAYS, clock), days: asked ?? USUAL_DAYS };
   const last = Date.parse(site.activity?.last_decision?.valid_from);
-  return !asked && (last < recent.since || last >= recent.until) ? upTo(last, USUAL_DAYS) : recent;
+  return !asked && (last < recent.since || last >= recent.until) ? daysUpTo(last, USUAL_DAYS, clock) : recent;
 }
 
 function periodPicker(site, period, clock) {
@@ -55,8 +66,8 @@ function periodPicker(site, period, clock) {
     h("input", { type: "date", required: true, min: "1900-01-01", max: "9998-12-31", value: clock.date(instant) });
   const [first, last] = [period.since, period.until - 1].map(dateInput);
   const submit = () => {
-    const [since, until] = [first.value, addDays(last.value, 1)].map((day) => iso(clock.midnight(day)));
-    location.hash = toSite(site.name, { since, until });
+    const [since, until] = [first.value, addDays(last.value, 1)].map(clock.midnight);
+    location.hash = toPeriod(site.name, { since, until });
   };
   return h(
     "div",
@@ -76,7 +87,8 @@ function nothingThen(site, clock) {
 function unbalances(site, { total, unbalances: worst }, clock) {
   const item = ({ id, time_ms, unbalance_kw }) =>
     h("li", {}, h("a", { href: toDecision(site.name, id) }, `${unbalance(unbalance_kw)} on ${clock.text(time_ms)}`));
-  return worst.length > 0 && notice("bad", h("strong", {}, `Unbalance: ${unbalancedEnergy(total)}.`), " The worst:", h("ul", {}, worst.map(item)));
+  const heading = h("strong", {}, `Unbalance in this period: ${unbalancedEnergy(total)}`);
+  return worst.length > 0 && notice("bad", heading, h("ul", { "aria-label": "The worst decisions" }, worst.map(item)));
 }
 
 function totals({ definition }, total) {

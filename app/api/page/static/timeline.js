@@ -3,7 +3,7 @@
 import { iso } from "./clock.js";
 import { fill, h, swatch } from "./dom.js";
 import { count, kw, percent, price } from "./format.js";
-import { toDecisionAt, toSite } from "./links.js";
+import { toDecisionAt, toPeriod } from "./links.js";
 import { axis, plot } from "./plot.js";
 import { timeTicks } from "./ticks.js";
 import { drawing, isUnbalanced } from "./traces.js";
@@ -11,6 +11,9 @@ import { drawing, isUnbalanced } from "./traces.js";
 const MARGIN = { l: 44, r: 8, t: 24, b: 28 };
 const FINEST_MS = 1000;
 const HELP = "Point at the chart, or use the arrow keys, to read it. Click or press Enter to look closer; drag to zoom.";
+
+// What the operator is reading outlasts a refresh of the same chart.
+let reading = {};
 
 export function timeline(site, period, { points, width_ms: widthMs }, clock) {
   const { since, until } = period;
@@ -23,22 +26,27 @@ export function timeline(site, period, { points, width_ms: widthMs }, clock) {
   const usesMouse = matchMedia("(pointer: fine)").matches;
   let selected;
 
-  const zoomedTo = (start, end) => toSite(site.name, { since: iso(start), until: iso(end) });
+  const zoomedTo = (start, end) => toPeriod(site.name, { since: start, until: end });
   const isMean = (point) => point.decisions > 1 && widthMs > FINEST_MS;
-  const closer = (point) => (isMean(point) ? zoomedTo(point.start_ms, point.end_ms) : toDecisionAt(site.name, iso(point.end_ms)));
+  // The last decision of a burst may stand for a whole step, and a zoom on all of that would get no closer.
+  const closer = (point) =>
+    isMean(point) ? zoomedTo(point.start_ms, Math.min(point.end_ms, point.start_ms + 2 * widthMs)) : toDecisionAt(site.name, iso(point.end_ms));
+  const positionAt = (instant) => Math.max(0, points.findLastIndex((point) => point.start_ms <= instant));
+  const identity = [site.name, since, until].join();
 
   function select(position) {
     selected = Math.min(Math.max(position, 0), points.length - 1);
     const point = points[selected];
+    reading = selected < points.length - 1 ? { identity, instant: point.start_ms } : {};
     const share = (ms) => `${(100 * ms) / (until - since)}%`;
     Object.assign(cursor.style, { left: share(point.start_ms - since), width: share(point.end_ms - point.start_ms) });
     const when = clock.rangeText(point.start_ms, point.end_ms);
     const values = readings(site.definition, point);
-    const link = h("a", { href: closer(point) }, isMean(point) ? `Zoom in on these ${count(point.decisions, "decision")}` : "Explain this decision");
+    const link = h("a", { id: "closer", href: closer(point) }, isMean(point) ? `Mean of ${count(point.decisions, "decision")}: zoom in` : "Explain this decision");
     fill(
       readout,
       h("p", {}, h("strong", {}, when), link),
-      h("ul", { class: "legend" }, values.map(([kind, label, value]) => h("li", {}, swatch(kind), label, h("b", {}, value)))),
+      h("ul", { class: "legend" }, values.map(([kind, label, value]) => h("li", {}, swatch(kind), label, " ", h("b", {}, value)))),
     );
     frame.ariaValueNow = selected;
     frame.ariaValueText = [when, ...values.map(([, label, value]) => `${label} ${value}`)].join(", ");
@@ -46,8 +54,7 @@ export function timeline(site, period, { points, width_ms: widthMs }, clock) {
 
   function follow({ clientX }) {
     const { left, width } = track.getBoundingClientRect();
-    const instant = since + ((clientX - left) / width) * (until - since);
-    const position = Math.max(0, points.findLastIndex((point) => point.start_ms <= instant));
+    const position = positionAt(since + ((clientX - left) / width) * (until - since));
     if (position !== selected) select(position);
   }
 
@@ -71,7 +78,7 @@ export function timeline(site, period, { points, width_ms: widthMs }, clock) {
     if (usesMouse) chart.addEventListener("click", () => (location.hash = closer(points[selected])));
   }
 
-  select(points.length - 1);
+  select(positionAt(reading.identity === identity ? reading.instant : Infinity));
   const help = h("p", { class: "quiet help" }, usesMouse ? HELP : "Touch the chart to read it.", " Below zero is charging and export.");
   return { element: h("section", { class: "card timeline", "aria-label": "Timeline" }, readout, frame, help), draw };
 }
@@ -84,9 +91,9 @@ function readings({ generators, batteries, grid, currency }, point) {
     generators.length > 0 && ["generator", "Generators", kw(point.generator_kw)],
     grid && ["grid", "Grid", kw(point.import_kw - point.export_kw)],
     batteries.length > 0 && ["battery", "Batteries", kw(point.discharge_kw - point.charge_kw)],
-    point.soc !== null && ["battery line", "Charge", percent(point.soc)],
-    grid && ["price line", "Import", price(point.import_price, currency)],
-    grid && ["edge line", "Export", price(point.export_price, currency)],
-    ["unbalance", "Unbalance", isUnbalanced(point) ? peaks.map(([peak, kind]) => `${kw(peak)} ${kind}`).join(", ") : "none"],
+    point.soc !== null && ["battery line", "SOC", percent(point.soc)],
+    grid && ["price line", "Import price", price(point.import_price, currency)],
+    grid && ["edge line", "Export price", price(point.export_price, currency)],
+    ["unbalance", point.decisions > 1 ? "Peak unbalance" : "Unbalance", isUnbalanced(point) ? peaks.map(([peak, kind]) => `${kw(peak)} ${kind}`).join(", ") : "none"],
   ].filter(Boolean);
 }

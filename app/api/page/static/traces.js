@@ -4,6 +4,8 @@ import { axis, colour } from "./plot.js";
 
 const ABOVE = [["generator_kw", "generator"], ["import_kw", "grid"], ["pv_kw", "pv"], ["discharge_kw", "battery"], ["unserved_kw", "unbalance"]];
 const BELOW = [["charge_kw", "battery"], ["export_kw", "grid"], ["surplus_kw", "unbalance"]];
+// More would paint over the chart, and need no pointing out.
+const MOST_GUIDES = 30;
 const PANEL_GAP = 0.075;
 // A call that is a little late leaves no hole worth drawing.
 const LEAST_GAP_SHARE = 1 / 2000;
@@ -24,7 +26,8 @@ export function drawing({ grid }, points, { since, until }) {
     },
     grid && { title: "Price per kWh", height: 1, traces: prices(runs) },
   ].filter(Boolean);
-  return arranged(panels);
+  const { layout, ...rest } = arranged(panels);
+  return { ...rest, layout: { ...layout, shapes: unbalanced.length <= MOST_GUIDES ? unbalanced.map(guide) : [] } };
 }
 
 function arranged(panels) {
@@ -96,6 +99,17 @@ function charge(runs) {
     line: { color: colour("battery"), width: 2 },
   };
 }
+
+/** A line through all panels, which shows what charge and price were at an unbalance. */
+const guide = (point) => ({
+  type: "line",
+  x0: middle(point),
+  x1: middle(point),
+  yref: "paper",
+  y0: 0,
+  y1: 1,
+  line: { color: colour("unbalance"), width: 1, dash: "dot" },
+});
 
 /** Markers keep their size at any zoom, so a second's unbalance shows in a year. */
 function peaks(points) {

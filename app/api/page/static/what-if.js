@@ -3,7 +3,7 @@
 import { post } from "./api.js";
 import { clockOf, iso } from "./clock.js";
 import { findDecision } from "./decision.js";
-import { empty, failure, field, fill, form, h } from "./dom.js";
+import { empty, failure, field, fill, form, h, notice } from "./dom.js";
 import { explained } from "./explained.js";
 
 const ON_SHARE_OF_RATING = 0.02;
@@ -11,7 +11,7 @@ const LIVE_LIMITS = ["max_kw", "charge_limit_kw", "discharge_limit_kw", "soc_min
 
 export async function whatIfView({ fleet, site, query }) {
   const base = query.from ? await findDecision(site, { id: query.from }) : site.activity?.last_decision;
-  const clock = clockOf(site.definition.timezone);
+  const clock = clockOf(site);
   const start = Date.parse(base?.valid_from ?? fleet.now);
   const sent = base?.request ?? {};
   const inputs = new Map();
@@ -19,10 +19,12 @@ export async function whatIfView({ fleet, site, query }) {
   const time = h("input", { type: "datetime-local", required: true, max: "9998-12-31T00:00", value: clock.wall(start) });
   const carried = carriedOver(site.definition, sent);
   const keep = h("input", { type: "checkbox", checked: true });
-  const result = h("div", { class: "result", tabindex: -1 }, empty("Nothing solved yet", "Change the readings, then choose Solve."));
+  const result = h("div", { class: "result stack", tabindex: -1 }, empty("Nothing solved yet", "Change the readings, then choose Solve."));
+  const outdated = notice("warn", "The readings have changed since this was solved.");
+  let solvedFor;
 
   function request() {
-    const instant = time.value === clock.wall(start) ? start : clock.instantOf(time.value);
+    const instant = [clock.wall(start), ""].includes(time.value) ? start : clock.instantOf(time.value);
     const body = { site: site.name, timestamp: iso(instant) };
     if (keep.checked) carried.forEach(([path, value]) => put(body, path, value));
     for (const [{ path, scale = 1 }, input] of inputs) {
@@ -32,14 +34,22 @@ export async function whatIfView({ fleet, site, query }) {
     return body;
   }
 
+  /** An answer must not pass for one to readings that have changed since. */
+  function markIfOutdated() {
+    outdated.hidden = !solvedFor || solvedFor === JSON.stringify(request());
+  }
+
   async function solve() {
+    if (result.ariaBusy === "true") return;
     const asked = request();
     let faults = [];
     result.ariaBusy = true;
     try {
       const answer = await post("dispatch?dry_run=true", asked);
       const explanation = await post("page/explanation", { request: { ...asked, forecast: null }, answer });
-      fill(result, explained("What gridhelm would do", answer, explanation));
+      fill(result, outdated, explained("What gridhelm would do", answer, explanation));
+      solvedFor = JSON.stringify(asked);
+      markIfOutdated();
     } catch (error) {
       faults = error.faults ?? [];
       fill(result, failure(error));
@@ -55,7 +65,7 @@ export async function whatIfView({ fleet, site, query }) {
   };
   const origin = base ? `Filled in from the decision of ${clock.text(start)}. ` : "";
   const readings = form(
-    { class: "card" },
+    { class: "card", oninput: markIfOutdated },
     solve,
     h("p", { class: "quiet" }, `${origin}Nothing is stored, learned from, or sent to the plant.`),
     field("Time", time),
@@ -72,7 +82,7 @@ function fieldGroups({ grid, generators, batteries }, sent) {
   const exportPriceIsNeeded = grid?.export_price_factor === null && grid.export_limit_kw > 0;
   const battery = ({ name }) => {
     const [path, reading] = [["batteries", name], sent.batteries?.[name]];
-    const charge = { label: "Charge, %", path: [...path, "soc"], value: reading?.soc ?? 0.5, scale: 100, min: 0, max: 100 };
+    const charge = { label: "SOC, %", path: [...path, "soc"], value: reading?.soc ?? 0.5, scale: 100, min: 0, max: 100 };
     return [name, [charge, available(path, reading)]];
   };
   const generator = ({ name, max_kw, min_up_minutes, min_down_minutes }) => {

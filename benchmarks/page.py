@@ -1,0 +1,124 @@
+"""Time how long the page takes to draw a year of 15-minute decisions.
+
+    python -m benchmarks.page [--runs N] [--postgres]
+
+It serves the bundled demo on loopback, and opens the year in Chromium: first with an empty cache, then
+by going there from another view. It exits with 1 if the median first visit takes over 2 s.
+"""
+
+import argparse
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from datetime import UTC, datetime
+from itertools import cycle, islice
+from pathlib import Path
+from typing import NamedTuple
+
+from playwright.sync_api import Browser, Page
+
+from app.api.demo import SITE, simulate
+from app.api.fleet import Fleet
+from app.registry.store import DEMO_REGISTRY, Registry
+from app.storage.database import parse_url
+from app.storage.store import Store
+from app.storage.tables import to_ms
+from tests.page.chromium import DRAWN, running_chromium
+from tests.postgres import running_postgres
+from tests.serving import Server, serving
+
+TARGET_S = 2.0
+STEP_MINUTES = 15
+STEPS = 365 * 96
+START = datetime(2025, 1, 1, tzinfo=UTC)
+YEAR = f"#/sites/{SITE}?since=2025-01-01&until=2026-01-01"
+STEPS_BETWEEN_STARTS = 48
+PAINTED = "new Promise(done => requestAnimationFrame(() => setTimeout(done)))"
+
+
+class Timing(NamedTuple):
+    wall_s: float
+    browser_cpu_s: float
+    service_cpu_s: float
+
+
+def store_year(database_url: str, folder: Path) -> None:
+    """The demo's simulated decisions over and over, so that each row has its real size."""
+    fleet = Fleet(Registry(DEMO_REGISTRY))
+    fleet.refresh()
+    with closing(Store(parse_url(database_url), folder / "spool")) as store:
+        samples = islice(cycle(simulate(fleet.sites[SITE], store, START)), STEPS)
+        store.add_to_database(
+            [
+                replace(
+                    sample,
+                    id=f"{step:032x}",
+                    time_ms=to_ms(START) + step * STEP_MINUTES * 60_000,
+                    step_minutes=STEP_MINUTES,
+                    # The totals read the request of each decision that starts a generator.
+                    start_cost=float(step % STEPS_BETWEEN_STARTS == 0),
+                    idempotency_key=None,
+                )
+                for step, sample in enumerate(samples)
+            ]
+        )
+
+
+def visits(browser: Browser, server: Server) -> Iterator[Timing]:
+    """A first visit, and then one from another view."""
+    session = browser.new_browser_cdp_session()
+
+    def clocks() -> Timing:
+        processes = session.send("SystemInfo.getProcessInfo")["processInfo"]
+        browser_cpu_s = sum(process["cpuTime"] for process in processes)
+        return Timing(time.perf_counter(), browser_cpu_s, server.metric("process_cpu_seconds_total"))
+
+    with browser.new_page() as page:
+        yield timed_year(page, server.url, clocks)
+        page.get_by_role("link", name="Decision", exact=True).click()
+        page.wait_for_selector(f"{DRAWN} .explained")
+        yield timed_year(page, server.url, clocks)
+
+
+def timed_year(page: Page, url: str, clocks: Callable[[], Timing]) -> Timing:
+    before = clocks()
+    page.goto(f"{url}/{YEAR}")
+    page.wait_for_function("selector => document.querySelector(selector)", arg=f"{DRAWN} .js-fill")
+    page.evaluate(PAINTED)
+    after = clocks()
+    if f"{STEPS:,} decisions" not in page.inner_text("main"):
+        raise RuntimeError("the page does not show the whole year")
+    return Timing(*(end - start for start, end in zip(before, after, strict=True)))
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--runs", type=int, default=5, choices=range(1, 100), metavar="N")
+    parser.add_argument("--postgres", action="store_true", help="start a PostgreSQL, in place of SQLite")
+    options = parser.parse_args()
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        database_url = f"sqlite:///{folder}/year.db"
+        if options.postgres:
+            database_url = stack.enter_context(running_postgres()).new_database()
+        store_year(database_url, folder)
+        browser = stack.enter_context(running_chromium())
+        server = stack.enter_context(serving(folder, database_url=database_url))
+        first, later = zip(*(visits(browser, server) for _ in range(options.runs)), strict=True)
+    print(
+        f"| Median of {options.runs} | Until drawn, s | Browser's CPU, s | Service's CPU, s |\n|---|---|---|---|"
+    )
+    for name, timings in (("First visit", first), ("From another view", later)):
+        medians = (f"{statistics.median(column):.2f}" for column in zip(*timings, strict=True))
+        print("|", " | ".join([name, *medians]), "|")
+    return int(statistics.median(timing.wall_s for timing in first) > TARGET_S)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,66 @@
+"""The simulated days of the demo site."""
+
+import json
+import shlex
+from datetime import UTC, datetime, timedelta
+from itertools import pairwise
+
+import pytest
+from playwright.sync_api import expect
+
+from app.api.demo import SITE, simulate, simulated_ems
+from app.api.fleet import Fleet
+from app.api.service import Service
+from app.api.settings import load_settings
+from app.registry.store import DEMO_REGISTRY, Registry
+from app.storage.database import sqlite_url
+from app.storage.store import Store
+from tests.serving import serving
+
+NOW = datetime(2027, 6, 10, 5, 30, tzinfo=UTC)
+
+
+def test_serve_without_options_shows_a_living_page_on_which_its_curl_line_appears(new_visit, tmp_path):
+    with serving(tmp_path) as server:
+        visit = new_visit(server.url)
+        visit.go()
+        expect(visit.page.get_by_text("The data is simulated.")).to_be_visible()
+        expect(visit.main.locator(".plot").get_by_text("Supply and load")).to_be_visible()
+        expect(visit.main).to_contain_text("Unbalance in this period")
+
+        lines = server.log.read_text().splitlines()
+        curl = shlex.split(next(line for line in lines if line.startswith("curl")))
+        answer = server.client.post(curl[1], content=curl[-1]).json()
+        assert abs(datetime.fromisoformat(answer["valid_from"]) - datetime.now(UTC)) < timedelta(hours=1)
+        visit.go(f"sites/{SITE}/decision?id={answer['id']}")
+        expect(visit.main).to_contain_text("The load of 412 kW is met in full.")
+
+
+def test_the_simulated_plant_does_as_told_and_a_restart_goes_on_where_it_was(tmp_path):
+    fleet = Fleet(Registry(DEMO_REGISTRY))
+    fleet.refresh()
+    store = Store(sqlite_url(tmp_path / "demo.db"), tmp_path / "spool")
+    rows = list(simulate(fleet.sites[SITE], store, NOW))
+    store.add_to_database(rows)
+    assert list(simulate(fleet.sites[SITE], store, NOW)) == []
+    rows += simulate(fleet.sites[SITE], store, NOW + timedelta(hours=2))
+    store.close()
+
+    assert len(rows) == 3 * 24 + 6 + 2
+    assert "fallback" not in {each.status for each in rows}
+    for before, after in pairwise(rows):
+        answer, request = json.loads(before.answer), json.loads(after.request)
+        assert after.time_ms - before.time_ms == 3_600_000
+        assert request["batteries"]["ess"]["soc"] == answer["batteries"]["ess"]["soc_after"]
+
+
+@pytest.mark.parametrize("option", ["registry", "database_url"])
+def test_nothing_is_simulated_into_a_users_own_registry_or_database(tmp_path, monkeypatch, option):
+    started = []
+    monkeypatch.setattr("app.api.demo._keep_up", lambda *_: started.append(True))
+    own = {"registry": tmp_path, "database_url": f"sqlite:///{tmp_path}/own.db"}
+    service = Service(load_settings(**{option: own[option]}), Registry(DEMO_REGISTRY))
+    with simulated_ems(service):
+        pass
+    service.ledger.close()
+    assert started == []

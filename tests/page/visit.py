@@ -1,0 +1,54 @@
+"""One browser tab on the page."""
+
+from playwright.sync_api import Page
+
+from tests.page.chromium import DRAWN
+
+PATIENCE_MS = 60_000
+PHONE = {"viewport": {"width": 320, "height": 640}, "is_mobile": True, "has_touch": True}
+
+
+class Visit:
+    def __init__(self, page: Page, url: str) -> None:
+        self.page, self.url, self.main = page, url, page.locator("main")
+        self.requested, self.faults = [], []
+        page.set_default_timeout(PATIENCE_MS)
+        page.on("request", lambda request: self.requested.append(request.url))
+        page.on("pageerror", lambda error: self.faults.append(error.message))
+        page.on("console", self._note)
+
+    def with_key(self, key: str) -> "Visit":
+        self.page.add_init_script(f"sessionStorage.setItem('gridhelm-key', '{key}')")
+        return self
+
+    def go(self, address: str = "") -> None:
+        """Returns once that view is drawn."""
+        self.page.evaluate("document.querySelector('main')?.removeAttribute('aria-busy')")
+        self.page.goto(f"{self.url}/#/{address}")
+        self.settle()
+
+    def settle(self) -> None:
+        self.page.wait_for_selector(DRAWN)
+
+    def link(self, name: str):
+        return self.page.get_by_role("link", name=name)
+
+    def button(self, name: str):
+        return self.page.get_by_role("button", name=name)
+
+    def tab_to(self, control) -> None:
+        control.wait_for()
+        for _ in range(60):
+            if control.evaluate("control => control === document.activeElement"):
+                return
+            self.page.keyboard.press("Tab")
+        raise AssertionError(f"the Tab key does not reach {control}")
+
+    def solve(self) -> None:
+        self.button("Solve").click()
+        self.page.wait_for_selector(".result[aria-busy=false]")
+
+    def _note(self, message) -> None:
+        """A refused call is logged too, and is the page's to explain."""
+        if message.type == "error" and "Failed to load resource" not in message.text:
+            self.faults.append(message.text)
