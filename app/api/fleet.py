@@ -11,7 +11,7 @@ from app.plant.decision import Notice
 from app.plant.errors import InputError
 from app.plant.site import Site
 from app.plant.telemetry import Plausible
-from app.registry.loading import MisfitError, dispatcher_for
+from app.registry.loading import MisfitError, load_dispatcher
 from app.registry.store import BadModelError, Registry
 
 logger = logging.getLogger(__name__)
@@ -56,7 +56,7 @@ class Fleet:
 
     def activate(self, name: str, version: str) -> None:
         """Only a version that loads and fits the site."""
-        self._load_model(name, self.registry.site(name), version)
+        self._load_model(self.registry.site(name), version)
         self.registry.activate(name, version)
         self.refresh()
 
@@ -90,18 +90,18 @@ class Fleet:
         for version in self._candidates(name, before, notices):
             self._watch(name, f"versions/{version}/manifest.json", f"versions/{version}/weights.safetensors")
             try:
-                return self._load_model(name, site, version)
+                return self._load_model(site, version)
             except MisfitError as error:
                 notices.append(Notice(code="model_misfit", message=f"{version}: {error}. Train a new one."))
                 ranges = self.registry.manifest(name, version).data.ranges
                 return replace(
-                    _without_model(name, site), active_version=version, plausible=Plausible.of(site, ranges)
+                    _without_model(site), active_version=version, plausible=Plausible.of(site, ranges)
                 )
             except InputError as error:
                 notices.append(Notice(code="model_refused", message=f"{version} is refused: {error}."))
                 if before and before.version == version and before.site == site:
                     return before
-        return _without_model(name, site)
+        return _without_model(site)
 
     def _candidates(self, name: str, before: ServedSite | None, notices: list[Notice]) -> list[str]:
         """The active version, then those that were active before it."""
@@ -112,21 +112,16 @@ class Fleet:
             versions = []
         return list(dict.fromkeys([*versions, *([before.version] if before and before.version else [])]))
 
-    def _load_model(self, name: str, site: Site, version: str) -> ServedSite:
-        try:
-            manifest = self.registry.manifest(name, version)
-            dispatcher = dispatcher_for(site, manifest, self.registry.weights(name, version))
-        except InputError:
-            raise
-        except Exception as error:
-            raise BadModelError(f"model {name}/{version} cannot be loaded ({error!r})") from error
+    def _load_model(self, site: Site, version: str) -> ServedSite:
+        dispatcher = load_dispatcher(self.registry, site, version)
+        ranges = self.registry.manifest(site.name, version).data.ranges
         return replace(
-            _without_model(name, site),
+            _without_model(site),
             dispatcher=dispatcher,
-            plausible=Plausible.of(site, manifest.data.ranges),
+            plausible=Plausible.of(site, ranges),
             version=version,
             active_version=version,
-            training_ranges=manifest.data.ranges,
+            training_ranges=ranges,
         )
 
     def _watch(self, name: str, *files: str) -> None:
@@ -135,10 +130,10 @@ class Fleet:
         self._watched[name].update({path: _stamp(path) for path in paths})
 
 
-def _without_model(name: str, site: Site) -> ServedSite:
+def _without_model(site: Site) -> ServedSite:
     definition = site.model_dump_json()
     digest = hashlib.sha256(definition.encode()).hexdigest()[:32]
-    return ServedSite(name, site, definition, digest, Dispatcher(site, None), Plausible.of(site, {}))
+    return ServedSite(site.name, site, definition, digest, Dispatcher(site, None), Plausible.of(site, {}))
 
 
 def _stamp(path: Path) -> object:

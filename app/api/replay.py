@@ -14,7 +14,7 @@ from app.plant.physics import TOLERANCE_KW
 from app.plant.request import DispatchRequest
 from app.plant.site import Site
 from app.plant.telemetry import ANY_POWER, read_state
-from app.registry.loading import dispatcher_for
+from app.registry.loading import load_dispatcher
 from app.registry.store import DEMO_REGISTRY, Registry
 from app.storage import queries
 from app.storage.database import describe, open_database
@@ -45,18 +45,12 @@ def replay(settings: Settings, decision_id: str) -> tuple[Answer, list[Compariso
 
 
 def _decide_again(registry: Registry, row: queries.Row) -> Dispatch:
-    site, request = (
-        Site.model_validate_json(row.site_definition),
-        DispatchRequest.model_validate_json(row.request),
-    )
+    site = Site.model_validate_json(row.site_definition)
+    request = DispatchRequest.model_validate_json(row.request)
     state = read_state(site, request, ANY_POWER)
-    dispatcher = Dispatcher(site, None)
-    if version := row.model_version:
-        dispatcher = dispatcher_for(
-            site, registry.manifest(row.site, version), registry.weights(row.site, version)
-        )
     if row.status == "fallback":
-        return dispatcher.decide_by_rule(state, "as it did then", pv_capped=request.pv_capped)
+        return Dispatcher(site, None).decide_by_rule(state, "as it did then", pv_capped=request.pv_capped)
+    dispatcher = load_dispatcher(registry, site, row.model_version)
     context = np.frombuffer(row.context, CONTEXT_DTYPE).astype(np.float32)
     return dispatcher.decide(state, context, pv_capped=request.pv_capped)
 

@@ -55,7 +55,7 @@ def show(
     data = manifest.data
     facts = {
         "version": chosen + " (active)" * (chosen == active),
-        "can serve": _hindrance(store, _current_site(store, site), chosen) or "yes",
+        "can serve": _hindrance(store, store.site(site), chosen) or "yes",
         "created": manifest.created_at.isoformat(timespec="seconds"),
         "algorithm": f"{manifest.algorithm}, seed {manifest.seed}",
         "settings": " ".join(f"{key}={value}" for key, value in manifest.settings.items()),
@@ -77,7 +77,7 @@ def activate(
 
     store = _open(registry, site)
     version = _in_full(store, site, version)
-    load_dispatcher(store, _current_site(store, site), version)
+    load_dispatcher(store, store.site(site), version)
     store.activate(site, version)
     typer.echo(f"{site} {version} is active.")
 
@@ -88,7 +88,7 @@ def rollback(site: SiteName, registry: RegistryFolder) -> None:
     from app.registry.loading import load_dispatcher
 
     store = _open(registry, site)
-    current = _current_site(store, site)
+    current = store.site(site)
     version = store.rollback(site, check=lambda earlier: load_dispatcher(store, current, earlier))
     typer.echo(f"{site} {version} is active again.")
 
@@ -141,11 +141,6 @@ def _open(folder: Path, site: str | None, advice: str = "") -> "Registry":
     return store
 
 
-def _current_site(store: "Registry", name: str) -> "Site":
-    """A site goes by its folder's name, also in a copy whose file still has the old one."""
-    return store.site(name).model_copy(update={"name": name})
-
-
 def _active(store: "Registry", site: str) -> str | None:
     """A corrupt record must keep nobody from seeing the versions, or from changing a limit."""
     try:
@@ -161,7 +156,7 @@ def _in_full(store: "Registry", site: str, version: str) -> str:
 
 
 def _listing(store: "Registry", name: str) -> Iterator[str]:
-    site, active, versions = _current_site(store, name), _active(store, name), store.versions(name)
+    site, active, versions = store.site(name), _active(store, name), store.versions(name)
     if active not in versions:
         yield f"* {active} is missing" if active else "no active model; a plain rule decides"
     for version in versions:

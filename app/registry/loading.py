@@ -50,5 +50,7 @@ def load_dispatcher(registry: Registry, site: Site, version: str) -> Dispatcher:
     manifest, weights = registry.manifest(site.name, version), registry.weights(site.name, version)
     try:
         return dispatcher_for(site, manifest, weights)
-    except (LookupError, ValueError, TypeError) as error:
+    except InputError:
+        raise
+    except Exception as error:
         raise BadModelError(f"model {site.name}/{version} cannot be loaded ({error!r})") from error

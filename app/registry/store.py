@@ -57,10 +57,11 @@ class Registry:
         )
 
     def site(self, name: str) -> Site:
+        """A site goes by its folder's name, also in a copy whose file still has the old one."""
         path = self._folder(name) / "site.toml"
         if not path.is_file():
             raise NotFoundError(f"the registry has no site '{name}'")
-        return read_site(path)
+        return read_site(path).model_copy(update={"name": name})
 
     def versions(self, site: str) -> list[str]:
         """Oldest first."""
