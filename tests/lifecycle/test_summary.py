@@ -19,7 +19,7 @@ SHOP = site(
     generator("b", start_cost=5, cost_b=2),
     timezone="Europe/Berlin",
 )
-NOON = datetime(2027, 1, 21, 12, tzinfo=UTC)
+NOON = datetime(2021, 1, 21, 12, tzinfo=UTC)
 
 
 @pytest.fixture
@@ -65,7 +65,7 @@ def test_a_start_that_is_ordered_again_counts_once_and_in_full(on_each_database)
     for minutes in range(3):
         assert call(client, minutes, 150)["costs"]["starts"] == 5
     call(client, 3, 150, a={"power_kw": 50})
-    total = summary(client, until="2027-01-21T13:00Z")["total"]
+    total = summary(client, until="2021-01-21T13:00Z")["total"]
     assert total["start_cost"] == 5
     assert total["cost"] == pytest.approx(5 + 100 * 0.2 + 50 * 1)
 
@@ -87,10 +87,10 @@ def test_a_start_repeated_over_midnight_belongs_to_the_day_before(client):
     for minutes in (659, 660, 661):
         call(client, minutes, 150)
     days = summary(client)["days"]
-    assert [(day["day"], day["start_cost"]) for day in days] == [("2027-01-21", 5), ("2027-01-22", 0)]
+    assert [(day["day"], day["start_cost"]) for day in days] == [("2021-01-21", 5), ("2021-01-22", 0)]
 
 
-@pytest.mark.parametrize(("eve", "hours"), [("2027-03-27", 23), ("2027-10-30", 25)])
+@pytest.mark.parametrize(("eve", "hours"), [("2021-03-27", 23), ("2021-10-30", 25)])
 def test_days_are_local_when_the_clock_changes(client, eve, hours):
     start = datetime.fromisoformat(f"{eve}T12:07Z")
     store(client, start, 20, 150, grid_kw=-10, battery_kw=4, unbalance_kw=-1, cost=3)
@@ -112,7 +112,16 @@ def test_the_usual_period_is_the_month_up_to_the_latest_decision(client):
     assert summary(client)["days"] == []
     store(client, NOON, 1440, 40)
     days = summary(client)["days"]
-    assert (len(days), days[-1]["day"]) == (31, "2027-03-01")
+    assert (len(days), days[-1]["day"]) == (31, "2021-03-01")
+
+
+def test_a_clock_that_was_years_ahead_does_not_hide_the_usual_period(client):
+    store(client, NOON.replace(year=2099), 60, 1)
+    assert [day["day"] for day in summary(client)["days"]] == ["2099-01-21"]
+    store(client, NOON, 60, 1)
+    assert [day["day"] for day in summary(client)["days"]] == ["2021-01-21"]
+    assert [day["day"] for day in summary(client, since="2021-01-01")["days"]] == ["2021-01-21"]
+    assert [day["day"] for day in summary(client, since="2099-01-01")["days"]] == ["2099-01-21"]
 
 
 CALLS = st.lists(
@@ -144,10 +153,10 @@ def test_bad_periods_and_sites_are_refused_by_name(tmp_path):
     with running(tmp_path, SHOP) as client:
         call(client, 0)
         for query, field in (
-            ({"since": "2020-01-01"}, "since"),
-            ({"since": "21.1.2027"}, "since"),
-            ({"until": "2027-01-21T06:00"}, "until"),
-            ({"since": "2027-01-22", "until": "2027-01-21"}, "until"),
+            ({"since": "2014-01-01"}, "since"),
+            ({"since": "21.1.2021"}, "since"),
+            ({"until": "2021-01-21T06:00"}, "until"),
+            ({"since": "2021-01-22", "until": "2021-01-21"}, "until"),
         ):
             response = client.get("/sites/test/summary", params=query)
             assert response.status_code == 422

@@ -1,6 +1,6 @@
 """A site's cost and energy, day by day."""
 
-from datetime import date
+from datetime import UTC, date, datetime
 from functools import partial
 from typing import Annotated
 from zoneinfo import ZoneInfo
@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field
 from app.api.dependencies import ReadableSite, TheService
 from app.plant.telemetry import FieldError
 from app.storage.summary import MS_PER_DAY, LocalDay, Totals, last_end_ms, local_days, period_ms, totals
+from app.storage.tables import to_ms
 
 USUAL_DAYS = 31
 MOST_DAYS = 400
@@ -44,7 +45,12 @@ async def summary(
     site, read = served.site, service.ledger.read
     since_ms, until_ms = period_ms(since, until, site.zone)
     if until_ms is None:
-        until_ms = await read(partial(last_end_ms, site=served.name))
+        # One request from an EMS whose clock was years ahead must not hide all others.
+        latest = partial(last_end_ms, site=served.name)
+        tomorrow_ms = to_ms(datetime.now(UTC)) + MS_PER_DAY
+        sound_end_ms = await read(partial(latest, before_ms=tomorrow_ms))
+        is_asked_for = sound_end_ms is not None and (since_ms is None or since_ms < sound_end_ms)
+        until_ms = sound_end_ms if is_asked_for else await read(latest)
     days = []
     # A query for each day, so that a long period keeps no reader from other callers.
     for each in _days(site.zone, since_ms, until_ms):
