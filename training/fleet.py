@@ -25,7 +25,7 @@ from training.inspection import read_trainable_history
 from training.learner import Learner
 from training.learners import choose_learner
 from training.pipeline import Trained
-from training.promotion import Contest, Promotion, Verdict
+from training.promotion import Contest, Promotion, Verdict, doubts
 
 SITE_FILE, HISTORY_FILE = "site.toml", "history.csv"
 RECEIPTS = ".train-fleet"
@@ -131,7 +131,7 @@ class FleetTraining:
         return Result(
             started.folder.name,
             "activated" if verdict.promote else "not activated",
-            [*(f"warning: {warning}" for warning in started.warnings), *lines],
+            [*(f"warning: {warning}" for warning in (*started.warnings, *doubts(trained))), *lines],
         )
 
     def _digest(self, site: Site, history_file: Path) -> str:

@@ -14,6 +14,8 @@ from training.dqn import learner as dqn
 from training.dqn.settings import PRESETS as DQN_PRESETS
 from training.learner import Learner
 
+PRESETS: dict[str, Mapping[str, BaseModel]] = {"convex": CONVEX_PRESETS, "mip-dqn": DQN_PRESETS}
+
 Settings = TypeVar("Settings", bound=BaseModel)
 
 
@@ -29,7 +31,7 @@ def choose_learner(
             dqn.learn, settings=_settings(DQN_PRESETS, preset, changes or {}), checkpoint=checkpoint
         )
     if algorithm != "convex":
-        raise InputError(f"unknown algorithm '{algorithm}'{suggestion(algorithm, ['convex', 'mip-dqn'])}")
+        raise InputError(f"unknown algorithm '{algorithm}'{suggestion(algorithm, PRESETS)}")
     if checkpoint:
         raise InputError("only mip-dqn keeps a checkpoint; convex trains in minutes")
     return partial(convex.learn, settings=_settings(CONVEX_PRESETS, preset, changes or {}))

@@ -84,6 +84,14 @@ class Promotion:
         return None if now in (self._stored_at_start, self._site) else now
 
 
+def doubts(model: Trained) -> list[str]:
+    """Warnings about a new model. A site's first has no rival that would keep a poor one from serving."""
+    result = model.training.validation
+    if _is_no_worse(result.model.cost, result.myopic.cost):
+        return []
+    return ["on its validation days the model cost more than the myopic rule; more history may help"]
+
+
 def unseen_stretches(timeline: Timeline, *models: Trained) -> list[range]:
     """The rows of which no part lies in a period that one of the models learned from."""
     times, step = timeline.times(), timedelta(minutes=timeline.site.step_minutes)
@@ -129,9 +137,13 @@ def _compare(timeline: Timeline, new: Trained, old: Incumbent) -> Verdict:
         score(model_policy(dispatcher_for(site, each.training, each.weights)), timeline, stretches).cost
         for each in (new, old.model)
     )
-    no_worse = new_cost <= old_cost or math.isclose(new_cost, old_cost)
+    no_worse = _is_no_worse(new_cost, old_cost)
     return Verdict(
         no_worse,
         f"on {days:.3g} days that neither trained on it cost {new_cost:,.2f}, "
         f"{'no more' if no_worse else 'more'} than the {old_cost:,.2f} of {old.version}{old.remark}",
     )
+
+
+def _is_no_worse(cost: float, other_cost: float) -> bool:
+    return cost <= other_cost or math.isclose(cost, other_cost)

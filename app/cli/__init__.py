@@ -8,12 +8,12 @@ from app.cli import backtest, decisions, models, onboarding, serve, simulate, tr
 from app.plant.errors import InputError
 
 TRAINING_LIBRARIES = {
+    "dateutil",
     "gymnasium",
     "jinja2",
     "joblib",
     "openpyxl",
     "pandas",
-    "plotly",
     "rainflow",
     "torch",
     "tqdm",
@@ -30,6 +30,7 @@ cli.command("import")(onboarding.import_)
 cli.command()(onboarding.check)
 cli.command()(train.train)
 cli.command()(train.train_fleet)
+cli.command()(train.presets)
 cli.add_typer(models.models, name="models")
 cli.add_typer(models.sites, name="sites")
 cli.command()(backtest.backtest)

@@ -1,5 +1,7 @@
 """`gridhelm train` and `gridhelm train-fleet`."""
 
+import json
+import shlex
 from collections import Counter
 from pathlib import Path
 from statistics import mean, stdev
@@ -22,8 +24,10 @@ if TYPE_CHECKING:
 MAX_SEED = 2**32 - 1
 
 Algorithm = Annotated[Literal["convex", "mip-dqn"], Option(help="The kind of critic.")]
-Preset = Annotated[str, Option(help="default; quick (convex); authors (mip-dqn).")]
-Changes = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting.")]
+Preset = Annotated[str, Option(help="`gridhelm presets` lists them.")]
+Changes = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change one of the preset's settings.")
+]
 Force = Annotated[bool, Option("--force", help="Activate the new model without comparing it.")]
 
 
@@ -49,7 +53,7 @@ def train(
     from app.registry.store import Registry
     from training import pipeline
     from training.learners import choose_learner
-    from training.promotion import Promotion
+    from training.promotion import Promotion, doubts
 
     site_text = read_site_text(site_file)
     site, store = parse_site(site_text, str(site_file)), Registry(registry)
@@ -68,10 +72,13 @@ def train(
         spread = f"mean cost {mean(costs):,.2f}, standard deviation {stdev(costs):,.2f}"
         typer.echo(f"Over {len(costs)} seeds: {spread}")
     best, trained = candidates[costs.index(min(costs))]
+    for warning in doubts(trained):
+        typer.echo(f"warning: {warning}", err=True)
     verdict = promotion.contest().judge(history, trained)
     typer.echo("\n".join(promotion.conclude(best.version, verdict)))
     if not verdict.promote:
-        typer.echo(f"To serve it all the same: gridhelm models activate {site.name} {best.version}")
+        command = ["gridhelm", "models", "activate", site.name, best.version, "--registry", str(registry)]
+        typer.echo(f"To serve it all the same: {shlex.join(command)}")
 
 
 def train_fleet(
@@ -104,6 +111,20 @@ def train_fleet(
     typer.echo(f"Sites: {', '.join(f'{count} {outcome}' for outcome, count in sorted(outcomes.items()))}.")
     if outcomes["failed"]:
         raise typer.Exit(1)
+
+
+def presets(algorithm: Algorithm = "convex") -> None:
+    """List the settings that `train --set` takes, with their values in each preset."""
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    from training.learners import PRESETS
+
+    named = PRESETS[algorithm]
+    table = Table(*(Column(title, no_wrap=True) for title in ("setting", *named)), "meaning", box=None)
+    for key, field in type(named["default"]).model_fields.items():
+        table.add_row(key, *(json.dumps(getattr(each, key)) for each in named.values()), field.description)
+    Console(markup=False).print(table)
 
 
 def _database(from_database: bool, registry: Path, database_url: str | None) -> "sa.URL | None":

@@ -108,8 +108,9 @@ def test_a_bad_key_is_refused_without_being_shown():
 
 def test_decisions_follow_the_pages_and_let_new_fields_through(service):
     def short_pages(request):
-        request.url = request.url.copy_set_param("limit", 2)
-        return relay(service, request)
+        if request.method == "GET":
+            request.url = request.url.copy_set_param("limit", 2)
+        return httpx.Response(200, json=relay(service, request).json() | {"of_a_later_release": 1})
 
     client = client_of(short_pages)
     made = [client.dispatch(reading(timestamp=NOON + timedelta(hours=hour))) for hour in range(6)]

@@ -2,20 +2,20 @@
 
 import json
 from datetime import timedelta
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from app.dispatch.algorithms import CRITICS
-from app.dispatch.planner import Plan
 from app.registry.manifest import Score, Training, TrainingData, Validation
 from tests.api.support import as_toml
 from tests.lifecycle.support import corrupt
 from tests.sites import battery, decision, generator, grid, site
 from training.demo import START
 from training.pipeline import Trained
-from training.promotion import Promotion
+from training.promotion import Promotion, doubts
 
 
 def plant(fuel_price=3, *more):
@@ -33,7 +33,7 @@ class SteadyGenerator:
 
     def plan(self, state, context, effort):
         chosen = decision(self.site, gen=self.power_kw, grid_kw=10 - self.power_kw)
-        return Plan(decision=chosen, objective=0.0, proved=True)
+        return SimpleNamespace(decision=chosen, proved=True)
 
     def value_per_kwh(self, *_):
         return {}
@@ -97,6 +97,15 @@ def test_without_a_whole_day_new_to_both_even_a_better_model_waits(registry, fir
     _, said = offer(registry, model(1, learned_days))
     assert "cannot be compared" in said
     assert registry.active_version("test") == first
+
+
+@pytest.mark.parametrize(("cost", "doubted"), [(-11, False), (-10, False), (-9, True)])
+def test_a_model_that_costs_more_than_the_myopic_rule_is_doubted(cost, doubted):
+    own, myopic = (Score(cost=each, unbalance_kwh=0) for each in (cost, -10))
+    validation = Validation(days=1, model=own, myopic=myopic, bound=myopic)
+    assert (
+        bool(doubts(Trained(model(1).training.model_copy(update={"validation": validation}), {}))) == doubted
+    )
 
 
 def test_force_activates_a_worse_model(registry, first):

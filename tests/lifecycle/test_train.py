@@ -8,9 +8,10 @@ import pytest
 
 from app.plant.errors import InputError
 from tests.api.support import decide, running
-from tests.lifecycle.support import TINY_OPTIONS, files_in, gridhelm, shop, write_site
+from tests.lifecycle.support import TINY_OPTIONS, files_in, gridhelm, invoke, shop, write_site
 from training import pipeline
 from training.demo import synthetic_history
+from training.learners import PRESETS, choose_learner
 
 TRAIN = f"train site.toml history.csv {TINY_OPTIONS}"
 
@@ -58,11 +59,41 @@ def test_of_several_seeds_all_are_stored_and_the_cheapest_is_activated(registry)
     assert figure(output, "Over 2 seeds: mean cost") == pytest.approx(sum(costs.values()) / 2, abs=0.011)
 
 
+def test_mip_dqn_takes_a_preset_and_settings_and_each_seed_resumes_from_its_own_checkpoint(registry):
+    changes = {
+        "warm_up_steps": 48,
+        "collect_steps": 24,
+        "replay_passes": 0.01,
+        "width": 4,
+        "hidden_layers": 1,
+    }
+    line = "train site.toml history.csv --algorithm mip-dqn --preset authors --checkpoint run.safetensors"
+    line += "".join(f" --set {key}={value}" for key, value in changes.items())
+    gridhelm(f"{line} --set episodes=1 --seed 1 --seed 2")
+    assert {path.name for path in Path().glob("run*")} == {"run-1.safetensors", "run-2.safetensors"}
+    with pytest.raises(InputError, match="differs from the checkpoint in its seed"):
+        gridhelm(f"{line} --set episodes=2 --seed 1 --checkpoint run-2.safetensors")
+    gridhelm(f"{line} --set episodes=2 --seed 2 --checkpoint run-2.safetensors")
+    _, short, longer = (registry.manifest("shop", version) for version in registry.versions("shop"))
+    assert longer.settings.items() >= (changes | {"learning_rate": 1e-4, "episodes": 2}).items()
+    assert {name: curve[:1] for name, curve in longer.curves.items()} == short.curves
+
+
+@pytest.mark.parametrize("algorithm", PRESETS)
+def test_every_value_that_presets_lists_can_be_set(algorithm, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "400")
+    header, *rows = map(str.split, gridhelm(f"presets --algorithm {algorithm}").splitlines())
+    for column, preset in enumerate(header[1:-1], start=1):
+        learner = choose_learner(algorithm, "default", {row[0]: row[column] for row in rows})
+        assert learner.keywords["settings"] == PRESETS[algorithm][preset]
+    assert header[1:-1] == list(PRESETS[algorithm])
+
+
 def test_a_model_that_cannot_be_compared_says_how_to_activate_it(registry, tmp_path):
     write_site(tmp_path, shop(), days=6)
     gridhelm(TRAIN)
     write_site(tmp_path, shop(), days=4)
-    advice = gridhelm(TRAIN).splitlines()[-1]
+    advice = invoke(TRAIN).stdout.splitlines()[-1]
     first, second = registry.versions("shop")
     assert registry.active_version("shop") == first
     gridhelm(advice.partition(": gridhelm ")[2])
