@@ -34,10 +34,10 @@ def simulate(client: Client, timeline: Timeline, stretches: list[range], *, dry_
     site, tally = timeline.site, Tally()
 
     def ask(state: State, moment: Moment) -> Decision:
-        answer = client.dispatch(_request(site, state, moment), dry_run=dry_run)
+        answer = client.dispatch(request_for(site, state, moment), dry_run=dry_run)
         tally.statuses[answer.status] += 1
         tally.warnings.update({warning.code for warning in answer.warnings})
-        return _decision(answer)
+        return decision_of(answer)
 
     steps = (taken for rows in stretches for taken in drive(ask, timeline, rows))
     for taken in tqdm(steps, total=sum(map(len, stretches)), unit="step", disable=None):
@@ -54,7 +54,7 @@ def meets_stored_decisions(client: Client, timeline: Timeline, stretches: list[r
     return any(next(client.decisions(timeline.site.name, *period), None) for period in periods)
 
 
-def _request(site: Site, state: State, moment: Moment) -> DispatchRequest:
+def request_for(site: Site, state: State, moment: Moment) -> DispatchRequest:
     measured = {"on", "power_kw", "minutes_in_state"}
     fields: dict[str, Any] = {
         **dict(zip(SERIES, state.readings, strict=True)),
@@ -76,7 +76,7 @@ def _forecast(site: Site, moment: Moment) -> list[dict[str, object]]:
     ]
 
 
-def _decision(answer: Answer) -> Decision:
+def decision_of(answer: Answer) -> Decision:
     return Decision(
         generators={name: GeneratorSetPoint(**dict(order)) for name, order in answer.generators.items()},
         battery_kw={name: order.power_kw for name, order in answer.batteries.items()},
