@@ -14,7 +14,7 @@ DEMO_EXPORT_SHARE = 0.5
 def synthetic_readings(
     start: datetime, steps: int, step_minutes: int = 60, seed: int = 0
 ) -> NDArray[np.float64]:
-    """A row of SERIES for each step from `start`, sized for the demo site, with the sun highest at noon UTC."""
+    """A row of SERIES for each step from `start`, sized for the demo site. The sun peaks at noon UTC."""
     rng, step_hours = np.random.default_rng(seed), step_minutes / 60
     days = start.timestamp() / 86_400 + (np.arange(steps) + 0.5) * step_hours / 24
     hour, winter = days % 1 * 24, np.cos(2 * np.pi * (days + 10) / 365.25)

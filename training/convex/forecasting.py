@@ -120,7 +120,7 @@ def _fit(networks: QuantileNetworks, examples: Examples, updates: int) -> list[f
 
 
 def _error_correlation(networks: QuantileNetworks, examples: Examples) -> Array:
-    """Between load's and PV's errors in all stages, as ranks. Stages with no doubt, as PV's nights, say nothing."""
+    """Of load's and PV's errors in all stages, as ranks. Stages with no doubt, as PV's nights, are mute."""
     with torch.no_grad():
         quantiles, targets = networks(examples.features)[:2], examples.targets[:2]
     telling = (quantiles[:, -1] - quantiles[:, 0] > LEAST_TELLING_SPREAD) & ~targets[:, 0].isnan()

@@ -59,7 +59,7 @@ class ValueNetwork(nn.Module):
             nn.init.zeros_(parameter)
 
     def forward(self, contexts: Tensor, controls: Tensor) -> tuple[Tensor, Tensor]:
-        """V's first estimate, and what is learned on top. Contexts are [step][z]; controls [step][state][x]."""
+        """V's first estimate, and what is learned on top. Contexts: [step][z]. Controls: [step][state][x]."""
         hidden = ((contexts[:, 1:] - self.input_mean) / self.input_scale).clamp(-LARGEST_INPUT, LARGEST_INPUT)
         for depth, layer in enumerate(self.layers):
             hidden = layer(hidden.relu() if depth else hidden)

@@ -6,7 +6,7 @@ from app.dispatch.arrays import Array, Weights
 
 
 class Network:
-    """Layer i is `NAME.i.weight` (outputs × inputs) and `NAME.i.bias`. Leading axes stack several networks."""
+    """Layer i is `NAME.i.weight` (outputs × inputs) and `NAME.i.bias`. Leading axes stack networks."""
 
     def __init__(self, weights: Weights, name: str) -> None:
         depth = sum(key.startswith(f"{name}.") and key.endswith(".bias") for key in weights)

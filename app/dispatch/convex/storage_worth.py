@@ -37,7 +37,7 @@ class StorageWorth:
         self._segment_starts = np.arange(SEGMENTS, dtype=np.float32)[:, None]
 
     def per_kwh(self, load_kw: Array, pv_kw: Array, prices: Array, prices_now: Array, hours: Array) -> Array:
-        """For each segment, the emptiest first. Powers are [stage][scenario]; prices [import, export][stage]."""
+        """By segment, emptiest first. Powers are [stage][scenario]; prices [import, export][stage]."""
         edges = self._worth_levels(prices, prices_now)
         worth = (edges[1:] + edges[:-1]) / 2
         charge_kw = self._spare_kw(worth * self._charge_efficiency, load_kw, pv_kw, prices)
@@ -48,18 +48,20 @@ class StorageWorth:
         gains = charge_kw.reshape(len(hours), -1) * (segments_per_kw * self._charge_efficiency)
         gains += discharge_kw.reshape(len(hours), -1) * (segments_per_kw / self._discharge_efficiency)
 
-        # Past the horizon the same two days come again, and end half full.
-        held = (SEGMENTS / 2 - gains.sum(axis=0)).clip(0, SEGMENTS)
+        # Past the horizon the same two days come again and end half full, if that needs no penalty.
+        scenarios = load_kw.shape[1]
+        dearest = self._fuel_prices.max(initial=prices.max()) / self._charge_efficiency
+        at_the_end = SEGMENTS / 2 * ((worth < 0) + (worth < max(dearest, 0)).astype(np.float32))
+        held = (np.tile(at_the_end, scenarios) - gains.sum(axis=0)).clip(0, SEGMENTS)
         empty, full = np.zeros_like(held), np.full_like(held, SEGMENTS)
         for gain in gains[::-1]:
             np.minimum(np.maximum(held - gain, empty), full, out=held)
-        scenarios = load_kw.shape[1]
         widths = np.tile(np.diff(edges) / scenarios, scenarios)
         per_kwh: Array = edges[0] + (held - self._segment_starts).clip(0, 1) @ widths
         return per_kwh
 
     def _worth_levels(self, prices: Array, prices_now: Array) -> Array:
-        """The worths at which the merit order changes. Today's prices are among them, so they compare exactly."""
+        """Where the merit order changes. The prices now are among them, so they compare exactly."""
         exact = self._as_worths(np.concatenate([self._own_prices, prices_now]))
         return np.unique(np.concatenate([exact, _spread(self._as_worths(prices.ravel()), PRICE_LEVELS)]))
 
