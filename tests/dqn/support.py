@@ -44,8 +44,7 @@ def settings(preset="default", **changes):
 def random_weights(of, readings, hidden, seed=0):
     """The biases are small, so most neurons change sign among the allowed actions."""
     rng = np.random.default_rng(seed)
-    chosen = settings(switch_for_no_load_cost=bool(seed % 2))
-    encoding = fit_encoding(of, chosen, np.array(readings, float), np.array([NO_CONTEXT] * len(readings)))
+    encoding = fit_encoding(of, settings(), np.array(readings, float), np.array([NO_CONTEXT] * len(readings)))
     observed, actions = len(encoding.observed), encoding.action_size
     weights = encoding.weights() | {"reward_scale": np.ones(1)}
     for name, sizes in {"actor": [observed, 4, actions], "critic": [observed + actions, *hidden, 1]}.items():

@@ -33,9 +33,11 @@ def flat(layers):
     return torch.cat([part.detach().ravel() for layer in layers for part in layer])
 
 
-@pytest.mark.parametrize("depth", [1, 3])
-def test_updates_equal_those_of_autograd_and_adam(depth):
-    settings = DqnSettings(hidden_layers=depth, width=WIDTH, actor_width=6, target_share=0.3)
+@pytest.mark.parametrize(("depth", "delta"), [(1, 1), (3, 1), (2, 3)])
+def test_updates_equal_those_of_autograd_and_adam(depth, delta):
+    settings = DqnSettings(
+        hidden_layers=depth, width=WIDTH, actor_width=6, target_share=0.3, huber_delta=delta
+    )
     agent = Agent(OBSERVED, ACTIONS, settings, np.random.default_rng(0))
     actor, critics = copy_of(agent.actor.layers), copy_of(agent.critics.layers)
     actor_target, critics_target = copy_of(actor), copy_of(critics)
@@ -48,7 +50,9 @@ def test_updates_equal_those_of_autograd_and_adam(depth):
         following = torch.cat([after, (run(actor_target, after).tanh() + noise).clamp(-1, 1)])
         label = reward + discount * torch.minimum(*(twin(critics_target, n, following) for n in (0, 1)))
         taken = torch.cat([state, action])
-        critic_loss = sum(smooth_l1_loss(twin(critics, n, taken), label.detach()) for n in (0, 1))
+        critic_loss = delta * sum(
+            smooth_l1_loss(twin(critics, n, taken), label.detach(), beta=delta) for n in (0, 1)
+        )
         actor_loss = -twin(critics_target, 0, torch.cat([state, run(actor, state).tanh()])).mean()
         for adam, loss in zip(adams, (actor_loss, critic_loss), strict=True):
             adam.zero_grad()

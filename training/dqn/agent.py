@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import smooth_l1_loss
+from torch.nn.functional import huber_loss
 
 from app.dispatch.dqn.network import Layer
 from training.dqn.perceptron import Perceptron, TensorLayers, activations, backward
@@ -63,12 +63,12 @@ class Agent:
         return torch.minimum(values[:1], values[1:])
 
     def _critic_gradient(self, taken: Tensor, labels: Tensor) -> float:
-        """Of the sum of the twins' SmoothL1 losses."""
-        found = activations(self.critics.layers, taken)
-        slope = (found[-1] - labels).clamp_(-1, 1).div_(taken.shape[1])
+        """Of the sum of the twins' Huber losses. At a delta of 1 that is SmoothL1."""
+        found, delta = activations(self.critics.layers, taken), self._settings.huber_delta
+        slope = (found[-1] - labels).clamp_(-delta, delta).div_(taken.shape[1])
         backward(self.critics.layers, found, slope, into=self.critics.gradient)
         self.critics.gradient[-1][0].mul_(self._own_half)
-        return 2 * smooth_l1_loss(found[-1], labels.expand(2, -1)).item()
+        return 2 * huber_loss(found[-1], labels.expand(2, -1), delta=delta).item()
 
     def _actor_gradient(self, observations: Tensor, rooms: Tensor) -> float:
         """Of −Q'(s, π(s)), where Q' is the first twin's target."""

@@ -20,11 +20,7 @@ def fit_encoding(site: Site, settings: DqnSettings, readings: Array, contexts: A
     observed = np.flatnonzero(read)
     unit_kw = [_move_kw(generator, site.step_hours) for generator in site.generators]
     unit_kw += [max(b.charge_limit_kw, b.discharge_limit_kw) or 1.0 for b in site.batteries]
-    switched = [
-        g
-        for g, generator in enumerate(site.generators)
-        if _remembers_being_on(generator) or (settings.switch_for_no_load_cost and generator.cost_c)
-    ]
+    switched = [g for g, generator in enumerate(site.generators) if _remembers_being_on(generator)]
     return Encoding(
         site, observed, centre[observed], scale[observed], np.array(unit_kw), np.array(switched, np.int64)
     )

@@ -24,6 +24,9 @@ class DqnSettings(BaseModel):
     discount: Share = Field(0.995, description="γ, per hour")
     target_share: float = Field(0.01, gt=0, le=1, description="τ: how far the target networks move at a time")
     target_every: Count = Field(2, description="Updates between moves of the target networks")
+    huber_delta: Positive = Field(
+        1.0, description="The critics' loss is quadratic up to this error, then linear"
+    )
     batch_size: int = Field(256, ge=1, le=65_536, description="Transitions in an update")
     replay_size: Count = Field(50_000, description="Transitions that are kept")
     replay_passes: float = Field(
@@ -63,27 +66,24 @@ class DqnSettings(BaseModel):
         "false: from any time and state, and value what follows",
     )
     outlook: bool = Field(False, description="Also observe the load and prices expected in the coming hours")
-    switch_for_no_load_cost: bool = Field(
-        False, description="Give an on/off action also to a generator whose only reason for one is cost_c"
-    )
 
 
 PRESETS: dict[str, DqnSettings] = {
     "authors": DqnSettings(),
     "default": DqnSettings(
-        episodes=40,
         hidden_layers=2,
-        width=48,
+        width=32,
         actor_width=48,
-        learning_rate=2e-3,
-        final_rate_share=0.02,
-        discount=0.95,
+        learning_rate=4e-3,
+        final_rate_share=0.01,
+        discount=0.98,
         target_share=0.02,
+        huber_delta=20,
         replay_size=100_000,
-        replay_passes=5,
-        collect_steps=1200,
+        replay_passes=3,
+        collect_steps=600,
         collect_every=1,
-        exploration_noise=0.4,
+        exploration_noise=0.6,
         least_exploration=0.7,
         target_noise=0.05,
         unbalance_penalty=None,
@@ -92,6 +92,5 @@ PRESETS: dict[str, DqnSettings] = {
         repair=True,
         whole_days=False,
         outlook=True,
-        switch_for_no_load_cost=True,
     ),
 }
