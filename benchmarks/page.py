@@ -7,6 +7,7 @@ by going there from another view. It exits with 1 if the median first visit take
 """
 
 import argparse
+import math
 import statistics
 import sys
 import tempfile
@@ -37,6 +38,7 @@ STEPS = 365 * 96
 START = datetime(2025, 1, 1, tzinfo=UTC)
 YEAR = f"#/sites/{SITE}?since=2025-01-01&until=2026-01-01"
 STEPS_BETWEEN_STARTS = 48
+IDLE_CPU_S = 0.03
 PAINTED = "new Promise(done => requestAnimationFrame(() => setTimeout(done)))"
 
 
@@ -78,9 +80,14 @@ def visits(browser: Browser, server: Server) -> Iterator[Timing]:
         return Timing(time.perf_counter(), browser_cpu_s, server.metric("process_cpu_seconds_total"))
 
     with browser.new_page() as page:
+        # A new window keeps Chromium busy for a while, and that is not the page's work.
+        busy_s = -math.inf
+        while (cpu_s := clocks().browser_cpu_s) - busy_s > IDLE_CPU_S:
+            busy_s = cpu_s
+            page.wait_for_timeout(1000)
         yield timed_year(page, server.url, clocks)
-        page.get_by_role("link", name="Decision", exact=True).click()
-        page.wait_for_selector(f"{DRAWN} .explained")
+        page.get_by_role("link", name="What if").click()
+        page.wait_for_selector(f"{DRAWN} .what-if")
         yield timed_year(page, server.url, clocks)
 
 
@@ -111,9 +118,8 @@ def main() -> int:
         browser = stack.enter_context(running_chromium())
         server = stack.enter_context(serving(folder, database_url=database_url))
         first, later = zip(*(visits(browser, server) for _ in range(options.runs)), strict=True)
-    print(
-        f"| Median of {options.runs} | Until drawn, s | Browser's CPU, s | Service's CPU, s |\n|---|---|---|---|"
-    )
+    print(f"| Median of {options.runs} | Until drawn, s | Browser's CPU, s | Service's CPU, s |")
+    print("|---|---|---|---|")
     for name, timings in (("First visit", first), ("From another view", later)):
         medians = (f"{statistics.median(column):.2f}" for column in zip(*timings, strict=True))
         print("|", " | ".join([name, *medians]), "|")

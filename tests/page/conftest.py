@@ -10,7 +10,7 @@ from app.storage.writer import Writer
 from tests.api.support import PATIENT_S
 from tests.page.chromium import find_chromium, running_chromium
 from tests.page.fleet import KEYS, fill_registry, send_decisions, year_of_rows
-from tests.page.visit import PATIENCE_MS, Visit
+from tests.page.visit import PATIENCE_MS, visiting
 from tests.serving import serving
 
 
@@ -39,22 +39,21 @@ def server(tmp_path_factory):
 
 @pytest.fixture
 def new_visit(browser):
-    """Every visit also checks that no script failed, and that nothing was asked of another host."""
-    visits = []
+    """For a test that needs a tab of its own."""
+    with ExitStack() as stack:
+        yield lambda url, **options: stack.enter_context(visiting(browser, url, **options))
 
-    def begin(url, **options):
-        context = contexts.enter_context(browser.new_context(timezone_id="Pacific/Auckland", **options))
-        visits.append(Visit(context.new_page(), url))
-        return visits[-1]
 
-    with ExitStack() as contexts:
-        yield begin
-    for each in visits:
-        assert each.faults == []
-        assert [url for url in each.requested if not url.startswith(f"{each.url}/")] == []
+@pytest.fixture(scope="package")
+def admin_tab(browser, server):
+    """Shared, as each new tab takes a second to load the chart library."""
+    with visiting(browser, server.url) as shared:
+        yield shared.with_key("boss")
 
 
 @pytest.fixture
-def visit(new_visit, server):
-    """With an admin key, in a browser whose time zone is no site's."""
-    return new_visit(server.url).with_key("boss")
+def visit(admin_tab):
+    yield admin_tab
+    admin_tab.page.unroute_all()
+    admin_tab.go("sites/between-tests")
+    admin_tab.check_and_forget()

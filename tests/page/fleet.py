@@ -9,7 +9,7 @@ from tests.api.support import PLANT, as_toml, decide, publish
 from tests.sites import battery, generator, grid, site
 from tests.storage.rows import row
 
-KEYS = "boss,reader:read,ems:dispatch,only-plant:read:plant,stranger:read:elsewhere"
+KEYS = "boss,reader:read,only-plant:read:plant,stranger:read:elsewhere"
 MARKUP = "<img src=x onerror=alert(1)>"
 
 BERLIN = PLANT.model_copy(update={"timezone": "Europe/Berlin", "currency": "EUR"})
@@ -56,8 +56,9 @@ def year_of_rows():
     steady = {"site": YEAR.name, "step_minutes": 15, "load_kw": 80.0, "grid_kw": 80.0, "soc": 0.5}
     lone_ms = ms(LONE_UNBALANCE_AT)
     for position in range(365 * 96):
-        time_ms = to_ms(start + position * step)
-        stamps = f'"valid_from": "{(start + position * step).isoformat()}"'
+        time = start + position * step
+        time_ms = to_ms(time)
+        stamps = f'"valid_from": "{time.isoformat()}", "valid_until": "{(time + step).isoformat()}"'
         answer = f'{{{stamps}, "warnings": [], "generators": {{}}, "batteries": {{}}, "grid_kw": 80}}'
         unbalance_kw = 0.4 if time_ms == lone_ms else 0.0
         yield row(f"y{position}", time_ms=time_ms, unbalance_kw=unbalance_kw, answer=answer, **steady)

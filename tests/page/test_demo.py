@@ -26,7 +26,6 @@ def test_serve_without_options_shows_a_living_page_on_which_its_curl_line_appear
         visit.go()
         expect(visit.page.get_by_text("The data is simulated.")).to_be_visible()
         expect(visit.main.locator(".plot").get_by_text("Supply and load")).to_be_visible()
-        expect(visit.main).to_contain_text("Unbalance in this period")
 
         lines = server.log.read_text().splitlines()
         curl = shlex.split(next(line for line in lines if line.startswith("curl")))
@@ -48,6 +47,7 @@ def test_the_simulated_plant_does_as_told_and_a_restart_goes_on_where_it_was(tmp
 
     assert len(rows) == 3 * 24 + 6 + 2
     assert "fallback" not in {each.status for each in rows}
+    assert rows[24 + 19].unbalance_kw > 0
     for before, after in pairwise(rows):
         answer, request = json.loads(before.answer), json.loads(after.request)
         assert after.time_ms - before.time_ms == 3_600_000

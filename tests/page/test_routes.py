@@ -166,6 +166,8 @@ def test_an_answer_that_is_not_a_dry_run_of_the_site_is_refused(client):
     answer = client.post("/dispatch?dry_run=true", json=body(BERLIN)).json()
     for run, field in [
         ({"answer": answer}, "body"),
+        ({"request": body(BERLIN), "answer": answer | {"grid_kw": "NaN"}}, "body"),
+        ({"request": body(BERLIN), "answer": answer | {"pv_kw": "inf"}}, "body"),
         ({"request": body(BERLIN), "answer": answer | {"batteries": {}}}, "answer"),
         ({"request": body(BERLIN, generators={}), "answer": answer}, "generators.gen"),
     ]:

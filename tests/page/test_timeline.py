@@ -5,7 +5,8 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.page.fleet import LONE_UNBALANCE_AT, ms
+from tests.api.support import decide
+from tests.page.fleet import LONE_UNBALANCE_AT, SWAP, ms
 
 WHOLE_YEAR = "sites/year?since=2024-12-31T23:00Z&until=2025-12-31T23:00Z"
 
@@ -97,6 +98,17 @@ def test_supply_is_stacked_up_to_the_load_and_a_drag_zooms(visit):
     visit.page.mouse.up()
     expect(visit.page).to_have_url(re.compile(r"plant\?since=2025-01-21T13%3A15.*until=2025-01-21T13%3A45"))
     expect(visit.main).to_contain_text("over 0.5 hours")
+
+
+def test_an_ems_whose_clock_is_not_set_still_gets_a_chart(visit, server):
+    decide(server.client, SWAP, timestamp="1970-01-01T00:00:00Z")
+    decide(server.client, SWAP, timestamp="1970-01-01T00:00:02Z", load_kw=77)
+    visit.go("sites/swap")
+    expect(readout(visit)).to_contain_text("1 Jan 1970, 01:00")
+    # Two calls close together, of which the second stood for an hour, must come apart in the end.
+    for _ in range(2):
+        visit.go(visit.link("zoom in").get_attribute("href").removeprefix("#/"))
+    expect(readout(visit)).to_contain_text("Explain this decisionLoad 77 kW")
 
 
 def test_a_refresh_keeps_the_focus_and_the_place_being_read(new_visit, server):

@@ -20,7 +20,7 @@ def test_each_site_has_a_card_with_its_state_and_its_model(visit, server):
     )
     models = server.client.get("/models").json()["models"]
     active = next(each["version"] for each in models if each["site"] == "plant" and each["active"])
-    for words in ("No recent call", "days ago", "21 Jan 2025, 15:00", "Cost today0.00 EUR", active):
+    for words in ("No recent call", "days ago", "21 Jan 2025, 15:00", "Cost today–0 decisions", active):
         expect(plant).to_contain_text(words)
     expect(odd).to_contain_text(re.compile("1 warning.*(just now|minutes? ago).*is off and measures 5 kW"))
     expect(quiet).to_contain_text(re.compile("No decision yet.*POST /dispatch.*a plain rule decides"))
@@ -32,6 +32,14 @@ def test_a_site_with_unserved_load_comes_first(visit, server):
     visit.page.route("**/sites", lambda route: route.fulfill(json=fleet))
     visit.go()
     expect(visit.main.locator("article header").first).to_have_text("year0.004 kW unserved")
+
+
+def test_a_site_whose_database_is_down_is_not_called_balanced(visit, server):
+    fleet = server.client.get("/sites").json()
+    fleet["sites"] = [fleet["sites"][0] | {"name": "plant", "activity": None}]
+    visit.page.route("**/sites", lambda route: route.fulfill(json=fleet))
+    visit.go()
+    expect(visit.main).to_contain_text("plantUnknownThe database does not answer.")
 
 
 def test_an_unbalance_leads_from_the_timeline_to_its_explanation_and_on(visit):
@@ -152,7 +160,8 @@ def test_a_service_that_does_not_answer_is_reported_and_tried_again(visit):
     expect(visit.link("plant")).to_be_visible()
 
 
-def test_a_view_that_cannot_be_refreshed_is_marked_until_it_can(visit):
+def test_a_view_that_cannot_be_refreshed_is_marked_until_it_can(new_visit, server):
+    visit = new_visit(server.url).with_key("reader")
     visit.page.clock.install()
     visit.go()
     visit.page.route("**/sites", lambda route: route.abort())

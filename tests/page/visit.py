@@ -1,6 +1,9 @@
 """One browser tab on the page."""
 
-from playwright.sync_api import Page
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from playwright.sync_api import Browser, Page
 
 from tests.page.chromium import DRAWN
 
@@ -48,7 +51,22 @@ class Visit:
         self.button("Solve").click()
         self.page.wait_for_selector(".result[aria-busy=false]")
 
+    def check_and_forget(self) -> None:
+        """No script failed, and nothing was asked of another host."""
+        faults, requested, self.faults, self.requested = self.faults, self.requested, [], []
+        assert not faults, faults
+        assert all(url.startswith(f"{self.url}/") for url in requested), requested
+
     def _note(self, message) -> None:
         """A refused call is logged too, and is the page's to explain."""
         if message.type == "error" and "Failed to load resource" not in message.text:
             self.faults.append(message.text)
+
+
+@contextmanager
+def visiting(browser: Browser, url: str, **options) -> Iterator[Visit]:
+    """In a browser whose time zone is no site's."""
+    with browser.new_page(timezone_id="Pacific/Auckland", **options) as page:
+        visit = Visit(page, url)
+        yield visit
+        visit.check_and_forget()

@@ -43,10 +43,13 @@ async def explain_dry_run(request: Request, service: TheService, grant: Caller) 
     """A dry run has no id, so the page hands back what it asked and what it got."""
     try:
         run = DryRun.model_validate_json(await read_body(request))
+        return _explain_run(service.site_for(grant, run.answer.site).site, run)
     except ValidationError:
         raise FieldError("body", "must hold the `request` and the `answer` of a dry run") from None
-    site, answer = service.site_for(grant, run.answer.site).site, run.answer
+
+
+def _explain_run(site: Site, run: DryRun) -> Explanation:
     assets = {g.name for g in site.generators}, {b.name for b in site.batteries}
-    if assets != (set(answer.generators), set(answer.batteries)):
+    if assets != (set(run.answer.generators), set(run.answer.batteries)):
         raise FieldError("answer", "its assets are not those of the site file; solve again")
-    return explain(site, run.request, answer)
+    return explain(site, run.request, run.answer)

@@ -41,7 +41,8 @@ export async function recentDays(site, now) {
   const series = await seriesToDraw(site, period);
   if (!series.points.length) return {};
   const chart = timeline(site, period, series, clock);
-  return { content: [unbalances(site, series, clock), chart.element], draw: chart.draw };
+  const heading = h("h2", {}, h("a", { href: toSite(site.name) }, `${clock.dayText(period.since)} to ${clock.dayText(period.until - 1)}`));
+  return { content: [heading, unbalances(site, series, clock), chart.element], draw: chart.draw };
 }
 
 async function seriesToDraw(site, { since, until }) {

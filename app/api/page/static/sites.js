@@ -73,8 +73,8 @@ function activity(site, now) {
   const unbalanced = unbalancedEnergy(today);
   return figures(
     figure("Last decision", age(decided, now), clockOf(site).text(decided)),
-    figure("Cost today", money(today.cost, definition.currency), count(today.decisions, "decision")),
-    figure("Unbalance today", unbalanced || "None", null, unbalanced && "bad"),
+    figure("Cost today", today.hours ? money(today.cost, definition.currency) : "–", count(today.decisions, "decision")),
+    figure("Unbalance today", today.hours ? unbalanced || "None" : "–", null, unbalanced && "bad"),
   );
 }
 
