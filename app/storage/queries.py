@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import sqlalchemy as sa
 
-from app.storage.tables import decisions, site_snapshots
+from app.storage.tables import OF_ALL_SITES, decisions, site_snapshots
 
 Row: TypeAlias = sa.Row[*tuple[Any, ...]]
 
@@ -49,7 +49,7 @@ class Reading(NamedTuple):
 def within(site: str | None, since_ms: int | None, until_ms: int | None) -> list[sa.ColumnElement[bool]]:
     """Conditions for `where`. `since_ms` is included and `until_ms` is not; None is no condition."""
     return [
-        *([] if site is None else [_column.site == site]),
+        OF_ALL_SITES if site is None else _column.site == site,
         *([] if since_ms is None else [_column.time_ms >= since_ms]),
         *([] if until_ms is None else [_column.time_ms < until_ms]),
     ]

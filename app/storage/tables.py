@@ -8,6 +8,12 @@ import sqlalchemy as sa
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MILLISECOND = timedelta(milliseconds=1)
 
+OF_ALL_SITES = sa.column("step_minutes") > sa.literal_column("0")
+"""True of every row. Only a query that says so may use the index by time alone.
+
+PostgreSQL would else walk that index for one busy site too, past all that others sent while it was silent.
+"""
+
 metadata = sa.MetaData()
 
 site_snapshots = sa.Table(
@@ -53,7 +59,7 @@ decisions = sa.Table(
     sa.Column("context", sa.LargeBinary, nullable=False),
     sa.Index("decisions_by_id", "id", unique=True),
     sa.Index("decisions_by_site_and_time", "site", "time_ms", "seq"),
-    sa.Index("decisions_by_time", "time_ms", "seq"),
+    sa.Index("decisions_by_time", "time_ms", "seq", sqlite_where=OF_ALL_SITES, postgresql_where=OF_ALL_SITES),
     sa.Index(
         "decisions_in_profile",
         "site",

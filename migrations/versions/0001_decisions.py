@@ -38,7 +38,14 @@ def upgrade() -> None:
     )
     op.create_index("decisions_by_id", "decisions", ["id"], unique=True)
     op.create_index("decisions_by_site_and_time", "decisions", ["site", "time_ms", "seq"])
-    op.create_index("decisions_by_time", "decisions", ["time_ms", "seq"])
+    all_sites = sa.text("step_minutes > 0")
+    op.create_index(
+        "decisions_by_time",
+        "decisions",
+        ["time_ms", "seq"],
+        sqlite_where=all_sites,
+        postgresql_where=all_sites,
+    )
     op.create_index(
         "decisions_in_profile",
         "decisions",
