@@ -1,5 +1,6 @@
 """Where a fleet's jobs run: on this machine's cores, or on a Ray cluster."""
 
+import os
 import socket
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Future
@@ -13,6 +14,13 @@ from joblib.externals.loky import ProcessPoolExecutor
 from app.plant.errors import InputError
 
 CONNECT_TIMEOUT_S = 5
+RAY_DEFAULTS = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    # On any system, Ray would else look up the route to 8.8.8.8 and swap a loopback address for the
+    # outward one. A process that joins a cluster needs neither: it takes the address of its node.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+}
+"""Ray reads them on import."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +55,8 @@ def local_workers(slots: int | None) -> Iterator[Workers]:
 def ray_workers(address: str, slots: int | None) -> Iterator[Workers]:
     """Joins a running cluster, and never starts one."""
     _require_listener(address)
+    for name, value in RAY_DEFAULTS.items():
+        os.environ.setdefault(name, value)
     try:
         import ray
     except ModuleNotFoundError:

@@ -9,11 +9,12 @@ import sys
 import tempfile
 from unittest import mock
 
+from training.fleet_workers import RAY_DEFAULTS
+
 LOOPBACK = "127.0.0.1"
 SETTINGS = {
-    # On any system, this makes Ray take loopback for its address, and not ask for the route to 8.8.8.8.
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-    "RAY_USAGE_STATS_ENABLED": "0",
+    # In a node, these also make Ray take loopback for its address.
+    **RAY_DEFAULTS,
     "RAY_AUTH_MODE": "disabled",
     # On a loaded machine, a slow start is no failure.
     "RAY_raylet_start_wait_time_s": "300",

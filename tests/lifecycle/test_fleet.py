@@ -2,11 +2,13 @@
 
 import os
 import pickle
+import socket
 import subprocess
 import sys
 from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -16,7 +18,7 @@ from tests.api.support import as_toml
 from tests.lifecycle.support import TINY, TINY_OPTIONS, corrupt, gridhelm, invoke, shop, write_site
 from tests.postgres import free_port
 from training.fleet import FleetTraining, Recipe
-from training.fleet_workers import Workers, local_workers
+from training.fleet_workers import Workers, local_workers, ray_workers
 
 RECIPE = Recipe(algorithm="convex", preset="quick", changes={k: str(v) for k, v in TINY.items()}, seed=0)
 
@@ -105,6 +107,17 @@ def test_bad_options_are_refused_at_once(registry, options, cause):
     with pytest.raises(InputError, match=cause):
         gridhelm(f"train-fleet {options.format(unused=free_port())}")
     assert not registry.root.exists()
+
+
+def test_ray_is_told_to_stay_quiet_before_it_joins(monkeypatch):
+    def init(*_, **__):
+        raise ConnectionError(sorted(os.environ.items()))
+
+    monkeypatch.setattr(os, "environ", {})
+    monkeypatch.setitem(sys.modules, "ray", SimpleNamespace(init=init))
+    quiet = r"cannot join.*'RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER', '0'.*'RAY_USAGE_STATS_ENABLED', '0'"
+    with socket.create_server(("127.0.0.1", 0)) as head, pytest.raises(InputError, match=quiet):
+        ray_workers(f"127.0.0.1:{head.getsockname()[1]}", None).__enter__()
 
 
 def test_a_two_node_ray_cluster_makes_the_same_models_as_local_cores():
