@@ -26,5 +26,5 @@ USER gridhelm
 VOLUME ["/data", "/models"]
 EXPOSE 8000
 HEALTHCHECK --interval=10s --timeout=5s --start-period=30s \
-    CMD python -c "import urllib.request; urllib.request.urlopen('http://127.0.0.1:$GRIDHELM_PORT/readyz', timeout=4)"
+    CMD python -c "import httpx; httpx.get('http://127.0.0.1:$GRIDHELM_PORT/readyz', trust_env=False).raise_for_status()"
 CMD ["serve"]

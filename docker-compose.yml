@@ -54,7 +54,7 @@ services:
     depends_on:
       database: {condition: service_healthy}
 
-  # docker compose run --rm train train site.toml history.csv --registry /models
+  # docker compose run --rm train train site.toml history.csv
   train:
     <<: *confined
     profiles: [train]
