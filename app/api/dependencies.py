@@ -4,13 +4,11 @@ from typing import Annotated
 
 from fastapi import Depends, Path, Query, Request
 from fastapi.security import HTTPBearer
-from pydantic import AwareDatetime
 
 from app.api.access import Grant
 from app.api.fleet import ServedSite
 from app.api.service import Service
 from app.plant.site import FOLDER_NAME_PATTERN
-from app.storage.tables import to_ms
 
 BEARER = HTTPBearer(auto_error=False, description="Needed once GRIDHELM_API_KEYS is set")
 
@@ -38,14 +36,7 @@ async def _readable_site(site: PathName, service: TheService, grant: Caller) -> 
     return service.site_for(grant, site)
 
 
-async def _period_ms(
-    since: Annotated[AwareDatetime | None, Query(description="Included. In a URL, write + as %2B")] = None,
-    until: Annotated[AwareDatetime | None, Query(description="Not included")] = None,
-) -> tuple[int | None, int | None]:
-    return to_ms(since) if since else None, to_ms(until) if until else None
-
-
 ReadableSite = Annotated[ServedSite, Depends(_readable_site)]
 """The `{site}` of the path, if it is served and the key may read it."""
-PeriodMs = Annotated[tuple[int | None, int | None], Depends(_period_ms)]
-"""`since` and `until` of the query, as Unix milliseconds."""
+Since = Annotated[str | None, Query(description="A local date, or a time with an offset (+ is %2B)")]
+Until = Annotated[str | None, Query(description="As `since`, but not included")]

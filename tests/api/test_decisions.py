@@ -49,6 +49,13 @@ def test_pages_hold_each_decision_once_newest_first(tmp_path, database_url):
     assert found == [[ids[6], ids[0]], [ids[4], ids[3]], [ids[2], ids[1]]]
 
 
+def test_a_date_is_the_sites_own_day_and_without_a_site_that_of_utc(tmp_path):
+    with running(tmp_path, PLANT.model_copy(update={"timezone": "Europe/Berlin"})) as client:
+        made = decide(client, timestamp="2027-01-21T23:30:00Z")["id"]
+        assert stored_ids(client, site="plant", since="2027-01-22") == [made]
+        assert stored_ids(client, since="2027-01-22") == []
+
+
 def test_a_dry_run_gives_the_same_set_points_and_stores_nothing(tmp_path):
     with running(tmp_path, PLANT) as client:
         what_if = client.post("/dispatch?dry_run=true", json=body(), headers=KEY).json()

@@ -96,6 +96,11 @@ def test_an_unknown_site_is_not_found(client):
     assert "did you mean 'plant'" in refusal(client, body(site="plan"), 404)
 
 
+@pytest.mark.parametrize("keys", [{"timestamp": "2027012114"}, {"forecast": [{"timestamp": "2027.5"}]}])
+def test_bare_digits_are_not_taken_for_unix_time(client, keys):
+    assert "timestamp: must be ISO 8601" in refusal(client, body(**keys))
+
+
 def test_a_huge_body_is_refused_with_or_without_a_stated_length(client):
     assert "1,000,000 bytes" in refusal(client, b" " * 1_000_001, 413)
     assert "1,000,000 bytes" in refusal(client, iter([b" " * 600_000] * 2), 413)
@@ -108,7 +113,14 @@ def test_a_misspelt_dry_run_stores_nothing(client, query):
 
 @pytest.mark.parametrize(
     "query",
-    [{"limit": 0}, {"limit": 1001}, {"cursor": "x"}, {"since": "2027-01-01T00:00:00"}, {"site": "a\0"}],
+    [
+        {"limit": 0},
+        {"limit": 1001},
+        {"cursor": "x"},
+        {"since": "2027-01-01T00:00:00"},
+        {"until": "2027"},
+        {"site": "a\0"},
+    ],
 )
 def test_a_bad_query_is_refused_by_name(client, query):
     response = client.get("/decisions", params=query)

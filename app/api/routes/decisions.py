@@ -3,15 +3,17 @@
 import json
 from datetime import datetime
 from typing import Annotated, Any
+from zoneinfo import ZoneInfo
 
 from fastapi import APIRouter, HTTPException, Path, Query, Response
 from pydantic import BaseModel, Field, JsonValue
 from pydantic_core import to_json
 
 from app.api.answer import Answer
-from app.api.dependencies import Caller, PeriodMs, TheService
+from app.api.dependencies import Caller, Since, TheService, Until
 from app.plant.site import FOLDER_NAME_PATTERN
 from app.storage import queries
+from app.storage.summary import instant_ms
 from app.storage.tables import DecisionRow, from_ms
 
 MAX_PAGE = 1000
@@ -47,17 +49,21 @@ def shown(row: DecisionRow | queries.Row) -> dict[str, Any]:
 async def list_decisions(
     service: TheService,
     grant: Caller,
-    period_ms: PeriodMs,
+    since: Since = None,
+    until: Until = None,
     site: Annotated[str | None, Query(pattern=FOLDER_NAME_PATTERN)] = None,
     limit: Annotated[int, Query(ge=1, le=MAX_PAGE)] = 100,
     cursor: Annotated[
         str | None, Query(pattern=CURSOR_PATTERN, description="`next` of the page before")
     ] = None,
 ) -> Response:
-    """Newest first, by the requests' timestamps."""
+    """Newest first, by the requests' timestamps. Without a `site`, a date is in UTC."""
     if site:
         grant.require(site)
     sites = [site] if site else grant.sites
+    served = service.fleet.sites.get(site or "")
+    zone = served.site.zone if served else ZoneInfo("UTC")
+    period_ms = instant_ms("since", since, zone), instant_ms("until", until, zone)
     before = queries.Position(*map(int, cursor.split("_"))) if cursor else None
 
     def page(rows: list[queries.Row]) -> bytes:

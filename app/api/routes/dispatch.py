@@ -19,6 +19,8 @@ from app.plant.telemetry import FieldError
 
 MAX_BODY_BYTES = 1_000_000
 BODY_TIMEOUT_S = 10
+# Pydantic would read "2027012114" as Unix time. One search costs less than a validator on each point.
+DIGITS_FOR_A_TIME = re.compile(rb'"timestamp"\s*:\s*"[-+]?[\d.]+"')
 FLAGS = {"true": True, "1": True, "false": False, "0": False}
 
 router = APIRouter(tags=["dispatch"])
@@ -73,6 +75,8 @@ def _check_size(size: int) -> None:
 
 
 def _parse(body: bytes) -> DispatchRequest:
+    if DIGITS_FOR_A_TIME.search(body):
+        raise FieldError("timestamp", "must be ISO 8601 with an offset, such as 2027-01-21T14:00:00+01:00")
     try:
         return DispatchRequest.model_validate_json(body)
     except ValidationError as error:

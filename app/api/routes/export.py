@@ -2,12 +2,11 @@
 
 from collections.abc import AsyncIterator
 from functools import partial
-from typing import Annotated
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter
 from fastapi.responses import StreamingResponse
 
-from app.api.dependencies import ReadableSite, TheService
+from app.api.dependencies import ReadableSite, Since, TheService, Until
 from app.storage.export import CsvExport
 
 router = APIRouter(tags=["decisions"])
@@ -19,10 +18,7 @@ class CsvResponse(StreamingResponse):
 
 @router.get("/sites/{site}/decisions.csv", response_class=CsvResponse)
 async def export_decisions(
-    served: ReadableSite,
-    service: TheService,
-    since: Annotated[str | None, Query(description="A local date, or a time with an offset")] = None,
-    until: Annotated[str | None, Query(description="Not included")] = None,
+    served: ReadableSite, service: TheService, since: Since = None, until: Until = None
 ) -> CsvResponse:
     """Oldest first, and streamed. Should the database fail midway, the transfer breaks off with an error."""
     export = await service.ledger.read(partial(CsvExport, site=served.name, since=since, until=until))
