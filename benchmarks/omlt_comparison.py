@@ -8,6 +8,7 @@ clock, so use a quiet core. It exits with 1 if OMLT finds a higher Q.
 """
 
 import argparse
+import logging
 import math
 import statistics
 import sys
@@ -143,12 +144,18 @@ def main() -> int:
     parser.add_argument("--states", type=int, default=5)
     parser.add_argument("--cap", type=float, default=10.0, help="seconds for each of OMLT's solves")
     args = parser.parse_args()
+    # OMLT starts each input at 0, and Pyomo warns wherever that is out of its range.
+    logging.getLogger("pyomo.core").setLevel(logging.ERROR)
     seconds, values = measure(Study.of(args.folder, args.work), args.states, args.cap).T
     for name, times_s in zip(WAYS, seconds, strict=True):
         median_s = statistics.median(times_s)
         ratio, capped = median_s / statistics.median(seconds[0]), (times_s >= NEARLY * args.cap).sum()
         print(f"{name}: median {median_s:.3f} s, {ratio:.0f} times gridhelm's; {capped} stopped at the cap")
-    return int((values > values[0] + Q_TOLERANCE).any())
+    higher, lower = (values > values[0] + Q_TOLERANCE).sum(), (values < values[0] - Q_TOLERANCE).sum()
+    print(
+        f"Of OMLT's {values[1:].size} solves, {higher} found a higher Q than gridhelm and {lower} a lower one"
+    )
+    return int(higher > 0)
 
 
 if __name__ == "__main__":

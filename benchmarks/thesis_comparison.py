@@ -157,9 +157,9 @@ def main() -> None:
         "--long-episodes", type=int, default=1000, help="of the two long runs; 0 leaves them out"
     )
     parser.add_argument(
-        "--days", default=f"{LAST_TRAINING_DAY + 1}-{LAST_TRAINING_DAY + 2}", help="test days"
+        "--days", default=f"{LAST_TRAINING_DAY + 1}-{LAST_TRAINING_DAY + 4}", help="test days"
     )
-    parser.add_argument("--months", default="1,5,8,10", help="test months")
+    parser.add_argument("--months", default="1,3,5,8,10,12", help="test months")
     args = parser.parse_args()
     study = Study.of(args.folder, args.work)
     trial = Trial(study, args.days, args.months)
