@@ -1,5 +1,6 @@
 """Where a fleet's jobs run: on this machine's cores, or on a Ray cluster."""
 
+import logging
 import os
 import socket
 from collections.abc import Callable, Iterator
@@ -62,7 +63,7 @@ def ray_workers(address: str, slots: int | None) -> Iterator[Workers]:
     except ModuleNotFoundError:
         raise InputError('--ray-address needs Ray; install the extra with: pip install ".[ray]"') from None
     try:
-        ray.init(address, log_to_driver=False, logging_level="warning")
+        ray.init(address, log_to_driver=False, logging_level=logging.WARNING)
     except (ConnectionError, RuntimeError, ValueError) as error:
         raise InputError(f"cannot join the Ray cluster at {address}: {error}") from None
     try:

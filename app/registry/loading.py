@@ -35,11 +35,11 @@ def dispatcher_for(site: Site, training: Training, weights: Weights) -> Dispatch
             f"algorithm '{training.algorithm}' is unknown to this release; upgrade gridhelm"
         )
     # Weights know assets by position, and the site file may list them in another order now.
-    assets = {asset.name: asset for asset in (*site.generators, *site.batteries)}
+    generators, batteries = {g.name: g for g in site.generators}, {b.name: b for b in site.batteries}
     ordered = site.model_copy(
         update={
-            "generators": [assets[generator.name] for generator in training.trained_for.generators],
-            "batteries": [assets[battery.name] for battery in training.trained_for.batteries],
+            "generators": [generators[generator.name] for generator in training.trained_for.generators],
+            "batteries": [batteries[battery.name] for battery in training.trained_for.batteries],
         }
     )
     return Dispatcher(ordered, CRITICS[training.algorithm](ordered, weights))

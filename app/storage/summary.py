@@ -132,7 +132,7 @@ def period_ms(since: str | None, until: str | None, zone: ZoneInfo) -> tuple[int
 
 def last_end_ms(connection: sa.Connection, site: str, before_ms: int | None = None) -> int | None:
     """When the step of the site's latest decision ends."""
-    end_ms = _column.time_ms + _column.step_minutes * MS_PER_MINUTE
+    end_ms: sa.ColumnElement[int] = _column.time_ms + _column.step_minutes * MS_PER_MINUTE
     query = sa.select(end_ms).where(*within(site, None, before_ms))
     return connection.scalar(query.order_by(_column.time_ms.desc(), _column.seq.desc()).limit(1))
 

@@ -16,7 +16,8 @@ SETTINGS = {
     # In a node, these also make Ray take loopback for its address.
     **RAY_DEFAULTS,
     "RAY_AUTH_MODE": "disabled",
-    # On a loaded machine, a slow start is no failure.
+    # On a loaded machine, workers must get their share of it, and a slow start is no failure.
+    "RAY_worker_niceness": "0",
     "RAY_raylet_start_wait_time_s": "300",
     "RAY_worker_register_timeout_seconds": "300",
     "RAY_health_check_failure_threshold": "100",
