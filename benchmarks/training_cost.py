@@ -29,9 +29,10 @@ def train_on_more_rows(case: Case, usual: Figures) -> Figures:
 
 def _measure(case: Case, history: pd.DataFrame, registry: Path) -> Figures:
     write_history(history, case.scratch / "training.csv")
-    command = [*GRIDHELM, "train", case.folder / "site.toml", case.scratch / "training.csv"]
-    started, peak_bytes, cpu_s = time.perf_counter(), 0, {}
-    with psutil.Popen([*command, "--registry", registry], stdout=subprocess.DEVNULL) as process:
+    arguments = ["train", case.folder / "site.toml", case.scratch / "training.csv", "--registry", registry]
+    started, peak_bytes = time.perf_counter(), 0
+    cpu_s: dict[int, float] = {}
+    with psutil.Popen([*GRIDHELM, *map(str, arguments)], stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
             with suppress(psutil.NoSuchProcess):
                 family = [process, *process.children(recursive=True)]

@@ -102,7 +102,8 @@ class _AffineMap:
         for name, values in inputs.items():
             parameters[self._slices[name]] = values
         changes = self._slopes * parameters[self._positions]
-        return self._base + np.bincount(self._entries, changes, len(self._base))
+        numbers: Array = self._base + np.bincount(self._entries, changes, len(self._base))
+        return numbers
 
 
 def parameter(*index: Any) -> Any:

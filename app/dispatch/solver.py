@@ -3,6 +3,7 @@
 import math
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import highspy
@@ -147,14 +148,15 @@ def _branch(problem: Problem, binaries: Indices, effort: Effort) -> tuple[Soluti
 
 
 def _new_highs() -> highspy.Highs:
-    highs = highspy.Highs()
+    highs = highspy.Highs()  # type: ignore[no-untyped-call]
     highs.setOptionValue("output_flag", False)
     highs.setOptionValue("threads", 1)
     return highs
 
 
 def _load(highs: highspy.Highs, problem: Problem, integer: Indices) -> None:
-    status = highs.passModel(  # type: ignore[call-overload]
+    pass_model: Callable[..., highspy.HighsStatus] = highs.passModel
+    status = pass_model(
         len(problem.cost), len(problem.row_lower), len(problem.coefficients),
         int(highspy.MatrixFormat.kRowwise), int(highspy.ObjSense.kMinimize), problem.offset,
         problem.cost, problem.lower, problem.upper, problem.row_lower, problem.row_upper,

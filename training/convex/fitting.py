@@ -12,10 +12,10 @@ from training.convex.labels import Transitions
 from training.convex.settings import ConvexSettings
 from training.convex.value_network import ValueNetwork
 
-BATCH_STEPS = 128
+BATCH_STEPS = 256
 UPDATES_PER_TARGET = 100
 AVERAGE_OVER_UPDATES = 100
-CLOSE_CALL = 0.3
+CLOSE_CALL = 0.2
 HUBER = 1.0
 
 
@@ -26,8 +26,8 @@ class Fitter:
         """A running mean of the network. It gives the targets, and is what gets exported."""
         self._discount = settings.discount_per_hour**step_hours
         groups = [
-            {"params": network.layers.parameters(), "weight_decay": settings.weight_decay},
-            {"params": [network.hinges], "weight_decay": 0.0},
+            {"params": [layer.weight for layer in network.layers], "weight_decay": settings.weight_decay},
+            {"params": [network.hinges, *(layer.bias for layer in network.layers)], "weight_decay": 0.0},
         ]
         self._optimiser = torch.optim.AdamW(groups, settings.learning_rate, fused=True)
 

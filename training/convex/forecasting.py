@@ -17,6 +17,7 @@ from training.timeline import Timeline
 
 LEVELS = (torch.arange(QUANTILES)[:, None] + 0.5) / QUANTILES
 BATCH = 512
+WEIGHT_DECAY = 0.35
 LARGEST_TARGET = 50.0
 SCENARIO_DRAWS = 300
 LEAST_TELLING_SPREAD = 0.3
@@ -105,14 +106,14 @@ def _fit(networks: QuantileNetworks, examples: Examples, updates: int) -> list[f
     # The near stages decide the most, so they are drawn the most.
     draws = known[torch.multinomial(1 / (3 + known % STAGES), updates * BATCH, replacement=True)]
     features, targets = (each.permute(2, 0, 1).contiguous() for each in (examples.features, examples.targets))
-    optimiser = torch.optim.AdamW(networks.parameters(), weight_decay=0.1, fused=True)
+    optimiser = torch.optim.AdamW(networks.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 1e-2, total_steps=updates + 10)
     losses = []
     for batch in draws.view(updates, BATCH):
         errors = targets[batch].permute(1, 2, 0) - networks(features[batch].permute(1, 2, 0))
         loss = (errors * (LEVELS - (errors < 0).float())).mean()
         optimiser.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         optimiser.step()
         schedule.step()
         losses.append(loss.item())

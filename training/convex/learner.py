@@ -1,4 +1,4 @@
-"""The convex learner, top to bottom: forecast, then label and fit in rounds, and keep the best round."""
+"""The convex learner, top to bottom: fit the forecaster, then label and fit the value in rounds."""
 
 import math
 
@@ -9,9 +9,6 @@ from tqdm import tqdm
 
 from app.dispatch.arrays import Weights
 from app.dispatch.convex.context import ContextMaker
-from app.dispatch.convex.critic import ConvexCritic
-from app.dispatch.dispatcher import Dispatcher
-from training.closed_loop import model_policy, score
 from training.convex.episodes import EPISODE_STEPS, Episode, EpisodeMaker
 from training.convex.fitting import Fitter
 from training.convex.forecasting import fit_forecaster
@@ -29,38 +26,29 @@ def learn(lesson: Lesson, settings: ConvexSettings) -> Learned:
     site, rng = lesson.timeline.site, np.random.default_rng(lesson.seed)
     torch.manual_seed(lesson.seed)
     torch.set_num_threads(1)
-    bar = tqdm(total=2 + settings.rounds, desc="forecaster", unit="stage", disable=not lesson.progress)
+    bar = tqdm(total=1 + settings.rounds, desc="forecaster", unit="stage", disable=not lesson.progress)
     with bar, Parallel(lesson.workers) as parallel:
         forecaster, forecast_losses = fit_forecaster(lesson.timeline, lesson.training, settings, rng)
         power_unit_kw = _power_unit_kw(lesson)
         fixed = {**forecaster, "power_unit_kw": np.array([power_unit_kw])}
-        contexts = np.concatenate(
-            [each.contexts for each in _episodes(lesson, fixed, EPISODES_FOR_SCALING, rng)]
-        )
-        network = ValueNetwork(site, settings, power_unit_kw, torch.from_numpy(contexts))
+        contexts = [episode.contexts for episode in _episodes(lesson, fixed, EPISODES_FOR_SCALING, rng)]
+        network = ValueNetwork(site, settings, power_unit_kw, torch.from_numpy(np.concatenate(contexts)))
         fitter = Fitter(network, settings, site.step_hours)
+        weights = {**fixed, **fitter.averaged.export()}
         bar.update()
 
         bar.set_description("label and fit")
-        candidates = [{**fixed, **fitter.averaged.export()}]
         labels: list[Transitions] = []
         losses = []
         for done in range(settings.rounds):
-            labels += parallel(
-                delayed(_label)(lesson, candidates[-1], settings, own) for own in rng.spawn(JOBS)
-            )
+            labels += parallel(delayed(_label)(lesson, weights, settings, own) for own in rng.spawn(JOBS))
             # The first rounds' labels hold the decisions of a poor critic.
             recent = labels[JOBS * ((done + 1) // 3) :]
-            losses.append(fitter.fit(recent, settings.learning_rate * (1 - 0.85 * done / settings.rounds)))
-            candidates.append({**fixed, **fitter.averaged.export()})
+            losses.append(fitter.fit(recent, settings.learning_rate * (1 - done / settings.rounds)))
+            weights = {**fixed, **fitter.averaged.export()}
             bar.update()
-
-        bar.set_description("choose a round")
-        finalists = [candidates[0], candidates[-1]]
-        costs = parallel(delayed(_validation_cost)(lesson, weights) for weights in finalists)
-        bar.update()
-    curves = {"forecast_loss": forecast_losses, "critic_loss": losses, "validation_cost": costs}
-    return Learned("convex", finalists[int(np.argmin(costs))], settings.model_dump(), curves)
+    curves = {"forecast_loss": forecast_losses, "critic_loss": losses}
+    return Learned("convex", weights, settings.model_dump(), curves)
 
 
 def _power_unit_kw(lesson: Lesson) -> float:
@@ -78,9 +66,3 @@ def _label(
 ) -> Transitions:
     episodes = _episodes(lesson, weights, math.ceil(settings.steps_per_round / EPISODE_STEPS / JOBS), rng)
     return label(lesson.timeline.site, weights, episodes, settings.states_per_step, rng)
-
-
-def _validation_cost(lesson: Lesson, weights: Weights) -> float:
-    site = lesson.timeline.site
-    policy = model_policy(Dispatcher(site, ConvexCritic(site, weights)))
-    return score(policy, lesson.timeline, lesson.validation).cost

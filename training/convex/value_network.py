@@ -46,7 +46,7 @@ class ValueNetwork(nn.Module):
         knots = np.linspace(0, SEGMENTS - 1, CORRECTION_KNOTS)
         between = np.array([np.interp(range(SEGMENTS), knots, knot) for knot in np.eye(CORRECTION_KNOTS)])
         # A fixed last layer, so that weight decay pulls toward the first estimate and no hinge.
-        self.spread = torch.block_diag(
+        self.spread = torch.block_diag(  # type: ignore[no-untyped-call]
             CORRECTION_SIZE * torch.tensor(between.T, dtype=torch.float32),
             self.bears.diag(),
             torch.eye(2 * hinges),

@@ -50,7 +50,7 @@ def bears_on_future(site: Site) -> Array:
 def pool_shares(site: Site) -> Array:
     """Each battery's share of all usable energy."""
     sizes_kwh = np.array([battery.usable_kwh for battery in site.batteries])
-    return sizes_kwh / (sizes_kwh.sum() or 1.0)
+    return sizes_kwh / (float(sizes_kwh.sum()) or 1.0)
 
 
 def _share_owed(generator: Generator, now: GeneratorState) -> float:

@@ -42,7 +42,7 @@ class Forecaster:
         """[series][quantile][stage]"""
         evidence = gather_evidence(moment, week_step, calendar, self._typical_week)
         departures = np.sort(self._network(evidence.features), axis=1)
-        quantiles = evidence.usual[:, None] + evidence.scale[:, None] * departures
+        quantiles: Array = evidence.usual[:, None] + evidence.scale[:, None] * departures
         quantiles = _follow_forecast(quantiles, moment.ahead, calendar.stages.mean_ahead)
         np.maximum(quantiles[1], 0, out=quantiles[1])
         return quantiles
