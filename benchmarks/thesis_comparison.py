@@ -72,7 +72,7 @@ class Trial:
                 unbalance_kwh / self.days,
                 100 * (total - bound) / abs(bound),
             )
-            yield {"Model": model, "Policy": name, "noise": noise} | dict(zip(FIGURES, figures, strict=True))
+            yield {"Model": model, "Policy": name, "noise": noise, **dict(zip(FIGURES, figures, strict=True))}
 
     def _bound(self, noise: float) -> list[float]:
         return [backtest(self._timelines[noise], {}, self._stretches).bound or 0.0]

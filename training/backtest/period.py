@@ -5,6 +5,7 @@ from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 
 import numpy as np
+import pandas as pd
 
 from app.plant.errors import InputError
 from app.registry.manifest import TrainingData
@@ -23,9 +24,9 @@ def select_stretches(
     local = timeline.times().tz_convert(timeline.site.zone)
     chosen = np.ones(len(timeline), bool)
     if since is not None:
-        chosen &= local >= _instant(timeline, "--since", since, days_later=0)
+        chosen &= local >= pd.Timestamp(_instant(timeline, "--since", since, days_later=0))
     if until is not None:
-        chosen &= local < _instant(timeline, "--until", until, days_later=1)
+        chosen &= local < pd.Timestamp(_instant(timeline, "--until", until, days_later=1))
     if days is not None:
         chosen &= local.day.isin(_numbers("--days", days, highest=31))
     if months is not None:
@@ -41,7 +42,7 @@ def share_trained_on(timeline: Timeline, stretches: list[range], data: TrainingD
     times = timeline.times()[np.concatenate([np.arange(rows.start, rows.stop) for rows in stretches])]
     seen = np.zeros(len(times), bool)
     for start, end in data.periods:
-        seen |= (times >= start) & (times < end)
+        seen |= (times >= pd.Timestamp(start)) & (times < pd.Timestamp(end))
     return float(seen.mean())
 
 

@@ -51,7 +51,7 @@ class Repair:
 
     def __call__(self, asked: Tensor, rooms: Tensor) -> Repaired:
         """`decision_for(repair=True)` for a batch. Switches that miss the balance yield to the room's."""
-        parts = rooms.split(self._sizes)
+        parts = torch.split_with_sizes(rooms, self._sizes)
         low, lowest_switch, high, highest_switch, off, least_on, sparing, least, most = parts
         wished = (asked[self._units :] > 0) * 2.0 - 1
         switches = wished.clamp(lowest_switch, highest_switch)

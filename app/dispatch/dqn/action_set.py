@@ -56,7 +56,8 @@ class ActionSet:
         self._follow_switches(low, high)
         self._share_a_direction(low[:, self._batteries], high[:, self._batteries])
         self._keep_balance(low[:, self.powers], high[:, self.powers])
-        return Boxes(np.minimum(low, high), np.maximum(low, high)), (low <= high + ROUNDING).all(axis=1)
+        is_left = np.asarray((low <= high + ROUNDING).all(axis=1))
+        return Boxes(np.minimum(low, high), np.maximum(low, high)), is_left
 
     def best_corners(self, boxes: Boxes, slopes: Array) -> Array:
         """Where each box's linear function is highest under the balance: a knapsack, filled greedily."""

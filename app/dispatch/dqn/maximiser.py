@@ -85,7 +85,7 @@ class Maximiser:
             return solve(problem, self.effort)
         before_relu = np.concatenate(sums(self.layers, known[self._action])[:-1])
         binaries = self._columns("fires")
-        fires = np.clip(before_relu > 0, problem.lower[binaries], problem.upper[binaries])
+        fires = np.clip(np.where(before_relu > 0, 1.0, 0.0), problem.lower[binaries], problem.upper[binaries])
         start = np.concatenate([known, np.maximum(before_relu, 0), np.maximum(-before_relu, 0), fires])
         return solve_by_branch_and_cut(problem, self.effort, start)
 
