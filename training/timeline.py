@@ -13,7 +13,7 @@ from app.plant.site import Site
 from app.plant.state import SERIES
 
 AUCTION_HOUR = 13
-PRICES = slice(2, 4)
+PV, PRICES = 1, slice(2, 4)
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ class Case:
     def __init__(self, of, seed):
         torch.manual_seed(seed)
         rng, self.site = np.random.default_rng(seed), of
-        self.network = ValueNetwork(of, ConvexSettings(), POWER_UNIT_KW, torch.randn(50, SIZE))
+        self.network = ValueNetwork(of, ConvexSettings(), POWER_UNIT_KW, torch.randn(50, SIZE)).eval()
         torch.nn.init.normal_(self.network.layers[-1].weight, std=0.4)
         weights = untrained_weights(of) | self.network.export() | {"power_unit_kw": np.array([POWER_UNIT_KW])}
         self.critic = ConvexCritic(of, weights)

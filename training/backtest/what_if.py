@@ -8,10 +8,9 @@ import numpy as np
 from app.dispatch.arrays import Array
 from app.dispatch.moment import Moment
 from app.plant.state import SERIES
-from training.timeline import Timeline
+from training.timeline import PV, Timeline
 
 ERROR_KEPT_PER_HOUR = 0.8
-PV = SERIES.index("pv_kw")
 
 
 @dataclass(frozen=True)

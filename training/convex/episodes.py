@@ -1,7 +1,7 @@
 """Episodes to label: pieces of the real history, recombined and rescaled.
 
-A year holds few sudden peaks, and a network soon knows each by heart. Pairing a day's load with a nearby
-day's weather and prices, at other levels, leaves it only the risk to learn.
+A year holds few sudden peaks, and a network soon knows each by heart. Pairing a day's load with one nearby
+day's weather and another's prices, at other levels, leaves it only the risk to learn.
 """
 
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ import numpy as np
 from app.dispatch.arrays import Array
 from app.dispatch.convex.context import ContextMaker
 from app.dispatch.moment import AHEAD_DAYS, PAST_DAYS
-from training.timeline import Timeline
+from training.timeline import PRICES, PV, Timeline
 
 EPISODE_STEPS = 32
 NEARBY_DAYS = 25
@@ -40,8 +40,9 @@ class EpisodeMaker:
         timeline, day = self._timeline, self._timeline.site.steps_per_day
         start, past = rng.choice(self._starts), PAST_DAYS * day
         size = past + self._length + AHEAD_DAYS * day
-        values = timeline.window(self._same_time_nearby(start, rng), -past, size)
-        values[:, 0] = timeline.window(start, -past, size)[:, 0]
+        values = timeline.window(start, -past, size)
+        for series in (PV, PRICES):
+            values[:, series] = timeline.window(self._same_time_nearby(start, rng), -past, size)[:, series]
         load, pv, price = np.exp(rng.normal(0, [LOAD_SPREAD, PV_SPREAD, PRICE_SPREAD]))
         values *= [load, pv, price, price]
         made_up = replace(timeline, steps=timeline.steps[start] - past + np.arange(size), values=values)

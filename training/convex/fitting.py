@@ -22,7 +22,7 @@ HUBER = 1.0
 class Fitter:
     def __init__(self, network: ValueNetwork, settings: ConvexSettings, step_hours: float) -> None:
         self._network, self._settings = network, settings
-        self.averaged = copy.deepcopy(network).requires_grad_(False)
+        self.averaged = copy.deepcopy(network).requires_grad_(False).eval()
         """A running mean of the network. It gives the targets, and is what gets exported."""
         self._discount = settings.discount_per_hour**step_hours
         groups = [
@@ -33,24 +33,49 @@ class Fitter:
 
     def fit(self, labels: list[Transitions], learning_rate: float) -> float:
         """One round of updates. Returns the mean loss."""
-        contexts, controls, costs, next_contexts, next_controls = (
-            torch.from_numpy(np.concatenate([getattr(part, field.name) for part in labels]))
+        data = {
+            field.name: torch.from_numpy(np.concatenate([getattr(part, field.name) for part in labels]))
             for field in fields(Transitions)
-        )
+        }
+        contexts, controls = data["contexts"].flatten(0, 1), data["controls"].flatten(0, 1)
         for group in self._optimiser.param_groups:
             group["lr"] = learning_rate
-        price, next_price = contexts[:, PRICE_UNIT, None], next_contexts[:, PRICE_UNIT, None]
-        costs = costs / (price * self._network.power_unit_kw)
         losses = []
         for update in range(self._settings.updates_per_round):
             if update % UPDATES_PER_TARGET == 0:
-                next_first, next_learned = self.averaged(next_contexts, next_controls)
-                first, learned = self.averaged(contexts, controls)
-                targets = costs + (next_first + self._discount * next_learned) * next_price / price - first
-                importance = _importance(learned)
+                targets, importance = self._targets(**data)
             batch = torch.randint(len(contexts), (BATCH_STEPS,))
             losses.append(self._update(contexts[batch], controls[batch], targets[batch], importance[batch]))
         return float(np.mean(losses))
+
+    def _targets(
+        self,
+        contexts: Tensor,
+        next_contexts: Tensor,
+        controls: Tensor,
+        costs: Tensor,
+        next_controls: Tensor,
+        followed: Tensor,
+    ) -> tuple[Tensor, Tensor]:
+        """For V's learned part, and the importance of each.
+
+        Errors add up for as long as a state was followed. With one step only, a battery's worth would
+        be handed on through hundreds of fits, and gather the bias of each.
+        """
+        first, learned = self._values(contexts, controls)
+        next_first, next_learned = self._values(next_contexts, next_controls)
+        price = contexts[..., PRICE_UNIT, None]
+        growth = next_contexts[..., PRICE_UNIT, None] / price
+        errors = costs / (price * self._network.power_unit_kw) - first - learned
+        errors += growth * (next_first + self._discount * next_learned)
+        errors = errors - errors[..., :1]
+        for t in reversed(range(1, errors.shape[1])):
+            errors[:, t - 1] += self._discount * growth[:, t - 1] * followed[:, t] * errors[:, t]
+        return (learned + errors).flatten(0, 1), _importance(learned.flatten(0, 1))
+
+    def _values(self, contexts: Tensor, controls: Tensor) -> list[Tensor]:
+        parts = self.averaged(contexts.flatten(0, 1), controls.flatten(0, 1))
+        return [part.view(controls.shape[:3]) for part in parts]
 
     def _update(self, contexts: Tensor, controls: Tensor, targets: Tensor, importance: Tensor) -> float:
         errors = self._network(contexts, controls)[1] - targets

@@ -4,6 +4,7 @@ Each is one solve of the MIP that serves, so starts, timers and ramps count in f
 knows more of the future than a controller would.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,48 +20,58 @@ from app.plant.site import Battery, Generator, Site
 from app.plant.state import BatteryState, GeneratorState, State, cold_state
 from training.convex.episodes import Episode
 
-LABEL_EFFORT = Effort(relative_gap=1e-4, most_nodes=60)
+LABEL_EFFORT = Effort(relative_gap=1e-4, most_nodes=30)
 WARM_UP_STEPS = 3
 JUMPS_PER_HOUR = 0.04
 SWITCHES_PER_STATE = 0.7
+MEAN_HOURS_FOLLOWED = 2.0
+MERGED = 0.01
 
 
 @dataclass(frozen=True)
 class Transitions:
-    """[step], or [step][state] for the states that share a step."""
+    """[episode][step], or [episode][step][state] for the states that share a step."""
 
     contexts: Array
+    next_contexts: Array
     controls: Array
     costs: Array
-    next_contexts: Array
+    """Above the first state's."""
     next_controls: Array
+    followed: Array
+    """1 where the state is where the same state of the step before led, else 0."""
 
 
 def label(
     site: Site, weights: Weights, episodes: list[Episode], states_per_step: int, rng: np.random.Generator
 ) -> Transitions:
-    """Follow the critic's own policy, and at each step also try states near the one that it reached."""
+    """Follow the critic's own policy, and for a while each, states near the one that it reached."""
     critic = ConvexCritic(site, weights)
-    controls, costs, next_controls = [], [], []
-    for episode in episodes:
-        state = _warm_state(site, episode, rng)
-        for readings, context in zip(episode.readings[1:].tolist(), episode.contexts[1:], strict=True):
-            if rng.random() < JUMPS_PER_HOUR * site.step_hours:
-                state = _with_any_charge(site, state, rng)
-            state = state.with_readings(readings)
-            states = [state, *(_nearby(site, state, rng) for _ in range(states_per_step - 1))]
-            outcomes = [step(site, each, _best_decision(site, critic, each, context)) for each in states]
-            controls.append([control_vector(site, each) for each in states])
-            costs.append([outcome.costs.total for outcome in outcomes])
-            next_controls.append([control_vector(site, outcome.after) for outcome in outcomes])
-            state = outcomes[0].after
+    played = [zip(*_play(site, critic, episode, states_per_step, rng), strict=True) for episode in episodes]
+    contexts = np.array([episode.contexts for episode in episodes])
     return Transitions(
-        contexts=np.concatenate([episode.contexts[:-1] for episode in episodes]),
-        controls=np.array(controls, np.float32),
-        costs=(np.array(costs) - np.array(costs)[:, :1]).astype(np.float32),
-        next_contexts=np.concatenate([episode.contexts[1:] for episode in episodes]),
-        next_controls=np.array(next_controls, np.float32),
+        contexts[:, :-1], contexts[:, 1:], *(np.array(part, np.float32) for part in zip(*played, strict=True))
     )
+
+
+def _play(
+    site: Site, critic: ConvexCritic, episode: Episode, count: int, rng: np.random.Generator
+) -> Iterator[tuple[Array, Array, Array, Array]]:
+    """For each step, the last four parts of Transitions."""
+    states, followed = [_warm_state(site, episode, rng)] * count, np.zeros(count)
+    for readings, context in zip(episode.readings[1:].tolist(), episode.contexts[1:], strict=True):
+        if rng.random() < JUMPS_PER_HOUR * site.step_hours:
+            states[0], followed = _with_any_charge(site, states[0], rng), np.zeros(count)
+        states[1:] = [states[k] if followed[k] else _nearby(site, states[0], rng) for k in range(1, count)]
+        states = [state.with_readings(readings) for state in states]
+        outcomes = [step(site, state, _best_decision(site, critic, state, context)) for state in states]
+        costs = np.array([outcome.costs.total for outcome in outcomes])
+        controls = np.array([control_vector(site, state) for state in states])
+        states = [outcome.after for outcome in outcomes]
+        next_controls = np.array([control_vector(site, state) for state in states])
+        yield controls, costs - costs[0], next_controls, followed
+        apart = np.abs(next_controls - next_controls[0]).sum(axis=1) > MERGED
+        followed = apart & (rng.random(count) > site.step_hours / MEAN_HOURS_FOLLOWED)
 
 
 def _best_decision(site: Site, critic: ConvexCritic, state: State, context: Context) -> Decision:

@@ -1,22 +1,25 @@
 """The convex learner's settings. The defaults suit any site."""
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
 
 class ConvexSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     forecast_starts: PositiveInt = Field(10_000, description="Most times from which the forecaster learns")
-    forecast_updates: PositiveInt = 3000
-    forecast_width: PositiveInt = 32
-    rounds: int = Field(12, ge=0, description="Of labelling, then fitting")
+    forecast_updates: PositiveInt = Field(3000, description="Of the forecaster's weights")
+    forecast_width: PositiveInt = Field(32, description="Neurons in each of the forecaster's hidden layers")
+    rounds: int = Field(10, ge=0, description="Of labelling, then fitting")
     steps_per_round: PositiveInt = Field(2560, description="Steps of history labelled in a round")
-    states_per_step: int = Field(4, ge=2)
-    updates_per_round: PositiveInt = 1000
+    states_per_step: int = Field(4, ge=2, description="States solved at each of those steps")
+    updates_per_round: PositiveInt = Field(1000, description="Of the critic's weights")
     hinges: PositiveInt = Field(32, description="On a site with generators or several batteries")
-    width: PositiveInt = 64
-    learning_rate: PositiveFloat = 3e-3
-    weight_decay: float = Field(0.25, ge=0)
+    width: PositiveInt = Field(64, description="Neurons in each of the critic's hidden layers")
+    learning_rate: float = Field(3e-3, gt=0, le=1, description="AdamW's, in the first round")
+    weight_decay: float = Field(0.25, ge=0, le=100, description="AdamW's")
+    input_noise: float = Field(
+        0.5, ge=0, le=100, description="On the context, in standard deviations; doubled without generators"
+    )
     discount_per_hour: float = Field(0.99, gt=0, le=1, description="On the learned part of the next value")
 
 

@@ -25,6 +25,8 @@ class ValueNetwork(nn.Module):
     def __init__(self, site: Site, settings: ConvexSettings, power_unit_kw: float, contexts: Tensor) -> None:
         super().__init__()
         self.power_unit_kw = power_unit_kw
+        # Without generators the first estimate sees every limit, and needs only a coarse correction.
+        self.input_noise = settings.input_noise * (1 if site.generators else 2)
         self.input_mean = contexts[:, 1:].mean(dim=0)
         self.input_scale = contexts[:, 1:].std(dim=0, correction=0).clamp(min=LEAST_INPUT_SCALE)
         self.pool_shares = torch.tensor(pool_shares(site), dtype=torch.float32)
@@ -61,6 +63,8 @@ class ValueNetwork(nn.Module):
     def forward(self, contexts: Tensor, controls: Tensor) -> tuple[Tensor, Tensor]:
         """V's first estimate, and what is learned on top. Contexts: [step][z]. Controls: [step][state][x]."""
         hidden = ((contexts[:, 1:] - self.input_mean) / self.input_scale).clamp(-LARGEST_INPUT, LARGEST_INPUT)
+        if self.training:
+            hidden = hidden + self.input_noise * torch.randn_like(hidden)
         for depth, layer in enumerate(self.layers):
             hidden = layer(hidden.relu() if depth else hidden)
         outputs = hidden @ self.spread.T + self.start
