@@ -1,0 +1,34 @@
+"""The trained model under forecasts and price levels that it never met, beside MPC under the same."""
+
+from dataclasses import replace
+
+from app.registry.loading import load_dispatcher
+from app.registry.store import Registry
+from benchmarks.case import Case, Figures
+from benchmarks.schedules import BOUND_EFFORT
+from training.backtest.what_if import with_forecasts
+from training.baselines import mpc_policy, perfect_foresight_bound
+from training.closed_loop import model_policy, score
+
+PV_FORECAST_ERROR = 0.1
+
+
+def what_if(case: Case, months: list[int]) -> Figures:
+    site, usual, stretches = case.site, case.timeline, case.scored_stretches(months)
+    registry = Registry(case.registry)
+    ours = model_policy(load_dispatcher(registry, site, registry.versions(site.name)[-1]))
+    timelines = {
+        "as usual": usual,
+        "PV forecast": with_forecasts(usual, {"pv_kw": PV_FORECAST_ERROR}, seed=0),
+        "prices × 2": replace(usual, values=usual.values * [1, 1, 2, 2]),
+        "prices ÷ 2": replace(usual, values=usual.values * [1, 1, 0.5, 0.5]),
+    }
+    if site.grid and site.grid.day_ahead_prices:
+        silent = site.grid.model_copy(update={"day_ahead_prices": False})
+        timelines["prices not sent"] = replace(usual, site=site.model_copy(update={"grid": silent}))
+    figures = {}
+    for name, timeline in timelines.items():
+        bound = perfect_foresight_bound(timeline, stretches, BOUND_EFFORT)
+        for whose, policy in {"our": ours, "MPC's": mpc_policy(site)}.items():
+            figures[f"{name}: {whose} regret"] = score(policy, timeline, stretches).cost - bound
+    return figures
