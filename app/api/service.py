@@ -34,6 +34,7 @@ POLL_S = 1.0
 # Shares of the deadline by which each stage must have ended. What is left is the spool's.
 PROFILE_LOADED, SOLVER_STOPPED, SOLVER_GIVEN_UP, DATABASE_GIVEN_UP = 0.25, 0.55, 0.65, 0.8
 LEAST_DATABASE_SHARE = 0.1
+STAND_BY_SHARE, CROWD = 0.005, 16
 NO_CONTEXT = np.zeros(0, np.float32)
 PROFILE_INCOMPLETE = Notice(
     code="profile_incomplete",
@@ -135,8 +136,10 @@ class Service:
             context = dispatcher.context(call.moment(profile.week_before(call.request.timestamp)))
             return context, dispatcher.decide(call.state, context, effort, pv_capped=pv_capped)
 
+        # In a crowd the loop must stay free, to keep deadlines and to refuse what is too much.
+        stand_by_s = STAND_BY_SHARE * self.settings.deadline_s if self._in_flight <= CROWD else 0.0
         try:
-            return await self._solvers.run(solve, self._seconds_until(SOLVER_GIVEN_UP, started))
+            return await self._solvers.run(solve, self._seconds_until(SOLVER_GIVEN_UP, started), stand_by_s)
         except TimeoutError:
             why = "the solver did not answer in time"
         except Exception:

@@ -4,8 +4,8 @@ import asyncio
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from queue import SimpleQueue
+from dataclasses import dataclass, field
+from queue import Empty, SimpleQueue
 from typing import Any, Generic, TypeVar
 
 MOST_HUNG_THREADS = 16
@@ -18,8 +18,19 @@ Result = TypeVar("Result")
 class _Job:
     work: Callable[[], Any]
     future: asyncio.Future[Any]
+    outcome: SimpleQueue[tuple[Any, Exception | None]] = field(default_factory=SimpleQueue)
+    stood_by: bool = False
     started: bool = False
     replaced: bool = False
+
+    def stand_by(self, seconds: float) -> None:
+        with suppress(Empty):
+            _settle(self.future, *self.outcome.get(timeout=seconds))
+            return
+        self.stood_by = False
+        # The work may have ended between the last two lines, and then it wakes nobody.
+        with suppress(Empty):
+            _settle(self.future, *self.outcome.get_nowait())
 
 
 class Workers:
@@ -31,14 +42,22 @@ class Workers:
         for _ in range(threads):
             self._start_thread()
 
-    async def run(self, work: Callable[[], Result], timeout_s: float) -> Result:
-        """Raises TimeoutError. Work that has not begun by then never does."""
+    async def run(self, work: Callable[[], Result], timeout_s: float, stand_by_s: float = 0.0) -> Result:
+        """Raises TimeoutError. Work that has not begun by then never does.
+
+        For the first `stand_by_s` the loop does nothing else. Short work ends far sooner that way than when
+        two threads hand the interpreter back and forth.
+        """
         loop = asyncio.get_running_loop()
         future: asyncio.Future[Result] = loop.create_future()
-        job = _Job(work, future)
+        job = _Job(work, future, stood_by=stand_by_s > 0)
         timer = loop.call_later(timeout_s, self._give_up, job)
-        # Woken any sooner, the thread would only wait for this one to let go of the interpreter.
-        loop.call_soon(self._jobs.put, job)
+        if job.stood_by:
+            self._jobs.put(job)
+            job.stand_by(min(stand_by_s, timeout_s))
+        else:
+            # Woken any sooner, the thread would only wait for this one to let go of the interpreter.
+            loop.call_soon(self._jobs.put, job)
         try:
             return await future
         finally:
@@ -61,8 +80,10 @@ class Workers:
                 result = job.work()
             except Exception as failure:
                 error = failure
-            with suppress(RuntimeError):  # The loop has closed.
-                job.future.get_loop().call_soon_threadsafe(self._finish, job, result, error)
+            job.outcome.put((result, error))
+            if not job.stood_by:
+                with suppress(RuntimeError):  # The loop has closed.
+                    job.future.get_loop().call_soon_threadsafe(self._finish, job, result, error)
 
     def _finish(self, job: _Job, result: object, error: Exception | None) -> None:
         if job.replaced:

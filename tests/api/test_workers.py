@@ -1,5 +1,6 @@
 import asyncio
 import threading
+import time
 
 import pytest
 
@@ -42,3 +43,18 @@ def test_what_arrives_during_a_write_shares_the_next():
         return results
 
     assert asyncio.run(scenario()) == [[0], [1, 2], [1, 2]]
+
+
+@pytest.mark.parametrize("work_s", [0, 0.001, 0.002, 0.02])
+def test_standing_by_loses_no_result_whenever_the_work_ends(work_s):
+    async def scenario():
+        workers = Workers("test", threads=2)
+        found = [
+            await workers.run(lambda n=n: time.sleep(work_s) or n, 30, stand_by_s=0.001) for n in range(20)
+        ]
+        with pytest.raises(ZeroDivisionError):
+            await workers.run(lambda: time.sleep(work_s) or 1 / 0, 30, stand_by_s=0.001)
+        workers.close()
+        return found
+
+    assert asyncio.run(scenario()) == list(range(20))
