@@ -24,6 +24,7 @@ def untrained_weights(site: Site, seed: int = 0) -> Weights:
     return {
         **forecaster.export(),
         **value.export(),
+        "hinges": np.zeros_like(value.export()["hinges"]),
         "typical_week": np.zeros((len(SERIES), 7 * site.steps_per_day), np.float32),
         "scenario_ranks": np.tile(np.arange(QUANTILES, dtype=np.int8), (2, STAGES, 1)),
         "power_unit_kw": np.array([power_unit_kw]),

@@ -43,14 +43,17 @@ def bears_on_future(site: Site) -> Array:
         timers = [
             minutes > site.step_minutes for minutes in (generator.min_up_minutes, generator.min_down_minutes)
         ]
-        bears += [ramped or any(timers) or generator.start_cost > 0, ramped, *timers]
+        # A unit that idles at 0 kW can reach no more than one that starts.
+        committed = any(timers) or generator.start_cost > 0 or (ramped and generator.min_kw > 0)
+        bears += [committed, ramped, *timers]
     return np.array(bears, np.float32)
 
 
 def pool_shares(site: Site) -> Array:
     """Each battery's share of all usable energy."""
     sizes_kwh = np.array([battery.usable_kwh for battery in site.batteries])
-    return sizes_kwh / (float(sizes_kwh.sum()) or 1.0)
+    shares: Array = sizes_kwh / (sizes_kwh.sum() or 1.0)
+    return shares
 
 
 def _share_owed(generator: Generator, now: GeneratorState) -> float:
