@@ -85,7 +85,7 @@ def test_no_sampled_decision_is_better_by_the_forward_pass(case):
 
 
 def test_no_weights_can_make_a_unit_idle_that_could_start_as_well():
-    of = site(grid(), RAMPED.model_copy(update={"cost_c": 0.01}), battery())
+    of = site(grid(), RAMPED.model_copy(update={"cost_b": 5, "cost_c": 0.01}), battery())
     points = [Case(of, seed).plan().decision.generators["ramped"] for seed in range(30)]
     assert any(not point.on for point in points)
     assert all(point.power_kw > 0 for point in points if point.on)
