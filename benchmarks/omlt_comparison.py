@@ -36,7 +36,8 @@ from app.dispatch.solver import UNTIL_PROVED
 from app.plant.errors import InputError
 from app.plant.limits import step_limits
 from app.plant.state import State
-from benchmarks.thesis_runs import LAST_TRAINING_DAY, SEEDS, Study
+from benchmarks.case import LAST_TRAINING_DAY, Case
+from benchmarks.thesis_runs import SEEDS, dqn_weights
 from training.backtest.period import select_stretches
 from training.closed_loop import drive, model_policy
 from training.dqn.settings import PRESETS
@@ -108,13 +109,13 @@ def solve_with_omlt(m: Model, cap_s: float) -> tuple[float, float]:
     return time.process_time() - started, -math.inf if found is None else found
 
 
-def measure(study: Study, count: int, cap_s: float) -> Array:
+def measure(case: Case, count: int, cap_s: float) -> Array:
     """By state and way: seconds and Q. The states are spread over a test day that MIP-DQN drives."""
-    weights = study.weights(f"authors-{SEEDS[0]}", PRESETS["authors"], SEEDS[0])
-    critic, layers = DqnCritic(study.site, weights), read_network(weights, "critic")
-    timeline = study.timeline()
+    weights = dqn_weights(case, f"authors-{SEEDS[0]}", PRESETS["authors"], SEEDS[0])
+    critic, layers = DqnCritic(case.site, weights), read_network(weights, "critic")
+    timeline = case.timeline
     day = select_stretches(timeline, days=str(LAST_TRAINING_DAY + 1))[0]
-    steps = list(drive(model_policy(Dispatcher(study.site, critic)), timeline, day))
+    steps = list(drive(model_policy(Dispatcher(case.site, critic)), timeline, day))
     results = []
     for position in np.linspace(0, len(steps) - 1, count + 2, dtype=int)[1:-1]:
         state, context = steps[position].state, critic.context(timeline.moment(steps[position].row))
@@ -146,7 +147,7 @@ def main() -> int:
     args = parser.parse_args()
     # OMLT starts each input at 0, and Pyomo warns wherever that is out of its range.
     logging.getLogger("pyomo.core").setLevel(logging.ERROR)
-    seconds, values = measure(Study.of(args.folder, args.work), args.states, args.cap).T
+    seconds, values = measure(Case(args.folder, args.work), args.states, args.cap).T
     for name, times_s in zip(WAYS, seconds, strict=True):
         median_s = statistics.median(times_s)
         ratio, capped = median_s / statistics.median(seconds[0]), (times_s >= NEARLY * args.cap).sum()

@@ -23,7 +23,8 @@ from app.plant.errors import InputError
 from app.plant.site import Site
 from app.registry.files import write_atomically
 from app.registry.store import Registry
-from benchmarks.thesis_runs import LAST_TRAINING_DAY, SEEDS, Study
+from benchmarks.case import LAST_TRAINING_DAY, Case
+from benchmarks.thesis_runs import SEEDS, dqn_weights
 from training.backtest.period import select_stretches
 from training.backtest.policies import load_model
 from training.backtest.run import backtest
@@ -53,12 +54,12 @@ THE_THREE = {"actor": actor_policy, "critic": critic_policy, "MIP-DQN": mip_dqn_
 class Trial:
     """Scores policies on the same test days, with and without PV noise, and keeps the scores on disk."""
 
-    def __init__(self, study: Study, days: str, months: str) -> None:
-        self._work, plain = study.work, study.timeline()
+    def __init__(self, case: Case, days: str, months: str) -> None:
+        self._work, plain = case.scratch, case.timeline
         self._stretches = select_stretches(plain, days=days, months=months)
         self._timelines = {0.0: plain, PV_NOISE: with_pv_noise(plain, PV_NOISE, seed=0)}
-        self._setting = f"{study.site!r}{self._stretches}".encode() + plain.values.tobytes()
-        self.days = sum(map(len, self._stretches)) / study.site.steps_per_day
+        self._setting = f"{case.site!r}{self._stretches}".encode() + plain.values.tobytes()
+        self.days = sum(map(len, self._stretches)) / case.site.steps_per_day
 
     def rows(self, model: str, name: str, make: Callable[[], Policy], weights: Weights) -> Iterator[Row]:
         for noise in self._timelines:
@@ -92,39 +93,42 @@ class Trial:
         return figures
 
 
-def dqn_models(study: Study, long_episodes: int) -> Iterator[tuple[str, Weights]]:
+def dqn_models(case: Case, long_episodes: int) -> Iterator[tuple[str, Weights]]:
     for preset in ("authors", "default"):
         for seed in SEEDS:
-            yield f"`{preset}`, {len(SEEDS)} seeds", study.weights(f"{preset}-{seed}", PRESETS[preset], seed)
+            yield (
+                f"`{preset}`, {len(SEEDS)} seeds",
+                dqn_weights(case, f"{preset}-{seed}", PRESETS[preset], seed),
+            )
     for rate in LONG_RATES if long_episodes else ():
         settings = PRESETS["authors"].model_copy(update={"episodes": long_episodes, "learning_rate": rate})
         yield (
             f"`authors`, {long_episodes:,} episodes at {rate:g}",
-            study.weights(f"long-{rate:g}", settings, SEEDS[0]),
+            dqn_weights(case, f"long-{rate:g}", settings, SEEDS[0]),
         )
 
 
-def default_critic(study: Study, registry: Path | None) -> Weights:
+def default_critic(case: Case, registry: Path | None) -> Weights:
     if registry:
-        model = load_model(Registry(registry), study.site)
+        model = load_model(Registry(registry), case.site)
         if model.manifest.algorithm != "convex":
             raise InputError(f"{registry}: the active model is {model.manifest.algorithm}, not convex")
         return model.weights
-    path = study.work / "convex.safetensors"
+    path = case.scratch / "convex.safetensors"
     if not path.exists():
-        trained = train(study.site, study.training_days(), choose_learner(), progress=True)
+        trained = train(case.site, case.training_days, choose_learner(), progress=True)
         write_atomically(
             path, safetensors.numpy.save({name: array.copy() for name, array in trained.weights.items()})
         )
     return safetensors.numpy.load_file(path)
 
 
-def compare(study: Study, trial: Trial, registry: Path | None, long_episodes: int) -> Iterator[Row]:
-    site = study.site
-    for model, weights in dqn_models(study, long_episodes):
+def compare(case: Case, trial: Trial, registry: Path | None, long_episodes: int) -> Iterator[Row]:
+    site = case.site
+    for model, weights in dqn_models(case, long_episodes):
         for name, make in THE_THREE.items():
             yield from trial.rows(model, name, partial(make, site, weights), weights)
-    convex = default_critic(study, registry)
+    convex = default_critic(case, registry)
     dispatcher = Dispatcher(site, CRITICS["convex"](site, convex))
     yield from trial.rows("`convex`", "default critic", partial(model_policy, dispatcher), convex)
     yield from trial.rows("none", "myopic rule", partial(myopic_policy, site), {})
@@ -161,9 +165,9 @@ def main() -> None:
     )
     parser.add_argument("--months", default="1,3,5,8,10,12", help="test months")
     args = parser.parse_args()
-    study = Study.of(args.folder, args.work)
-    trial = Trial(study, args.days, args.months)
-    rows = pd.DataFrame(compare(study, trial, args.registry, args.long_episodes))
+    case = Case(args.folder, args.work)
+    trial = Trial(case, args.days, args.months)
+    rows = pd.DataFrame(compare(case, trial, args.registry, args.long_episodes))
     rows.to_csv(args.work / "results.csv", index=False)
     print(f"Per day, over {trial.days:g} test days:\n\n{table(rows)}")
 

@@ -1,8 +1,5 @@
 """The plain history file."""
 
-import os
-import shutil
-import uuid
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -12,6 +9,7 @@ import pandas as pd
 from app.plant.errors import InputError
 from app.plant.site import MAX_KW, MAX_MONEY, Site
 from app.plant.state import SERIES
+from app.registry.files import write_atomically
 from training.importing.clock import Instants, one_row_per_instant, read_instants, to_index, wall_seconds
 from training.importing.numbers import read_numbers
 from training.importing.table import Table, name_key, quoted, read_table
@@ -94,20 +92,10 @@ def write_history(frame: pd.DataFrame, path: Path) -> None:
     """Replaces the file in one step, so that a failure leaves the old one. NaN becomes an empty cell."""
     starts = pd.DatetimeIndex(frame.index).tz_convert(None).to_numpy()
     stamps = pd.Index(np.char.add(np.datetime_as_string(starts, unit="s"), "Z"), name="timestamp")
-    target = path.resolve()
-    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
-        with draft.open("x", encoding="utf-8", newline="") as file:
-            frame.set_axis(stamps).to_csv(file, lineterminator="\n")
-            file.flush()
-            os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
+        write_atomically(path.resolve(), frame.set_axis(stamps).to_csv(lineterminator="\n").encode())
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {error.strerror}") from None
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _refuse_misnamed(table: Table, absent: list[str]) -> None:

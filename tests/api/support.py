@@ -15,7 +15,7 @@ from app.plant.site import Site
 from app.registry.manifest import Score, Training, TrainingData, Validation
 from app.registry.store import Registry
 from tests.sites import CURTAILABLE, battery, generator, grid, site
-from training.convex.untrained import untrained_weights
+from tests.untrained import untrained_weights
 
 NOON = "2027-01-21T12:00:00Z"
 PATIENT_S = 60

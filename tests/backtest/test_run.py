@@ -9,12 +9,12 @@ from app.dispatch.dispatcher import Dispatcher
 from app.plant.errors import InputError
 from tests.backtest.histories import sunny_rows, timeline
 from tests.sites import CURTAILABLE, battery, decision, generator, grid, site
+from tests.untrained import untrained_weights
 from training.backtest.policies import named_policies
 from training.backtest.results import battery_use
 from training.backtest.run import backtest
 from training.baselines import self_consumption_policy
 from training.closed_loop import model_policy
-from training.convex.untrained import untrained_weights
 
 HOME = site(grid(), battery(wear_cost_per_kwh=0.01), CURTAILABLE)
 

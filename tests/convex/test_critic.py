@@ -11,8 +11,8 @@ from app.dispatch.solver import UNTIL_PROVED
 from app.plant.limits import step_limits
 from app.plant.physics import step
 from tests.sites import battery, decision, generator, grid, running, site, state
+from tests.untrained import untrained_weights
 from training.convex.settings import ConvexSettings
-from training.convex.untrained import untrained_weights
 from training.convex.value_network import ValueNetwork
 
 POWER_UNIT_KW = 40.0

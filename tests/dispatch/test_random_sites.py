@@ -12,7 +12,7 @@ from app.dispatch.moment import AHEAD_DAYS, PAST_DAYS, Moment
 from tests.dispatch import oracle
 from tests.dispatch.critics import FlatCritic
 from tests.dispatch.random_cases import Cases
-from training.convex.untrained import untrained_weights
+from tests.untrained import untrained_weights
 
 STATES_PER_SITE = 20
 SITES = int(os.environ.get("GRIDHELM_TEST_CASES", "800")) // STATES_PER_SITE

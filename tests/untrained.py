@@ -1,4 +1,4 @@
-"""Valid weights with nothing learned, for tests and benchmarks that need a model of any site at once."""
+"""Valid weights with nothing learned, for tests that need a model of any site at once."""
 
 import numpy as np
 import torch
