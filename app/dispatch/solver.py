@@ -15,6 +15,8 @@ from app.dispatch.compiler import Problem
 MOST_BINARIES_TO_BRANCH = 24
 MOST_NODES_TO_BRANCH = 400
 INTEGRALITY_TOLERANCE = 1e-9
+LARGEST_UNSCALED = 2000.0
+EQUILIBRATE = 2
 
 _STATUS = highspy.HighsModelStatus
 _per_thread = threading.local()
@@ -70,10 +72,12 @@ def relaxation(problem: Problem, effort: Effort = UNTIL_PROVED) -> highspy.Highs
     """This thread's LP solver, loaded with the problem less its integrality, until the next call."""
     if not hasattr(_per_thread, "highs"):
         _per_thread.highs = _new_highs()
-        # On a small LP these cost more than they save: scaling alone is a third of a warm solve.
+        # On a small LP it costs more than it saves.
         _per_thread.highs.setOptionValue("presolve", "off")
-        _per_thread.highs.setOptionValue("simplex_scale_strategy", 0)
     highs: highspy.Highs = _per_thread.highs
+    # Scaling is a third of a warm solve, and only a site of many megawatts needs it.
+    is_large = np.abs(problem.coefficients).max(initial=0) > LARGEST_UNSCALED
+    highs.setOptionValue("simplex_scale_strategy", EQUILIBRATE if is_large else 0)
     # For an LP the limit counts over the instance's whole life.
     highs.setOptionValue("time_limit", highs.getRunTime() + effort.seconds_left)
     _load(highs, problem, np.zeros_like(problem.integer))
