@@ -27,7 +27,7 @@ def test_a_key_is_asked_for_kept_in_the_tab_and_forgotten(new_visit, server):
     assert not any("reader" in url for url in visit.requested)
 
     visit.button("Forget key").click()
-    expect(visit.page.get_by_role("heading")).to_have_text("Enter your key")
+    expect(visit.page.get_by_role("heading", name="Enter your key")).to_be_visible()
     assert visit.page.evaluate("sessionStorage.length") == 0
 
 
