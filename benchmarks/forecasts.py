@@ -5,7 +5,7 @@ from dataclasses import replace
 from app.registry.loading import load_dispatcher
 from app.registry.store import Registry
 from benchmarks.case import Case, Figures
-from benchmarks.schedules import BOUND_EFFORT
+from training.backtest.run import BOUND_EFFORT
 from training.backtest.what_if import with_forecasts
 from training.baselines import mpc_policy, perfect_foresight_bound
 from training.closed_loop import model_policy, score

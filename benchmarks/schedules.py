@@ -8,17 +8,16 @@ import numpy as np
 
 from app.client import Answer
 from app.dispatch.moment import PAST_DAYS, Moment
-from app.dispatch.solver import Effort
 from app.plant.decision import Decision
 from app.plant.site import Site
 from app.plant.state import State
 from benchmarks.case import BARE, Case, Figures
 from tests.serving import serving
+from training.backtest.run import BOUND_EFFORT
 from training.baselines import mpc_policy, myopic_policy, perfect_foresight_bound
 from training.closed_loop import Policy, Step, drive
 from training.simulation import decision_of, request_for
 
-BOUND_EFFORT = Effort(relative_gap=1e-3, most_nodes=1)
 JSON = {"Content-Type": "application/json"}
 
 

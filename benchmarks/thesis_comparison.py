@@ -16,9 +16,7 @@ from pathlib import Path
 import pandas as pd
 import safetensors.numpy
 
-from app.dispatch.algorithms import CRITICS
 from app.dispatch.arrays import Weights
-from app.dispatch.dispatcher import Dispatcher
 from app.plant.errors import InputError
 from app.plant.site import Site
 from app.registry.files import write_atomically
@@ -30,7 +28,7 @@ from training.backtest.policies import load_model
 from training.backtest.run import backtest
 from training.backtest.what_if import with_pv_noise
 from training.baselines import myopic_policy
-from training.closed_loop import Policy, model_policy
+from training.closed_loop import Policy, weights_policy
 from training.dqn.policies import actor_policy, critic_policy
 from training.dqn.settings import PRESETS
 from training.learners import choose_learner
@@ -45,7 +43,7 @@ Row = dict[str, str | float]
 
 
 def mip_dqn_policy(site: Site, weights: Weights) -> Policy:
-    return model_policy(Dispatcher(site, CRITICS["mip-dqn"](site, weights)))
+    return weights_policy(site, "mip-dqn", weights)
 
 
 THE_THREE = {"actor": actor_policy, "critic": critic_policy, "MIP-DQN": mip_dqn_policy}
@@ -129,8 +127,9 @@ def compare(case: Case, trial: Trial, registry: Path | None, long_episodes: int)
         for name, make in THE_THREE.items():
             yield from trial.rows(model, name, partial(make, site, weights), weights)
     convex = default_critic(case, registry)
-    dispatcher = Dispatcher(site, CRITICS["convex"](site, convex))
-    yield from trial.rows("`convex`", "default critic", partial(model_policy, dispatcher), convex)
+    yield from trial.rows(
+        "`convex`", "default critic", partial(weights_policy, site, "convex", convex), convex
+    )
     yield from trial.rows("none", "myopic rule", partial(myopic_policy, site), {})
 
 

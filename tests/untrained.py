@@ -20,11 +20,11 @@ def untrained_weights(site: Site, seed: int = 0) -> Weights:
     with torch.random.fork_rng():
         torch.manual_seed(seed)
         forecaster = QuantileNetworks(settings.forecast_width)
-        value = ValueNetwork(site, settings, power_unit_kw, torch.zeros(1, SIZE))
+        value = ValueNetwork(site, settings, power_unit_kw, torch.zeros(1, SIZE)).export()
     return {
         **forecaster.export(),
-        **value.export(),
-        "hinges": np.zeros_like(value.export()["hinges"]),
+        **value,
+        "hinges": np.zeros_like(value["hinges"]),
         "typical_week": np.zeros((len(SERIES), 7 * site.steps_per_day), np.float32),
         "scenario_ranks": np.tile(np.arange(QUANTILES, dtype=np.int8), (2, STAGES, 1)),
         "power_unit_kw": np.array([power_unit_kw]),

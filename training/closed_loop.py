@@ -4,10 +4,13 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
+from app.dispatch.algorithms import CRITICS
+from app.dispatch.arrays import Weights
 from app.dispatch.dispatcher import Dispatcher
 from app.dispatch.moment import Moment
 from app.plant.decision import Decision, Outcome
 from app.plant.physics import step
+from app.plant.site import Site
 from app.plant.state import State, cold_state
 from app.registry.manifest import Score
 from training.timeline import Timeline
@@ -50,3 +53,8 @@ def score(policy: Policy, timeline: Timeline, stretches: Iterable[range]) -> Sco
 def model_policy(dispatcher: Dispatcher) -> Policy:
     """A model as the service runs it."""
     return lambda state, moment: dispatcher.decide(state, dispatcher.context(moment)).decision
+
+
+def weights_policy(site: Site, algorithm: str, weights: Weights) -> Policy:
+    """The same, for weights that were just learned for this site and are in no registry."""
+    return model_policy(Dispatcher(site, CRITICS[algorithm](site, weights)))

@@ -2,21 +2,18 @@
 
 import hashlib
 from dataclasses import dataclass
-from datetime import timedelta
 
 import numpy as np
 import pandas as pd
 from joblib import Parallel, cpu_count, delayed
 
-from app.dispatch.algorithms import CRITICS
 from app.dispatch.arrays import Weights
-from app.dispatch.dispatcher import Dispatcher
 from app.dispatch.solver import Effort
 from app.plant.site import Site
 from app.plant.state import SERIES
 from app.registry.manifest import Score, Training, TrainingData, Validation
 from training.baselines import myopic_policy, perfect_foresight_bound
-from training.closed_loop import model_policy, score
+from training.closed_loop import score, weights_policy
 from training.learner import Learned, Learner, Lesson
 from training.timeline import Timeline
 
@@ -86,19 +83,18 @@ def _validate(lesson: Lesson, learned: Learned) -> Validation:
 
 def _scores(timeline: Timeline, rows: range, learned: Learned) -> list[tuple[float, float]]:
     site = timeline.site
-    model = model_policy(Dispatcher(site, CRITICS[learned.algorithm](site, learned.weights)))
+    model = weights_policy(site, learned.algorithm, learned.weights)
     scores = [score(policy, timeline, [rows]) for policy in (model, myopic_policy(site))]
     bound = perfect_foresight_bound(timeline, [rows], BOUND_EFFORT)
     return [*((each.cost, each.unbalance_kwh or 0.0) for each in scores), (bound, 0.0)]
 
 
 def _describe(timeline: Timeline, stretches: list[range]) -> TrainingData:
-    step = timedelta(minutes=timeline.site.step_minutes)
     content = timeline.origin.isoformat().encode() + timeline.steps.tobytes() + timeline.values.tobytes()
     return TrainingData(
         fingerprint=hashlib.sha256(content).hexdigest(),
         rows=len(timeline),
-        periods=[(timeline.time(rows[0]), timeline.time(rows[-1]) + step) for rows in stretches],
+        periods=[timeline.period(rows) for rows in stretches],
         ranges={
             name: (float(column.min()), float(column.max()))
             for name, column in zip(SERIES, timeline.values.T, strict=True)

@@ -49,8 +49,7 @@ def simulate(client: Client, timeline: Timeline, stretches: list[range], *, dry_
 
 
 def meets_stored_decisions(client: Client, timeline: Timeline, stretches: list[range]) -> bool:
-    step = timedelta(minutes=timeline.site.step_minutes)
-    periods = ((timeline.time(rows[0]), timeline.time(rows[-1]) + step) for rows in stretches)
+    periods = map(timeline.period, stretches)
     return any(next(client.decisions(timeline.site.name, *period), None) for period in periods)
 
 

@@ -40,6 +40,10 @@ class Timeline:
     def time(self, row: int) -> datetime:
         return self.origin + timedelta(minutes=self.site.step_minutes * int(self.steps[row]))
 
+    def period(self, rows: range) -> tuple[datetime, datetime]:
+        """From the start of the first row to the end of the last."""
+        return self.time(rows[0]), self.time(rows[-1]) + timedelta(minutes=self.site.step_minutes)
+
     def times(self) -> pd.DatetimeIndex:
         return pd.DatetimeIndex(
             self.origin + pd.to_timedelta(self.steps * self.site.step_minutes, unit="min")

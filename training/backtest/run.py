@@ -40,7 +40,7 @@ def backtest(
     with progress_bar((len(policies) + bound) * sum(map(len, stretches)), shown=progress) as advance:
         # Policies go first: a stretch cannot be split, and the bound's windows fill the time beside it.
         jobs = [
-            delayed(_run)(policy, timeline, rows, advance)
+            delayed(_run)(policy, timeline, rows, times[rows.start : rows.stop], advance)
             for policy in policies.values()
             for rows in stretches
         ]
@@ -60,9 +60,11 @@ def backtest(
     return Backtest(site, periods, least_cost, results, steps, notes)
 
 
-def _run(policy: Policy, timeline: Timeline, rows: range, advance: Advance) -> pd.DataFrame:
+def _run(
+    policy: Policy, timeline: Timeline, rows: range, times: pd.DatetimeIndex, advance: Advance
+) -> pd.DataFrame:
     steps = _counted(drive(policy, timeline, rows), advance)
-    return step_table(timeline.site, steps, timeline.times()[rows.start : rows.stop])
+    return step_table(timeline.site, steps, times)
 
 
 def _counted(steps: Iterable[Step], advance: Advance) -> Iterator[Step]:

@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from app.dispatch.arrays import Array
 from app.dispatch.moment import Moment
 from app.plant.state import SERIES
+from app.plant.synthetic import correlated_noise
 from training.timeline import PV, Timeline
 
 ERROR_KEPT_PER_HOUR = 0.8
+"""Independent errors would cancel, and flatter a forecast."""
 
 
 @dataclass(frozen=True)
@@ -37,18 +38,10 @@ def with_pv_noise(timeline: Timeline, deviation: float, seed: int) -> Timeline:
 def with_forecasts(timeline: Timeline, errors: dict[str, float], seed: int) -> Timeline:
     """Forecasts each series in `errors` as its true value times max(0, 1 + error × z)."""
     forecasts = np.full_like(timeline.values, np.nan)
+    memory_steps = -1 / math.log(ERROR_KEPT_PER_HOUR**timeline.site.step_hours)
     for name, error in errors.items():
         series = SERIES.index(name)
-        noise = _lasting_noise(timeline, np.random.default_rng([seed, series]))
+        noise = correlated_noise(np.random.default_rng([seed, series]), len(timeline), memory_steps)
         forecasts[:, series] = timeline.values[:, series] * np.maximum(0.0, 1 + error * noise)
     clock = timeline.site, timeline.origin, timeline.steps
     return ForecastTimeline(*clock, timeline.values, Timeline(*clock, forecasts))
-
-
-def _lasting_noise(timeline: Timeline, rng: np.random.Generator) -> Array:
-    """Standard normal, and alike for hours on end: independent errors would cancel and flatter a forecast."""
-    kept = ERROR_KEPT_PER_HOUR**timeline.site.step_hours
-    noise = rng.standard_normal(len(timeline))
-    for row in range(1, len(noise)):
-        noise[row] = kept * noise[row - 1] + math.sqrt(1 - kept**2) * noise[row]
-    return noise
