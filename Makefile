@@ -18,7 +18,7 @@ lint: .venv/developing
 	$(BIN)/lint-imports
 
 demo-model: .venv/developing
-	$(BIN)/python -m training.demo
+	$(BIN)/python -m gridhelm_training.demo
 
 # Pins what is installed. To upgrade a library, install the newer one into .venv first.
 constraints:

@@ -9,8 +9,8 @@ import sqlalchemy as sa
 import uvicorn
 from fastapi import FastAPI
 
-from app.api.settings import Settings
-from app.storage.database import create_engine
+from gridhelm.runtime.settings import Settings
+from gridhelm.storage.database import create_engine
 
 settings = Settings()
 engine = create_engine(settings.database)

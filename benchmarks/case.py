@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from app.plant.site import Site
-from app.plant.site_file import read_site
-from training.history import read_history
-from training.timeline import Timeline
+from gridhelm.plant.site import Site
+from gridhelm.plant.site_file import read_site
+from gridhelm_training.history import read_history
+from gridhelm_training.timeline import Timeline
 
 LAST_TRAINING_DAY = 20
 BARE = [sys.executable, "-m", "benchmarks.bare"]

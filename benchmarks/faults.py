@@ -20,10 +20,11 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from app.registry.store import DEMO_REGISTRY, Registry
-from app.storage.database import open_database, parse_url
-from app.storage.tables import decisions
 from benchmarks.traffic import CLIENTS, Reply, send
+from gridhelm.bundled import DEMO_REGISTRY
+from gridhelm.registry.store import Registry
+from gridhelm.storage.database import open_database, parse_url
+from gridhelm.storage.tables import decisions
 from tests.postgres import Postgres, running_postgres
 from tests.serving import GRIDHELM, Server, serving, wait_until
 

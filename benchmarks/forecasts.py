@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from app.registry.loading import load_dispatcher
-from app.registry.store import Registry
 from benchmarks.case import Case, Figures
-from training.backtest.run import BOUND_EFFORT
-from training.backtest.what_if import with_forecasts
-from training.baselines import mpc_policy, perfect_foresight_bound
-from training.closed_loop import model_policy, score
+from gridhelm.registry.loading import load_dispatcher
+from gridhelm.registry.store import Registry
+from gridhelm_training.backtest.run import BOUND_SOLVE_LIMITS
+from gridhelm_training.backtest.what_if import with_forecasts
+from gridhelm_training.baselines import mpc_policy, perfect_foresight_bound
+from gridhelm_training.closed_loop import model_policy, score
 
 PV_FORECAST_ERROR = 0.1
 
@@ -28,7 +28,7 @@ def what_if(case: Case, months: list[int]) -> Figures:
         timelines["prices not sent"] = replace(usual, site=site.model_copy(update={"grid": silent}))
     figures = {}
     for name, timeline in timelines.items():
-        bound = perfect_foresight_bound(timeline, stretches, BOUND_EFFORT)
+        bound = perfect_foresight_bound(timeline, stretches, BOUND_SOLVE_LIMITS)
         for whose, policy in {"our": ours, "MPC's": mpc_policy(site)}.items():
             figures[f"{name}: {whose} regret"] = score(policy, timeline, stretches).cost - bound
     return figures

@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from app.dispatch.arrays import Array
-from app.plant.site import Site
-from app.plant.site_file import read_site
-from app.plant.synthetic import correlated_noise
-from training.history import read_history, write_history
+from gridhelm.dispatch.arrays import Array
+from gridhelm.plant.site import Site
+from gridhelm.plant.site_file import read_site
+from gridhelm.plant.synthetic import correlated_noise
+from gridhelm_training.history import read_history, write_history
 
 SHAPES = Path(__file__).parent / "shapes"
 START, DAYS = pd.Timestamp("2024-01-01", tz="UTC"), 364

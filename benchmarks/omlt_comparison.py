@@ -23,38 +23,38 @@ from omlt.neuralnet import NetworkDefinition, ReluBigMFormulation
 from omlt.neuralnet.layer import DenseLayer, InputLayer
 from pyomo.contrib.appsi.solvers import Highs
 
-from app.dispatch.arrays import Array
-from app.dispatch.compiler import Model, Problem
-from app.dispatch.dispatcher import Dispatcher
-from app.dispatch.dqn.action_set import ActionSet
-from app.dispatch.dqn.critic import DqnCritic
-from app.dispatch.dqn.encoding import Encoding
-from app.dispatch.dqn.network import Layer, read_network
-from app.dispatch.dqn.rows import action_inputs, add_action
-from app.dispatch.planner import Planner
-from app.dispatch.solver import UNTIL_PROVED
-from app.plant.errors import InputError
-from app.plant.limits import step_limits
-from app.plant.state import State
 from benchmarks.case import LAST_TRAINING_DAY, Case
 from benchmarks.thesis_runs import SEEDS, dqn_weights
-from training.backtest.period import select_stretches
-from training.closed_loop import drive, model_policy
-from training.dqn.settings import PRESETS
+from gridhelm.dispatch.arrays import Array
+from gridhelm.dispatch.compiler import Model, Program
+from gridhelm.dispatch.dispatcher import Dispatcher
+from gridhelm.dispatch.dqn.action_set import ActionSet
+from gridhelm.dispatch.dqn.critic import DqnCritic
+from gridhelm.dispatch.dqn.encoding import Encoding
+from gridhelm.dispatch.dqn.network import Layer, read_network
+from gridhelm.dispatch.dqn.rows import action_inputs, add_action
+from gridhelm.dispatch.planner import Planner
+from gridhelm.dispatch.solver import UNTIL_PROVED
+from gridhelm.plant.errors import InputError
+from gridhelm.plant.limits import step_limits
+from gridhelm.plant.state import State
+from gridhelm_training.backtest.period import select_stretches
+from gridhelm_training.closed_loop import drive, model_policy
+from gridhelm_training.dqn.settings import PRESETS
 
 WAYS = ("gridhelm", "OMLT", "OMLT, rebuilt for the state")
 Q_TOLERANCE = 1e-4
 NEARLY = 0.95
 
 
-def plant_problem(encoding: Encoding, state: State) -> Problem:
+def plant_problem(encoding: Encoding, state: State) -> Program:
     """The formulation's rows for that state. Its last columns are the action, and one for Q."""
     inputs = action_inputs(encoding.rest_kw(state), ActionSet(encoding, state))
     planner = Planner(encoding.site, 1, partial(add_action, encoding))
     return planner.problem(state, step_limits(encoding.site, state), critic_inputs=inputs)[0]
 
 
-def omlt_model(layers: list[Layer], observation: Array, plant: Problem, *, rebuilt: bool) -> Model:
+def omlt_model(layers: list[Layer], observation: Array, plant: Program, *, rebuilt: bool) -> Model:
     """OMLT takes its big-Ms from the inputs' ranges: all of them, as the authors do, or this state's."""
     m = _as_pyomo(plant)
     action_size, q_column = len(layers[0].weight) - len(observation), len(m.x) - 1
@@ -69,7 +69,7 @@ def omlt_model(layers: list[Layer], observation: Array, plant: Problem, *, rebui
     return m
 
 
-def _as_pyomo(plant: Problem) -> Model:
+def _as_pyomo(plant: Program) -> Model:
     m = pyo.ConcreteModel()
     m.x = pyo.Var(
         range(len(plant.cost)),
@@ -118,7 +118,7 @@ def measure(case: Case, count: int, cap_s: float) -> Array:
     steps = list(drive(model_policy(Dispatcher(case.site, critic)), timeline, day))
     results = []
     for position in np.linspace(0, len(steps) - 1, count + 2, dtype=int)[1:-1]:
-        state, context = steps[position].state, critic.context(timeline.moment(steps[position].row))
+        state, context = steps[position].state, critic.context(timeline.observation(steps[position].row))
         started = time.process_time()
         plan = critic.plan(state, context, UNTIL_PROVED)
         ways = [(time.process_time() - started, -plan.objective / critic.money_per_q)]

@@ -22,12 +22,13 @@ from typing import NamedTuple
 
 from playwright.sync_api import Browser, Page
 
-from app.api.demo import SITE, simulate
-from app.api.fleet import Fleet
-from app.registry.store import DEMO_REGISTRY, Registry
-from app.storage.database import parse_url
-from app.storage.store import Store
-from app.storage.tables import to_ms
+from gridhelm.api.demo import SITE, simulate
+from gridhelm.bundled import DEMO_REGISTRY
+from gridhelm.registry.store import Registry
+from gridhelm.runtime.fleet import Fleet
+from gridhelm.storage.database import parse_url
+from gridhelm.storage.store import Store
+from gridhelm.storage.tables import to_ms
 from tests.page.chromium import DRAWN, running_chromium
 from tests.postgres import running_postgres
 from tests.serving import Server, serving

@@ -6,17 +6,17 @@ from dataclasses import dataclass, field
 import httpx
 import numpy as np
 
-from app.client import Answer
-from app.dispatch.moment import PAST_DAYS, Moment
-from app.plant.decision import Decision
-from app.plant.site import Site
-from app.plant.state import State
 from benchmarks.case import BARE, Case, Figures
+from gridhelm.client import Answer
+from gridhelm.dispatch.observation import PAST_DAYS, Observation
+from gridhelm.plant.decision import Decision
+from gridhelm.plant.site import Site
+from gridhelm.plant.state import State
+from gridhelm_training.backtest.run import BOUND_SOLVE_LIMITS
+from gridhelm_training.baselines import mpc_policy, myopic_policy, perfect_foresight_bound
+from gridhelm_training.closed_loop import Policy, Step, drive
+from gridhelm_training.simulation import decision_of, request_for
 from tests.serving import serving
-from training.backtest.run import BOUND_EFFORT
-from training.baselines import mpc_policy, myopic_policy, perfect_foresight_bound
-from training.closed_loop import Policy, Step, drive
-from training.simulation import decision_of, request_for
 
 JSON = {"Content-Type": "application/json"}
 
@@ -31,8 +31,8 @@ class Caller:
     bodies: list[str] = field(default_factory=list)
     milliseconds: dict[httpx.Client, list[float]] = field(default_factory=dict)
 
-    def __call__(self, state: State, moment: Moment) -> Decision:
-        self.bodies.append(request_for(self.site, state, moment).model_dump_json(exclude_unset=True))
+    def __call__(self, state: State, observation: Observation) -> Decision:
+        self.bodies.append(request_for(self.site, state, observation).model_dump_json(exclude_unset=True))
         self._post(self.bare)
         return decision_of(Answer.model_validate_json(self._post(self.service)))
 
@@ -60,7 +60,7 @@ def judge(case: Case, months: list[int]) -> tuple[Figures, list[str]]:
             run(caller, [week_before])
             ours += run(caller, [rows])
     mpc, myopic = run(mpc_policy(case.site), stretches), run(myopic_policy(case.site), stretches)
-    bound = perfect_foresight_bound(timeline, stretches, BOUND_EFFORT)
+    bound = perfect_foresight_bound(timeline, stretches, BOUND_SOLVE_LIMITS)
 
     def regret(steps: list[Step]) -> float:
         return sum(step.outcome.costs.total for step in steps) - bound

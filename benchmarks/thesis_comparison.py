@@ -16,23 +16,23 @@ from pathlib import Path
 import pandas as pd
 import safetensors.numpy
 
-from app.dispatch.arrays import Weights
-from app.plant.errors import InputError
-from app.plant.site import Site
-from app.registry.files import write_atomically
-from app.registry.store import Registry
 from benchmarks.case import LAST_TRAINING_DAY, Case
 from benchmarks.thesis_runs import SEEDS, dqn_weights
-from training.backtest.period import select_stretches
-from training.backtest.policies import load_model
-from training.backtest.run import backtest
-from training.backtest.what_if import with_pv_noise
-from training.baselines import myopic_policy
-from training.closed_loop import Policy, weights_policy
-from training.dqn.policies import actor_policy, critic_policy
-from training.dqn.settings import PRESETS
-from training.learners import choose_learner
-from training.pipeline import train
+from gridhelm.dispatch.arrays import Weights
+from gridhelm.plant.errors import InputError
+from gridhelm.plant.site import Site
+from gridhelm.registry.files import write_atomically
+from gridhelm.registry.store import Registry
+from gridhelm_training.backtest.period import select_stretches
+from gridhelm_training.backtest.policies import load_model
+from gridhelm_training.backtest.run import backtest
+from gridhelm_training.backtest.what_if import with_pv_noise
+from gridhelm_training.baselines import myopic_policy
+from gridhelm_training.closed_loop import Policy, weights_policy
+from gridhelm_training.dqn.policies import actor_policy, critic_policy
+from gridhelm_training.dqn.settings import PRESETS
+from gridhelm_training.learners import choose_learner
+from gridhelm_training.pipeline import train
 
 LONG_RATES = (1e-4, 6.1e-5)
 PV_NOISE = 0.3

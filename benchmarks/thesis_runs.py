@@ -1,12 +1,12 @@
 """MIP-DQN runs with the thesis's seeds, which keep their checkpoints in the case's folder."""
 
-from app.dispatch.arrays import Weights
 from benchmarks.case import Case
-from training.dqn.learner import learn
-from training.dqn.settings import DqnSettings
-from training.learner import Lesson
-from training.pipeline import hold_out
-from training.timeline import Timeline
+from gridhelm.dispatch.arrays import Weights
+from gridhelm_training.dqn.learner import learn
+from gridhelm_training.dqn.settings import DqnSettings
+from gridhelm_training.learner import TrainingJob
+from gridhelm_training.pipeline import hold_out
+from gridhelm_training.timeline import Timeline
 
 SEEDS = (1234, 2234, 3234, 4234, 5234)
 
@@ -15,5 +15,5 @@ def dqn_weights(case: Case, name: str, settings: DqnSettings, seed: int) -> Weig
     """Trains only what the checkpoint of that name still lacks."""
     case.scratch.mkdir(parents=True, exist_ok=True)
     timeline = Timeline.from_history(case.site, case.training_days)
-    lesson = Lesson(timeline, *hold_out(timeline), seed, workers=1, progress=True)
-    return learn(lesson, settings, case.scratch / f"{name}.checkpoint").weights
+    job = TrainingJob(timeline, *hold_out(timeline), seed, workers=1, progress=True)
+    return learn(job, settings, case.scratch / f"{name}.checkpoint").weights

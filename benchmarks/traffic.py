@@ -11,7 +11,7 @@ from http.client import HTTPConnection, HTTPException
 from queue import SimpleQueue
 from typing import Any
 
-from app.api.openapi import EXAMPLE_REQUEST
+from gridhelm.api.openapi import EXAMPLE_REQUEST
 
 CLIENTS = 8
 START = datetime(2027, 1, 1, tzinfo=UTC)

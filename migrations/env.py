@@ -1,4 +1,4 @@
-"""Run by `app.storage.database.migrate`, which owns the connection and its transaction."""
+"""Run by `gridhelm.storage.database.migrate`, which owns the connection and its transaction."""
 
 from alembic import context
 

@@ -5,32 +5,32 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from app.cli import main
-from app.dispatch.arrays import Context
-from app.dispatch.convex.critic import ConvexCritic
-from app.dispatch.planner import Plan
-from app.dispatch.solver import Effort
-from app.plant.state import State
+from gridhelm.cli import main
+from gridhelm.dispatch.arrays import Context
+from gridhelm.dispatch.convex.critic import ConvexCritic
+from gridhelm.dispatch.planner import Plan
+from gridhelm.dispatch.solver import SolveLimits
+from gridhelm.plant.state import State
 
 HANG_S = 30
 sound = ConvexCritic.plan
 
 
-def hangs(critic: ConvexCritic, state: State, context: Context, effort: Effort) -> Plan:
+def hangs(critic: ConvexCritic, state: State, context: Context, solve_limits: SolveLimits) -> Plan:
     time.sleep(HANG_S)
     raise TimeoutError
 
 
-def crashes(critic: ConvexCritic, state: State, context: Context, effort: Effort) -> Plan:
+def crashes(critic: ConvexCritic, state: State, context: Context, solve_limits: SolveLimits) -> Plan:
     raise RuntimeError("a fault that was put in on purpose")
 
 
-def breaks_a_limit(critic: ConvexCritic, state: State, context: Context, effort: Effort) -> Plan:
-    plan = sound(critic, state, context, effort)
+def breaks_a_limit(critic: ConvexCritic, state: State, context: Context, solve_limits: SolveLimits) -> Plan:
+    plan = sound(critic, state, context, solve_limits)
     return replace(plan, decision=plan.decision.model_copy(update={"grid_kw": 1e6}))
 
 
-FAULTS: dict[str, Callable[[ConvexCritic, State, Context, Effort], Plan]] = {
+FAULTS: dict[str, Callable[[ConvexCritic, State, Context, SolveLimits], Plan]] = {
     fault.__name__: fault for fault in (hangs, crashes, breaks_a_limit)
 }
 

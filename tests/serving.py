@@ -12,7 +12,7 @@ import httpx
 
 from tests.postgres import free_port
 
-GRIDHELM = [sys.executable, "-c", "from app.cli import main; main()"]
+GRIDHELM = [sys.executable, "-c", "from gridhelm.cli import main; main()"]
 
 
 def wait_until(condition: Callable[[], object], timeout_s: float = 240) -> None:

@@ -1,8 +1,8 @@
 """Builders of small sites and states in round numbers. Any keyword overrides a default."""
 
-from app.plant.decision import Decision, GeneratorSetPoint
-from app.plant.site import Battery, Generator, Grid, Pv, Site
-from app.plant.state import State, cold_state
+from gridhelm.plant.decision import Decision, GeneratorSetPoint
+from gridhelm.plant.site import Battery, Generator, Grid, Pv, Site
+from gridhelm.plant.state import State, cold_state
 
 CURTAILABLE = Pv(curtailable=True)
 

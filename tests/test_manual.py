@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 import typer.main
 
-from app.cli import cli
-from app.plant.synthetic import synthetic_readings
+from gridhelm.cli import cli
+from gridhelm.plant.synthetic import synthetic_readings
 from tests.lifecycle.support import TINY_OPTIONS, gridhelm
 from tests.serving import serving
 
@@ -95,7 +95,9 @@ def test_getting_started_leads_to_a_served_site(tmp_path, monkeypatch):
 
 
 def test_help_loads_no_heavy_library():
-    script = "import sys, atexit, app.cli; atexit.register(lambda: print(*sys.modules)); app.cli.main()"
+    script = (
+        "import sys, atexit, gridhelm.cli; atexit.register(lambda: print(*sys.modules)); gridhelm.cli.main()"
+    )
     printed = subprocess.check_output([sys.executable, "-c", script, "--help"], text=True).split()
     assert "typer" in printed
     assert not {"torch", "pyomo", "pandas", "numpy", "sqlalchemy"} & set(printed)

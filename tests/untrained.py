@@ -3,15 +3,15 @@
 import numpy as np
 import torch
 
-from app.dispatch.arrays import Weights
-from app.dispatch.convex.context import SIZE
-from app.dispatch.convex.forecaster import QUANTILES
-from app.dispatch.convex.stages import STAGES
-from app.plant.site import Site
-from app.plant.state import SERIES
-from training.convex.forecasting import QuantileNetworks
-from training.convex.settings import ConvexSettings
-from training.convex.value_network import ValueNetwork
+from gridhelm.dispatch.arrays import Weights
+from gridhelm.dispatch.convex.context import SIZE
+from gridhelm.dispatch.forecast.forecaster import QUANTILES
+from gridhelm.dispatch.forecast.stages import STAGES
+from gridhelm.plant.site import Site
+from gridhelm.plant.state import SERIES
+from gridhelm_training.convex.forecasting import QuantileNetworks
+from gridhelm_training.convex.settings import ConvexSettings
+from gridhelm_training.convex.value_network import ValueNetwork
 
 
 def untrained_weights(site: Site, seed: int = 0) -> Weights:

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from fastapi.testclient import TestClient
 
-from app.api.factory import create_app
-from app.api.service import Service
-from app.api.settings import load_settings
-from app.plant.site import Site
-from app.registry.manifest import Score, Training, TrainingData, Validation
-from app.registry.store import Registry
+from gridhelm.api.factory import create_app
+from gridhelm.plant.site import Site
+from gridhelm.registry.manifest import Score, Training, TrainingData, Validation
+from gridhelm.registry.store import Registry
+from gridhelm.runtime.service import Service
+from gridhelm.runtime.settings import load_settings
 from tests.sites import CURTAILABLE, battery, generator, grid, site
 from tests.untrained import untrained_weights
 

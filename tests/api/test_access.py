@@ -1,9 +1,9 @@
 import pytest
 
-from app.api.access import Keys
-from app.api.server import serve
-from app.api.settings import load_settings
-from app.plant.errors import InputError
+from gridhelm.api.access import Keys
+from gridhelm.api.server import serve
+from gridhelm.plant.errors import InputError
+from gridhelm.runtime.settings import load_settings
 from tests.api.support import PLANT, body, running, stored_ids
 
 OTHER = PLANT.model_copy(update={"name": "other"})

@@ -6,10 +6,10 @@ import pytest
 import sqlalchemy as sa
 from typer.testing import CliRunner
 
-from app.cli import cli
-from app.plant.errors import InputError
-from app.registry.store import Registry
-from app.storage.tables import decisions
+from gridhelm.cli import cli
+from gridhelm.plant.errors import InputError
+from gridhelm.registry.store import Registry
+from gridhelm.storage.tables import decisions
 from tests.api.support import PLANT, as_toml, body, decide, running, service_of, set_points, stored_ids
 
 OTHER = PLANT.model_copy(update={"name": "other"})

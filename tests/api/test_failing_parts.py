@@ -7,9 +7,9 @@ from contextlib import closing
 
 import pytest
 
-from app.api.replay import replay
-from app.dispatch.convex.critic import ConvexCritic
-from app.dispatch.dispatcher import Dispatcher
+from gridhelm.dispatch.convex.critic import ConvexCritic
+from gridhelm.dispatch.dispatcher import Dispatcher
+from gridhelm.runtime.replay import replay
 from tests import faulty_solver
 from tests.api.support import PLANT, body, codes, decide, running, service_of, stored_ids
 from tests.serving import wait_until

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from app.registry.store import Registry
+from gridhelm.registry.store import Registry
 from tests.api.support import PLANT, as_toml, codes, decide, publish, running, service_of
 from tests.serving import wait_until
 from tests.sites import battery

@@ -11,9 +11,10 @@ import httpx
 import pytest
 import sqlalchemy as sa
 
-from app.registry.store import DEMO_REGISTRY, Registry
-from app.storage.database import open_database, parse_url
-from app.storage.tables import decisions
+from gridhelm.bundled import DEMO_REGISTRY
+from gridhelm.registry.store import Registry
+from gridhelm.storage.database import open_database, parse_url
+from gridhelm.storage.tables import decisions
 from tests.api.support import PLANT, body, publish
 from tests.postgres import PASSWORD
 from tests.serving import GRIDHELM, serving, wait_until

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from app.dispatch.dispatcher import Dispatcher
+from gridhelm.dispatch.dispatcher import Dispatcher
 from tests.api.support import PLANT, body, decide, running
 from tests.serving import wait_until
 
@@ -11,14 +11,16 @@ from tests.serving import wait_until
 @pytest.fixture
 def past(monkeypatch):
     """Gives the hours of a day that the model knows at 23:00, each with its load and PV."""
-    moments, context = [], Dispatcher.context
+    observations, context = [], Dispatcher.context
     monkeypatch.setattr(
-        Dispatcher, "context", lambda self, moment: moments.append(moment) or context(self, moment)
+        Dispatcher,
+        "context",
+        lambda self, observation: observations.append(observation) or context(self, observation),
     )
 
     def ask(client, day="2027-01-21") -> dict:
         client.post("/dispatch?dry_run=true", json=body(timestamp=f"{day}T23:00:00Z")).raise_for_status()
-        hours = enumerate(moments[-1].past[-23:, :2].tolist())
+        hours = enumerate(observations[-1].past[-23:, :2].tolist())
         return {
             hour: (load, None if np.isnan(pv) else pv) for hour, (load, pv) in hours if not np.isnan(load)
         }

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from app.registry.store import Registry
+from gridhelm.registry.store import Registry
 from tests.api.support import NOON, PLANT, body, codes, decide, publish, running, set_points
 from tests.sites import CURTAILABLE, battery, generator, grid, site
 

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from app.api.workers import Batches, Workers
+from gridhelm.runtime.workers import Batches, Workers
 
 
 def test_a_hung_thread_is_replaced_and_work_that_timed_out_waiting_never_runs():

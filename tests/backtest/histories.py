@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from training.timeline import Timeline
+from gridhelm_training.timeline import Timeline
 
 START = datetime(2025, 3, 1, tzinfo=UTC)
 

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from app.dispatch.solver import UNTIL_PROVED, Effort
+from gridhelm.dispatch.solver import UNTIL_PROVED, SolveLimits
+from gridhelm_training.backtest import bound
+from gridhelm_training.baselines import perfect_foresight_bound
 from tests.backtest.histories import sunny_rows, timeline
 from tests.dispatch.random_cases import Cases
 from tests.sites import CURTAILABLE, battery, generator, grid, site
-from training.backtest import bound
-from training.baselines import perfect_foresight_bound
 
 
 @pytest.fixture
@@ -24,7 +24,7 @@ def whole_and_cut(monkeypatch):
 
 def test_the_bound_holds_no_trace_of_tie_breaking_and_none_of_the_gap():
     history = timeline(site(grid(), battery()), [(50, 0, 1, 0), (50, 0, 3, 0)])
-    assert perfect_foresight_bound(history, [range(2)], Effort(relative_gap=0.1)) == pytest.approx(
+    assert perfect_foresight_bound(history, [range(2)], SolveLimits(relative_gap=0.1)) == pytest.approx(
         100, rel=1e-12
     )
 

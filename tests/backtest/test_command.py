@@ -7,16 +7,17 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from app.cli import cli
-from app.plant.errors import InputError
-from app.registry.store import DEMO_REGISTRY, Registry
+from gridhelm.bundled import DEMO_REGISTRY
+from gridhelm.cli import cli
+from gridhelm.plant.errors import InputError
+from gridhelm.registry.store import Registry
+from gridhelm_training.backtest import report, tables
+from gridhelm_training.backtest.run import backtest
+from gridhelm_training.baselines import self_consumption_policy
+from gridhelm_training.demo import synthetic_history
+from gridhelm_training.history import write_history
 from tests.backtest.histories import timeline
 from tests.sites import battery, grid, site
-from training.backtest import report, tables
-from training.backtest.run import backtest
-from training.baselines import self_consumption_policy
-from training.demo import synthetic_history
-from training.history import write_history
 
 DEMO = Registry(DEMO_REGISTRY)
 

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from app.plant.errors import InputError
-from app.registry.manifest import TrainingData
+from gridhelm.plant.errors import InputError
+from gridhelm.registry.manifest import TrainingData
+from gridhelm_training.backtest.period import select_stretches, share_trained_on
+from gridhelm_training.backtest.study import WhatIf
 from tests.backtest.histories import START, timeline
 from tests.sites import grid, site
-from training.backtest.period import select_stretches, share_trained_on
-from training.backtest.study import WhatIf
 
 BERLIN = timeline(site(grid(day_ahead_prices=True), timezone="Europe/Berlin"), [(10, 20, 3, 1)] * 24 * 200)
 
@@ -65,23 +65,23 @@ def test_pv_noise_is_seeded_and_touches_only_pv():
 
 def test_by_default_nothing_changes_and_nothing_is_forecast():
     assert_array_equal(WhatIf().applied_to(BERLIN).values, BERLIN.values)
-    assert np.isnan(WhatIf().applied_to(BERLIN).moment(5).ahead[:, :2]).all()
+    assert np.isnan(WhatIf().applied_to(BERLIN).observation(5).ahead[:, :2]).all()
     assert not list(WhatIf().notes())
 
 
 def test_a_forecast_without_error_is_the_noisy_future_and_reveals_no_other_series():
     history = WhatIf(0.2, {"pv_kw": 0}).applied_to(BERLIN)
-    ahead = history.moment(5).ahead
+    ahead = history.observation(5).ahead
     assert_array_equal(ahead[:, 1], history.values[6:54, 1])
-    assert_array_equal(ahead[:, [0, 2, 3]], BERLIN.moment(5).ahead[:, [0, 2, 3]])
+    assert_array_equal(ahead[:, [0, 2, 3]], BERLIN.observation(5).ahead[:, [0, 2, 3]])
 
 
 def test_a_forecasts_error_has_its_stated_size_lasts_for_hours_and_is_not_drawn_again():
     history = WhatIf(forecast_errors={"load_kw": 0.1}).applied_to(BERLIN)
-    errors = np.concatenate([history.moment(row).ahead[:, 0] for row in range(0, 4700, 48)]) / 10 - 1
+    errors = np.concatenate([history.observation(row).ahead[:, 0] for row in range(0, 4700, 48)]) / 10 - 1
     assert errors.std() == pytest.approx(0.1, abs=0.01)
     assert np.corrcoef(errors[1:], errors[:-1])[0, 1] == pytest.approx(0.8, abs=0.03)
-    assert history.moment(0).ahead[9, 0] == history.moment(9).ahead[0, 0]
+    assert history.observation(0).ahead[9, 0] == history.observation(9).ahead[0, 0]
     assert_array_equal(history.values, BERLIN.values)
 
 

@@ -4,17 +4,17 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from app.dispatch.convex.critic import ConvexCritic
-from app.dispatch.dispatcher import Dispatcher
-from app.plant.errors import InputError
+from gridhelm.dispatch.convex.critic import ConvexCritic
+from gridhelm.dispatch.dispatcher import Dispatcher
+from gridhelm.plant.errors import InputError
+from gridhelm_training.backtest.policies import named_policies
+from gridhelm_training.backtest.results import battery_use
+from gridhelm_training.backtest.run import backtest
+from gridhelm_training.baselines import self_consumption_policy
+from gridhelm_training.closed_loop import model_policy
 from tests.backtest.histories import sunny_rows, timeline
 from tests.sites import CURTAILABLE, battery, decision, generator, grid, site
 from tests.untrained import untrained_weights
-from training.backtest.policies import named_policies
-from training.backtest.results import battery_use
-from training.backtest.run import backtest
-from training.baselines import self_consumption_policy
-from training.closed_loop import model_policy
 
 HOME = site(grid(), battery(wear_cost_per_kwh=0.01), CURTAILABLE)
 
@@ -50,8 +50,8 @@ def test_rainflow_counts_a_small_cycle_inside_a_large_one(path, cycles, wear_cyc
 def test_each_stretch_starts_cold_and_earlier_rows_are_its_past():
     seen = []
 
-    def charge(state, moment):
-        seen.append((state.batteries["ess"].soc, moment.past[-1, 0]))
+    def charge(state, observation):
+        seen.append((state.batteries["ess"].soc, observation.past[-1, 0]))
         return decision(HOME, ess=-10, grid_kw=10 + state.load_kw)
 
     history = timeline(HOME, [(row, 0, 1, 0) for row in range(6)])

@@ -4,16 +4,16 @@ import numpy as np
 import pytest
 import torch
 
-from app.dispatch.convex.context import PRICE_UNIT, SIZE, WORTH
-from app.dispatch.convex.controls import control_vector
-from app.dispatch.convex.critic import ConvexCritic
-from app.dispatch.solver import UNTIL_PROVED
-from app.plant.limits import step_limits
-from app.plant.physics import step
+from gridhelm.dispatch.convex.context import PRICE_UNIT, SIZE, WORTH
+from gridhelm.dispatch.convex.controls import control_vector
+from gridhelm.dispatch.convex.critic import ConvexCritic
+from gridhelm.dispatch.solver import UNTIL_PROVED
+from gridhelm.plant.limits import step_limits
+from gridhelm.plant.physics import step
+from gridhelm_training.convex.settings import ConvexSettings
+from gridhelm_training.convex.value_network import ValueNetwork
 from tests.sites import battery, decision, generator, grid, running, site, state
 from tests.untrained import untrained_weights
-from training.convex.settings import ConvexSettings
-from training.convex.value_network import ValueNetwork
 
 POWER_UNIT_KW = 40.0
 LOSSY = {"charge_efficiency": 0.9, "discharge_efficiency": 0.95, "soc_min": 0.1, "soc_max": 0.9}

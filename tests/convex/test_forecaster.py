@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import torch
 
-from app.dispatch.convex.forecaster import Forecaster
-from app.dispatch.convex.stages import calendar, step_of_week
+from gridhelm.dispatch.forecast.forecaster import Forecaster
+from gridhelm.dispatch.forecast.stages import calendar, step_of_week
+from gridhelm_training.convex.forecasting import fit_forecaster
+from gridhelm_training.convex.settings import PRESETS
 from tests.backtest.histories import timeline
 from tests.sites import battery, grid, site
-from training.convex.forecasting import fit_forecaster
-from training.convex.settings import PRESETS
 
 SITE = site(grid(), battery())
 HOURS = 24 * 60
@@ -29,41 +29,43 @@ def forecast(history):
     torch.manual_seed(0)
     weights, _ = fit_forecaster(history, [range(HOURS)], PRESETS["quick"], np.random.default_rng(0))
 
-    def quantiles(moment):
-        week_step = step_of_week(SITE, moment.timestamp)
-        return Forecaster(weights).quantiles(moment, week_step, calendar(60, week_step))
+    def quantiles(observation):
+        week_step = step_of_week(SITE, observation.timestamp)
+        return Forecaster(weights).quantiles(observation, week_step, calendar(60, week_step))
 
     return quantiles
 
 
 def test_quantiles_are_those_of_the_known_distribution(history, forecast):
-    found = np.mean([forecast(history.moment(row))[0, :, NEXT_STEP] for row in range(500, 600)], axis=0)
+    found = np.mean([forecast(history.observation(row))[0, :, NEXT_STEP] for row in range(500, 600)], axis=0)
     assert found == pytest.approx(40 + 20 * (np.arange(16) + 0.5) / 16, abs=1.5)
 
 
 def test_what_never_varies_is_forecast_exactly(history, forecast):
-    _, pv_kw, import_price, _ = forecast(history.moment(500))
+    _, pv_kw, import_price, _ = forecast(history.observation(500))
     assert np.abs(pv_kw[:, NEXT_DAY] - history.values[502:526, 1]).max() < 0.01
     assert np.abs(import_price - 0.3).max() < 1e-4
 
 
 def test_a_site_that_grows_threefold_gets_three_times_the_forecast(history, forecast):
-    moment = history.moment(500)
-    grown = replace(moment, now=3 * moment.now, past=3 * moment.past)
-    assert forecast(grown)[0] == pytest.approx(3 * forecast(moment)[0], rel=1e-3)
+    observation = history.observation(500)
+    grown = replace(observation, now=3 * observation.now, past=3 * observation.past)
+    assert forecast(grown)[0] == pytest.approx(3 * forecast(observation)[0], rel=1e-3)
 
 
 def test_with_no_past_the_typical_week_stands_in(history, forecast):
-    moment = history.moment(500)
-    load_kw, pv_kw, _, _ = forecast(replace(moment, past=np.full_like(moment.past, np.nan))).mean(axis=1)
+    observation = history.observation(500)
+    load_kw, pv_kw, _, _ = forecast(replace(observation, past=np.full_like(observation.past, np.nan))).mean(
+        axis=1
+    )
     assert load_kw[NEXT_DAY] == pytest.approx(50, abs=10)
     assert pv_kw[NEXT_DAY] == pytest.approx(history.values[502:526, 1], abs=0.1)
 
 
 def test_a_sent_price_is_taken_as_it_is_and_a_sent_load_keeps_some_doubt(history, forecast):
-    moment = history.moment(500)
-    moment.ahead[0] = [200, np.nan, 0.9, np.nan]
-    load_kw, _, import_price, _ = forecast(moment)[:, :, NEXT_STEP]
+    observation = history.observation(500)
+    observation.ahead[0] = [200, np.nan, 0.9, np.nan]
+    load_kw, _, import_price, _ = forecast(observation)[:, :, NEXT_STEP]
     assert import_price == pytest.approx(0.9)
     assert load_kw.mean() == pytest.approx(200)
     assert 4 < np.ptp(load_kw) < 12

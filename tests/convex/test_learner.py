@@ -6,18 +6,18 @@ from itertools import product
 import numpy as np
 import pytest
 
-from app.dispatch.convex.critic import ConvexCritic
-from app.dispatch.dispatcher import Dispatcher
-from app.dispatch.solver import UNTIL_PROVED
+from gridhelm.dispatch.convex.critic import ConvexCritic
+from gridhelm.dispatch.dispatcher import Dispatcher
+from gridhelm.dispatch.solver import UNTIL_PROVED
+from gridhelm_training.backtest.what_if import with_forecasts
+from gridhelm_training.baselines import myopic_policy, perfect_foresight_bound
+from gridhelm_training.closed_loop import model_policy, score
+from gridhelm_training.learner import TrainingJob
+from gridhelm_training.learners import choose_learner
+from gridhelm_training.pipeline import hold_out
+from gridhelm_training.timeline import Timeline
 from tests.backtest.histories import sunny_rows, timeline
 from tests.sites import CURTAILABLE, battery, generator, grid, site
-from training.backtest.what_if import with_forecasts
-from training.baselines import myopic_policy, perfect_foresight_bound
-from training.closed_loop import model_policy, score
-from training.learner import Lesson
-from training.learners import choose_learner
-from training.pipeline import hold_out
-from training.timeline import Timeline
 
 PRICES, LOADS_KW, LEVELS_KWH = (0.1, 0.25, 0.5), (10, 30), np.arange(0, 101, 10)
 PRICE_MOVES = np.array([[0.7, 0.25, 0.05], [0.2, 0.6, 0.2], [0.05, 0.35, 0.6]])
@@ -29,8 +29,8 @@ DAY_AHEAD_SITE = site(grid(day_ahead_prices=True), CURTAILABLE, battery(charge_e
 
 
 def learn(history, seed=0, workers=1, **changes):
-    lesson = Lesson(history, *hold_out(history), seed, workers, progress=False)
-    return choose_learner("convex", "quick", changes)(lesson).weights
+    job = TrainingJob(history, *hold_out(history), seed, workers, progress=False)
+    return choose_learner("convex", "quick", changes)(job).weights
 
 
 def cost(weights, history, first_row=0):
@@ -94,9 +94,9 @@ def day_ahead_weights():
 
 
 class Unpublished(Timeline):
-    def moment(self, row):
-        moment = super().moment(row)
-        return replace(moment, ahead=np.full_like(moment.ahead, np.nan))
+    def observation(self, row):
+        observation = super().observation(row)
+        return replace(observation, ahead=np.full_like(observation.ahead, np.nan))
 
 
 def regret_share(weights, history):

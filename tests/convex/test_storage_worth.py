@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from app.dispatch.convex.storage_worth import SEGMENTS, StorageWorth
+from gridhelm.dispatch.convex.storage_worth import SEGMENTS, StorageWorth
 from tests.sites import CURTAILABLE, battery, generator, grid, site
 
 ROOMY = {"capacity_kwh": SEGMENTS * 10, "charge_limit_kw": 500, "discharge_limit_kw": 500}

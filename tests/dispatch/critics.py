@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from app.dispatch.compiler import parameter
-from app.dispatch.dispatcher import Dispatcher
-from app.dispatch.planner import Planner
+from gridhelm.dispatch.compiler import parameter
+from gridhelm.dispatch.dispatcher import Dispatcher
+from gridhelm.dispatch.planner import Planner
 
 
 class FlatCritic:
@@ -19,12 +19,14 @@ class FlatCritic:
         units = enumerate(self.site.batteries)
         return -m.worth * sum(unit.capacity_kwh * m.soc[b, m.steps[-1]] for b, unit in units)
 
-    def context(self, moment):
+    def context(self, observation):
         return np.zeros(1, np.float32)
 
-    def plan(self, state, context, effort):
+    def plan(self, state, context, solve_limits):
         later = np.tile(state.readings, (self.planner.steps - 1, 1))
-        return self.planner.plan(state, later=later, critic_inputs={"worth": context}, effort=effort)
+        return self.planner.plan(
+            state, later=later, critic_inputs={"worth": context}, solve_limits=solve_limits
+        )
 
     def value_per_kwh(self, state, context, decision, after):
         return {unit.name: float(context[0]) for unit in self.site.batteries}

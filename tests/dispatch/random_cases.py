@@ -2,7 +2,7 @@
 
 import random
 
-from app.plant.site import Pv
+from gridhelm.plant.site import Pv
 from tests import sites
 
 

@@ -8,9 +8,9 @@ from functools import cache
 import numpy as np
 import pytest
 
-from app.dispatch.planner import Planner
-from app.plant.site import Pv
-from app.plant.state import State
+from gridhelm.dispatch.planner import Planner
+from gridhelm.plant.site import Pv
+from gridhelm.plant.state import State
 from tests import sites
 from tests.dispatch import oracle
 

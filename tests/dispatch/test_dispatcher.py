@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from app.dispatch.dispatcher import Dispatcher
-from app.dispatch.solver import Effort, NoSolutionError
+from gridhelm.dispatch.dispatcher import Dispatcher
+from gridhelm.dispatch.solver import NoSolutionError, SolveLimits
 from tests.dispatch.critics import FlatCritic, dispatch
 from tests.dispatch.random_cases import Cases
 from tests.sites import CURTAILABLE, battery, decision, generator, grid, powers, running, site, state
@@ -190,6 +190,6 @@ def test_the_rule_answers_for_a_failing_solver(spoil, reason):
 
 def test_a_deadline_that_has_passed_still_gets_a_balanced_answer():
     plant = site(grid(), generator(min_kw=60))
-    late = Effort(deadline=time.monotonic())
+    late = SolveLimits(deadline=time.monotonic())
     found = Dispatcher(plant, FlatCritic(plant)).decide(state(plant, load_kw=150), NO_WORTH, late)
     assert (found.status, found.outcome.unbalance_kw) == ("fallback", 0)

@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from app.dispatch.merit_order import merit_order_decision
-from app.plant.physics import step
+from gridhelm.dispatch.merit_order import merit_order_decision
+from gridhelm.plant.physics import step
 from tests.sites import CURTAILABLE, battery, generator, grid, powers, running, site, state
 
 PLANT = site(grid(), generator("dear", cost_b=3), generator("cheap", cost_b=1), battery(), CURTAILABLE)

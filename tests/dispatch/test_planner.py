@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from app.dispatch.planner import Planner
+from gridhelm.dispatch.planner import Planner
 from tests.sites import CURTAILABLE, battery, generator, grid, powers, running, site, state
 
 NO_EXPORT = grid(export_limit_kw=0)

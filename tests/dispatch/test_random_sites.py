@@ -6,9 +6,9 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import pytest
 
-from app.dispatch.convex.critic import ConvexCritic
-from app.dispatch.dispatcher import Dispatcher
-from app.dispatch.moment import AHEAD_DAYS, PAST_DAYS, Moment
+from gridhelm.dispatch.convex.critic import ConvexCritic
+from gridhelm.dispatch.dispatcher import Dispatcher
+from gridhelm.dispatch.observation import AHEAD_DAYS, PAST_DAYS, Observation
 from tests.dispatch import oracle
 from tests.dispatch.critics import FlatCritic
 from tests.dispatch.random_cases import Cases
@@ -33,7 +33,7 @@ def critic_and_contexts(cases, seed):
 
     def context(state):
         time = datetime(2025, 1, 1, tzinfo=UTC) + timedelta(days=365 * rng.random())
-        return critic.context(Moment(time, np.array(state.readings), past, ahead))
+        return critic.context(Observation(time, np.array(state.readings), past, ahead))
 
     return critic, context
 

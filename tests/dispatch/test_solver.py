@@ -5,16 +5,22 @@ import numpy as np
 import pyomo.core as pyo
 import pytest
 
-from app.dispatch.compiler import CompiledModel, Problem, parameter
-from app.dispatch.planner import Planner
-from app.dispatch.solver import Effort, InfeasibleError, NoSolutionError, solve, solve_by_branch_and_cut
+from gridhelm.dispatch.compiler import CompiledModel, Program, parameter
+from gridhelm.dispatch.planner import Planner
+from gridhelm.dispatch.solver import (
+    InfeasibleError,
+    NoSolutionError,
+    SolveLimits,
+    solve,
+    solve_by_branch_and_cut,
+)
 from tests.dispatch.random_cases import Cases
 
 
 def knapsack(seed, items, room_share=0.5):
     rng = np.random.default_rng(seed)
     sizes = rng.uniform(10, 20, items)
-    return Problem(
+    return Program(
         offset=3.0,
         cost=-sizes - rng.uniform(0, 2, items),
         lower=np.zeros(items),
@@ -54,11 +60,13 @@ def test_the_optimum_is_that_of_enumeration(seed, items):
     assert solve(problem).objective == pytest.approx(best_packing(problem))
 
 
-@pytest.mark.parametrize("effort", [Effort(relative_gap=0.05), Effort(most_nodes=1), Effort(most_nodes=30)])
+@pytest.mark.parametrize(
+    "solve_limits", [SolveLimits(relative_gap=0.05), SolveLimits(most_nodes=1), SolveLimits(most_nodes=30)]
+)
 @pytest.mark.parametrize("seed", range(3))
-def test_less_effort_still_brackets_the_optimum(seed, effort):
+def test_less_effort_still_brackets_the_optimum(seed, solve_limits):
     problem = knapsack(seed, 12)
-    found = solve(problem, effort)
+    found = solve(problem, solve_limits)
     assert found.lower_bound - 1e-9 <= best_packing(problem) <= found.objective + 1e-9
 
 
@@ -66,7 +74,7 @@ def test_less_effort_still_brackets_the_optimum(seed, effort):
 def test_a_linear_program_is_its_own_bound_at_any_gap(way):
     problem = knapsack(0, 5, room_share=1.1)
     problem.integer[:] = 0
-    assert way(problem, Effort(relative_gap=0.1)).lower_bound == pytest.approx(3 + problem.cost.sum())
+    assert way(problem, SolveLimits(relative_gap=0.1)).lower_bound == pytest.approx(3 + problem.cost.sum())
 
 
 @pytest.mark.parametrize("items", [3, 30])
@@ -77,7 +85,7 @@ def test_no_feasible_point_is_said_to_be_so(items):
 
 def test_a_deadline_that_has_passed_is_no_proof_of_infeasibility():
     with pytest.raises(NoSolutionError) as caught:
-        solve(knapsack(0, 15), Effort(deadline=time.monotonic()))
+        solve(knapsack(0, 15), SolveLimits(deadline=time.monotonic()))
     assert caught.type is NoSolutionError
 
 

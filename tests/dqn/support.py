@@ -4,13 +4,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from app.dispatch.dqn.encoding import CONTEXT
-from app.dispatch.dqn.network import Layer, network_weights
+from gridhelm.dispatch.dqn.encoding import CONTEXT
+from gridhelm.dispatch.dqn.network import Layer, network_weights
+from gridhelm_training.dqn.scaling import fit_encoding
+from gridhelm_training.dqn.settings import PRESETS
+from gridhelm_training.learner import TrainingJob
 from tests.backtest.histories import timeline
 from tests.sites import battery, grid, site
-from training.dqn.scaling import fit_encoding
-from training.dqn.settings import PRESETS
-from training.learner import Lesson
 
 NO_CONTEXT = np.zeros(len(CONTEXT), np.float32)
 
@@ -33,8 +33,8 @@ def toy_timeline(days=5):
     return timeline(TOY, [(40, 0, 0.1, 0), (40, 0, 0.5, 0)] * 12 * days)
 
 
-def lesson(history, seed=0):
-    return Lesson(history, history.stretches(), [], seed, workers=1, progress=False)
+def job(history, seed=0):
+    return TrainingJob(history, history.stretches(), [], seed, workers=1, progress=False)
 
 
 def settings(preset="default", **changes):

@@ -3,8 +3,8 @@ import pytest
 import torch
 from torch.nn.functional import smooth_l1_loss
 
-from training.dqn.agent import Agent
-from training.dqn.settings import DqnSettings
+from gridhelm_training.dqn.agent import Agent
+from gridhelm_training.dqn.settings import DqnSettings
 
 OBSERVED, ACTIONS, WIDTH, BATCH = 5, 2, 8, 32
 

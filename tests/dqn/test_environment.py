@@ -5,9 +5,14 @@ import torch
 from gymnasium.utils.env_checker import check_env
 from stable_baselines3 import PPO
 
-from app.dispatch.dqn.actions import decision_for
-from app.dispatch.dqn.encoding import Encoding
-from app.plant.errors import InputError
+from gridhelm.dispatch.dqn.actions import decision_for
+from gridhelm.dispatch.dqn.encoding import Encoding
+from gridhelm.plant.errors import InputError
+from gridhelm_training.backtest.run import backtest
+from gridhelm_training.demo import synthetic_history
+from gridhelm_training.dqn.repair import Repair
+from gridhelm_training.environment import ENVIRONMENT_ID, MicrogridEnv
+from gridhelm_training.history import write_history
 from tests.api.support import PLANT, as_toml
 from tests.backtest.histories import sunny_rows, timeline
 from tests.dispatch import oracle
@@ -20,11 +25,6 @@ from tests.dqn.support import (
     toy_timeline,
 )
 from tests.sites import battery, generator, grid, site
-from training.backtest.run import backtest
-from training.demo import synthetic_history
-from training.dqn.repair import Repair
-from training.environment import ENVIRONMENT_ID, MicrogridEnv
-from training.history import write_history
 
 RAMPED = site(grid(import_limit_kw=10, export_limit_kw=10), generator(ramp_up_kw_per_hour=20), battery())
 

@@ -1,21 +1,21 @@
 import numpy as np
 import pytest
 
-from app.dispatch.dispatcher import Dispatcher
-from app.dispatch.dqn.critic import DqnCritic
-from app.plant.errors import InputError
+from gridhelm.dispatch.dispatcher import Dispatcher
+from gridhelm.dispatch.dqn.critic import DqnCritic
+from gridhelm.plant.errors import InputError
+from gridhelm_training.closed_loop import model_policy, score
+from gridhelm_training.dqn import learner
+from gridhelm_training.dqn.learner import learn
 from tests.dqn.support import (
     TINY,
     TOY,
     TOY_DAY_AT_BEST,
     TOY_DAY_WITHOUT_BATTERY,
-    lesson,
+    job,
     settings,
     toy_timeline,
 )
-from training.closed_loop import model_policy, score
-from training.dqn import learner
-from training.dqn.learner import learn
 
 
 @pytest.mark.parametrize(
@@ -30,7 +30,7 @@ from training.dqn.learner import learn
 )  # fmt: skip
 def test_it_learns_to_carry_cheap_energy_into_dear_hours(chosen):
     history = toy_timeline()
-    learned = learn(lesson(history), chosen)
+    learned = learn(job(history), chosen)
     policy = model_policy(Dispatcher(TOY, DqnCritic(TOY, learned.weights)))
     cost = score(policy, history, [range(24, 48)]).cost
     assert (
@@ -51,7 +51,7 @@ def assert_same(one, other):
 def test_a_run_that_was_interrupted_ends_like_an_unbroken_one(preset, tmp_path, monkeypatch):
     """The replay is so small that it has wrapped round by then."""
     chosen = settings(preset, **TINY | {"episodes": 6, "collect_every": 1, "replay_size": 80})
-    toy, path, train_episode = lesson(toy_timeline()), tmp_path / "new" / "run", learner._Run.train_episode
+    toy, path, train_episode = job(toy_timeline()), tmp_path / "new" / "run", learner._Run.train_episode
     unbroken, trained = learn(toy, chosen), []
 
     def interrupted_once(run):
@@ -69,7 +69,7 @@ def test_a_run_that_was_interrupted_ends_like_an_unbroken_one(preset, tmp_path, 
 
 
 def test_at_a_constant_rate_a_finished_run_can_be_made_longer(tmp_path):
-    toy, longer = lesson(toy_timeline()), settings("authors", **TINY | {"episodes": 4})
+    toy, longer = job(toy_timeline()), settings("authors", **TINY | {"episodes": 4})
     learn(toy, settings("authors", **TINY), tmp_path / "run")
     assert_same(learn(toy, longer, tmp_path / "run"), learn(toy, longer))
 
@@ -77,15 +77,15 @@ def test_at_a_constant_rate_a_finished_run_can_be_made_longer(tmp_path):
 @pytest.mark.parametrize(
     ("other", "changes", "message"),
     [
-        (lesson(toy_timeline(), seed=1), {}, "in its seed;"),
-        (lesson(toy_timeline(days=6)), {}, "in its history;"),
-        (lesson(toy_timeline()), {"width": 9}, "in its settings;"),
-        (lesson(toy_timeline()), {"episodes": 1}, "at episode 2, past the 1"),
+        (job(toy_timeline(), seed=1), {}, "in its seed;"),
+        (job(toy_timeline(days=6)), {}, "in its history;"),
+        (job(toy_timeline()), {"width": 9}, "in its settings;"),
+        (job(toy_timeline()), {"episodes": 1}, "at episode 2, past the 1"),
     ],
 )
 def test_the_checkpoint_of_another_run_is_refused_and_kept(tmp_path, other, changes, message):
     path = tmp_path / "run"
-    learn(lesson(toy_timeline()), settings("authors", **TINY), path)
+    learn(job(toy_timeline()), settings("authors", **TINY), path)
     saved = path.read_bytes()
     with pytest.raises(InputError, match=message):
         learn(other, settings("authors", **TINY | changes), path)
@@ -96,10 +96,10 @@ def test_a_file_that_is_no_checkpoint_is_not_overwritten(tmp_path):
     path = tmp_path / "history.csv"
     path.write_text("timestamp,load_kw\n")
     with pytest.raises(InputError, match="not a MIP-DQN checkpoint"):
-        learn(lesson(toy_timeline()), settings(**TINY), path)
+        learn(job(toy_timeline()), settings(**TINY), path)
     assert path.read_text() == "timestamp,load_kw\n"
 
 
 def test_a_run_that_diverges_is_an_error_and_no_model():
     with pytest.raises(InputError, match="diverged in episode 1"):
-        learn(lesson(toy_timeline()), settings("authors", **TINY, reward_scale=1e-37))
+        learn(job(toy_timeline()), settings("authors", **TINY, reward_scale=1e-37))

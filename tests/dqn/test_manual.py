@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from training.dqn.settings import PRESETS, DqnSettings
+from gridhelm_training.dqn.settings import PRESETS, DqnSettings
 
 DOCS = Path(__file__).parents[2] / "docs"
 

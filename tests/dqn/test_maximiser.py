@@ -5,19 +5,19 @@ import itertools
 import numpy as np
 import pytest
 
-from app.dispatch.dispatcher import Dispatcher
-from app.dispatch.dqn import search
-from app.dispatch.dqn.action_set import Boxes
-from app.dispatch.dqn.bounds import bound
-from app.dispatch.dqn.critic import DqnCritic
-from app.dispatch.dqn.network import Layer, read_network, sums
-from app.dispatch.solver import UNTIL_PROVED, Effort
+from gridhelm.dispatch.dispatcher import Dispatcher
+from gridhelm.dispatch.dqn import search
+from gridhelm.dispatch.dqn.action_set import Boxes
+from gridhelm.dispatch.dqn.bounds import bound
+from gridhelm.dispatch.dqn.critic import DqnCritic
+from gridhelm.dispatch.dqn.network import Layer, read_network, sums
+from gridhelm.dispatch.solver import UNTIL_PROVED, SolveLimits
+from gridhelm_training.dqn.policies import critic_policy
 from tests.backtest.histories import timeline
 from tests.dispatch import oracle
 from tests.dispatch.random_cases import Cases
 from tests.dqn.support import NO_CONTEXT, random_weights
 from tests.sites import battery, generator, grid, powers, running, site, state
-from training.dqn.policies import critic_policy
 
 SAMPLES = 4000
 PLANT = site(grid(import_limit_kw=10, export_limit_kw=10), generator(min_kw=20), generator("big"), battery())
@@ -107,7 +107,7 @@ def test_bounds_hold_throughout_each_box():
 
 def test_out_of_time_the_decision_still_keeps_every_limit():
     critic = DqnCritic(PLANT, random_weights(PLANT, [BUSY.readings], [20, 16]))
-    dispatch = Dispatcher(PLANT, critic).decide(BUSY, NO_CONTEXT, Effort(deadline=0))
+    dispatch = Dispatcher(PLANT, critic).decide(BUSY, NO_CONTEXT, SolveLimits(deadline=0))
     assert dispatch.status == "time_limit"
     assert oracle.misses_of(PLANT, BUSY, dispatch.decision) == pytest.approx((0, 0), abs=1e-6)
 
@@ -126,5 +126,7 @@ def test_a_critic_solved_by_hand_with_and_without_the_balance():
     dispatch = Dispatcher(home, DqnCritic(home, weights)).decide(now, NO_CONTEXT)
     assert powers(dispatch.decision) == pytest.approx({"ess": 30, "grid_kw": -10})
     assert dispatch.value_per_kwh == pytest.approx({"ess": 15 * 2 / 100})
-    moment = timeline(home, [now.readings]).moment(0)
-    assert powers(critic_policy(home, weights)(now, moment)) == pytest.approx({"ess": 50, "grid_kw": -10})
+    observation = timeline(home, [now.readings]).observation(0)
+    assert powers(critic_policy(home, weights)(now, observation)) == pytest.approx(
+        {"ess": 50, "grid_kw": -10}
+    )

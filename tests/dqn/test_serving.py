@@ -6,13 +6,13 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from app.cli import cli
-from app.registry.store import Registry
+from gridhelm.cli import cli
+from gridhelm.registry.store import Registry
+from gridhelm_training.demo import synthetic_history
+from gridhelm_training.history import write_history
 from tests.api.support import as_toml, decide, running
 from tests.dqn.support import TINY
 from tests.sites import CURTAILABLE, battery, generator, grid, site
-from training.demo import synthetic_history
-from training.history import write_history
 
 LINK = grid(import_limit_kw=500, export_limit_kw=500, export_price_factor=0.5)
 ENGINE, STORE = generator(max_kw=500, min_kw=20, start_cost=5), battery(capacity_kwh=200)

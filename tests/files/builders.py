@@ -5,9 +5,9 @@ import csv
 import numpy as np
 import pandas as pd
 
-from app.plant.site import Site
-from training.importing.merge import import_series
-from training.importing.request import ImportRequest
+from gridhelm.plant.site import Site
+from gridhelm_training.importing.merge import import_series
+from gridhelm_training.importing.request import ImportRequest
 
 GRID = {"import_limit_kw": 50, "export_limit_kw": 20}
 

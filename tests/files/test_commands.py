@@ -5,9 +5,9 @@ import sys
 import pytest
 from typer.testing import CliRunner
 
-from app.cli import cli
-from app.plant.errors import InputError
-from app.plant.site_file import read_site
+from gridhelm.cli import cli
+from gridhelm.plant.errors import InputError
+from gridhelm.plant.site_file import read_site
 from tests.files.builders import every, write
 
 
@@ -46,7 +46,7 @@ def test_init_writes_nothing_for_a_bad_option(tmp_path, option):
 
 def test_a_site_file_needs_no_training_library():
     script = (
-        "import sys; sys.modules.update(pandas=None, torch=None); from app.cli import cli; "
+        "import sys; sys.modules.update(pandas=None, torch=None); from gridhelm.cli import cli; "
         "cli(['init'], standalone_mode=False); cli(['check', 'site.toml'])"
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)

@@ -3,9 +3,9 @@ import re
 import pandas as pd
 import pytest
 
-from app.plant.errors import InputError
+from gridhelm.plant.errors import InputError
+from gridhelm_training.history import read_history, write_history
 from tests.files.builders import GRID, make_site, plausible_history, write
-from training.history import read_history, write_history
 
 HEADER = "timestamp,load_kw,pv_kw,import_price,export_price"
 ROWS = ["2024-01-15T00:00:00Z,1200.5,0,0.25,0.1", "2024-01-15T01:00:00Z,2.125,3.5,-0.5,-0.75"]

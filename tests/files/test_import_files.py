@@ -5,10 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pandas as pd
 import pytest
 
-from app.plant.errors import InputError
+from gridhelm.plant.errors import InputError
+from gridhelm_training.importing.merge import import_series
+from gridhelm_training.importing.request import ImportRequest
 from tests.files.builders import every, imported, make_site, run_import, write
-from training.importing.merge import import_series
-from training.importing.request import ImportRequest
 
 LONG = """entity_id,state,last_changed
 sensor.load,1,2024-01-15T00:00:00.000Z

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from app.plant.errors import InputError
+from gridhelm.plant.errors import InputError
+from gridhelm_training.history import write_history
+from gridhelm_training.inspection import Report, inspect, read_trainable_history, require_trainable
 from tests.files.builders import make_site, plausible_history
-from training.history import write_history
-from training.inspection import Report, inspect, read_trainable_history, require_trainable
 
 SITE = make_site()
 USUAL = plausible_history()

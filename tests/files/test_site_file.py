@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from app.plant.errors import InputError
-from app.plant.site import Site
-from app.plant.site_file import TABLES, parse_site, read_site
+from gridhelm.plant.errors import InputError
+from gridhelm.plant.site import Site
+from gridhelm.plant.site_file import TABLES, parse_site, read_site
 
 TEXT = """name = "farm"
 timezone = "Europe/Berlin"

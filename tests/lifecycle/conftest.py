@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from app.registry.store import Registry
+from gridhelm.registry.store import Registry
 
 
 @pytest.fixture(autouse=True)

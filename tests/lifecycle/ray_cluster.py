@@ -9,7 +9,7 @@ import sys
 import tempfile
 from unittest import mock
 
-from training.fleet_workers import RAY_DEFAULTS
+from gridhelm_training.fleet_workers import RAY_DEFAULTS
 
 LOOPBACK = "127.0.0.1"
 SETTINGS = {
@@ -29,7 +29,7 @@ def main(scratch: str) -> None:
     os.environ.update(SETTINGS, RAY_TMPDIR=scratch)
     from ray.cluster_utils import Cluster
 
-    from app.cli import cli
+    from gridhelm.cli import cli
 
     cluster = Cluster(enable_token_auth=False)
     # A TPU would have Ray ask the cloud's metadata service about it.

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from typer.testing import CliRunner, Result
 
-from app.cli import cli
-from app.plant.site import Site
+from gridhelm.cli import cli
+from gridhelm.plant.site import Site
+from gridhelm_training.demo import synthetic_history
+from gridhelm_training.history import write_history
 from tests.api.support import as_toml
 from tests.sites import battery, grid, site
-from training.demo import synthetic_history
-from training.history import write_history
 
 TINY = {
     "forecast_starts": 16,

@@ -8,14 +8,14 @@ from pathlib import Path
 import httpx
 import pytest
 
-from app import client as module
-from app.api.answer import Answer as ServedAnswer
-from app.client import Answer, Client, DispatchRequest, NoAnswerError, RefusedError
-from app.plant.errors import InputError
+from gridhelm import client as module
+from gridhelm.client import Answer, Client, DispatchRequest, NoAnswerError, RefusedError
+from gridhelm.plant.errors import InputError
+from gridhelm.runtime.answer import Answer as ServedAnswer
+from gridhelm_training.demo import synthetic_history
 from tests.api.support import PLANT, as_toml, body, running, stored_ids
 from tests.lifecycle.support import gridhelm, invoke, shop, write_site
 from tests.sites import battery, generator, site
-from training.demo import synthetic_history
 
 NOON = datetime(2027, 1, 21, 12, tzinfo=UTC)
 SIMULATE = "simulate site.toml history.csv --url http://localhost"

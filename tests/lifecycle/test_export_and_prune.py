@@ -5,11 +5,11 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import sqlalchemy as sa
 
-from app.plant.errors import InputError
-from app.storage import export, pruning
-from app.storage.database import create_engine, migrate, parse_url
-from app.storage.tables import decisions, to_ms
-from app.storage.writer import Writer
+from gridhelm.plant.errors import InputError
+from gridhelm.storage import export, pruning
+from gridhelm.storage.database import create_engine, migrate, parse_url
+from gridhelm.storage.tables import decisions, to_ms
+from gridhelm.storage.writer import Writer
 from tests.api.support import PLANT, as_toml, decide, running, service_of
 from tests.lifecycle.support import gridhelm, invoke, shop
 from tests.storage.rows import row

@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from app.dispatch.algorithms import CRITICS
-from app.registry.manifest import Score, Training, TrainingData, Validation
+from gridhelm.dispatch.algorithms import CRITICS
+from gridhelm.registry.manifest import Score, Training, TrainingData, Validation
+from gridhelm_training.demo import START
+from gridhelm_training.pipeline import Trained
+from gridhelm_training.promotion import Promotion, doubts
 from tests.api.support import as_toml
 from tests.lifecycle.support import corrupt
 from tests.sites import battery, decision, generator, grid, site
-from training.demo import START
-from training.pipeline import Trained
-from training.promotion import Promotion, doubts
 
 
 def plant(fuel_price=3, *more):
@@ -28,10 +28,10 @@ class SteadyGenerator:
     def __init__(self, of, weights):
         self.site, self.power_kw = of, float(weights["power_kw"][0])
 
-    def context(self, moment):
+    def context(self, observation):
         return np.zeros(0, np.float32)
 
-    def plan(self, state, context, effort):
+    def plan(self, state, context, solve_limits):
         chosen = decision(self.site, gen=self.power_kw, grid_kw=10 - self.power_kw)
         return SimpleNamespace(decision=chosen, proved=True)
 

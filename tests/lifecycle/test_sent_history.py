@@ -4,16 +4,16 @@ from datetime import timedelta
 
 import pytest
 
-from app.plant.errors import InputError
-from app.storage import readings
-from app.storage.database import create_engine, migrate, parse_url
-from app.storage.tables import to_ms
-from app.storage.writer import Writer
+from gridhelm.plant.errors import InputError
+from gridhelm.storage import readings
+from gridhelm.storage.database import create_engine, migrate, parse_url
+from gridhelm.storage.tables import to_ms
+from gridhelm.storage.writer import Writer
+from gridhelm_training.demo import START, synthetic_history
+from gridhelm_training.sent_history import read_sent_history
 from tests.lifecycle.support import TINY_OPTIONS, gridhelm, shop, write_site
 from tests.sites import battery, site
 from tests.storage.rows import row
-from training.demo import START, synthetic_history
-from training.sent_history import read_sent_history
 
 SQLITE = "sqlite:///sent.db"
 

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from app.storage.summary import totals
-from app.storage.tables import decisions, to_ms
-from app.storage.writer import Writer
+from gridhelm.storage.summary import totals
+from gridhelm.storage.tables import decisions, to_ms
+from gridhelm.storage.writer import Writer
 from tests.api.support import decide, running, service_of
 from tests.sites import generator, grid, site
 from tests.storage.rows import row

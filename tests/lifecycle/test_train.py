@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from app.plant.errors import InputError
+from gridhelm.plant.errors import InputError
+from gridhelm_training import pipeline
+from gridhelm_training.demo import synthetic_history
+from gridhelm_training.learners import PRESETS, choose_learner
 from tests.api.support import decide, running
 from tests.lifecycle.support import TINY_OPTIONS, files_in, gridhelm, invoke, shop, write_site
-from training import pipeline
-from training.demo import synthetic_history
-from training.learners import PRESETS, choose_learner
 
 TRAIN = f"train site.toml history.csv {TINY_OPTIONS}"
 
@@ -139,5 +139,5 @@ def test_an_interrupted_training_leaves_no_registry(registry, monkeypatch):
 
 def test_neither_the_client_nor_the_commands_load_a_heavy_library():
     heavy = {"numpy", "pandas", "pyomo", "fastapi", "sqlalchemy", "torch", "ray"}
-    code = f"import sys, app.client, app.cli; print(*{heavy} & sys.modules.keys())"
+    code = f"import sys, gridhelm.client, gridhelm.cli; print(*{heavy} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == []

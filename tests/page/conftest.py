@@ -4,9 +4,9 @@ from contextlib import ExitStack
 import pytest
 from playwright.sync_api import expect
 
-from app.registry.store import Registry
-from app.storage.database import open_database, sqlite_url
-from app.storage.writer import Writer
+from gridhelm.registry.store import Registry
+from gridhelm.storage.database import open_database, sqlite_url
+from gridhelm.storage.writer import Writer
 from tests.api.support import PATIENT_S
 from tests.page.chromium import find_chromium, running_chromium
 from tests.page.fleet import KEYS, fill_registry, send_decisions, year_of_rows

@@ -2,9 +2,9 @@
 
 from datetime import UTC, datetime, timedelta
 
-from app.registry.manifest import Score, Training, Validation
-from app.registry.store import Registry
-from app.storage.tables import to_ms
+from gridhelm.registry.manifest import Score, Training, Validation
+from gridhelm.registry.store import Registry
+from gridhelm.storage.tables import to_ms
 from tests.api.support import PLANT, as_toml, decide, publish
 from tests.sites import battery, generator, grid, site
 from tests.storage.rows import row

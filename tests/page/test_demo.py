@@ -8,13 +8,14 @@ from itertools import pairwise
 import pytest
 from playwright.sync_api import expect
 
-from app.api.demo import SITE, simulate, simulated_ems
-from app.api.fleet import Fleet
-from app.api.service import Service
-from app.api.settings import load_settings
-from app.registry.store import DEMO_REGISTRY, Registry
-from app.storage.database import sqlite_url
-from app.storage.store import Store
+from gridhelm.api.demo import SITE, simulate, simulated_ems
+from gridhelm.bundled import DEMO_REGISTRY
+from gridhelm.registry.store import Registry
+from gridhelm.runtime.fleet import Fleet
+from gridhelm.runtime.service import Service
+from gridhelm.runtime.settings import load_settings
+from gridhelm.storage.database import sqlite_url
+from gridhelm.storage.store import Store
 from tests.serving import serving
 
 NOW = datetime(2027, 6, 10, 5, 30, tzinfo=UTC)
@@ -57,7 +58,7 @@ def test_the_simulated_plant_does_as_told_and_a_restart_goes_on_where_it_was(tmp
 @pytest.mark.parametrize("option", ["registry", "database_url"])
 def test_nothing_is_simulated_into_a_users_own_registry_or_database(tmp_path, monkeypatch, option):
     started = []
-    monkeypatch.setattr("app.api.demo._keep_up", lambda *_: started.append(True))
+    monkeypatch.setattr("gridhelm.api.demo._keep_up", lambda *_: started.append(True))
     own = {"registry": tmp_path, "database_url": f"sqlite:///{tmp_path}/own.db"}
     service = Service(load_settings(**{option: own[option]}), Registry(DEMO_REGISTRY))
     with simulated_ems(service):

@@ -4,9 +4,9 @@ from datetime import UTC, datetime
 
 import pytest
 
-from app.api.answer import Answer
-from app.api.page.explanation import explain
-from app.plant.request import DispatchRequest
+from gridhelm.api.page.explanation import explain
+from gridhelm.plant.request import DispatchRequest
+from gridhelm.runtime.answer import Answer
 from tests.sites import CURTAILABLE, battery, generator, grid, site
 
 NOON = datetime(2025, 1, 21, 12, tzinfo=UTC)

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 import sqlalchemy as sa
 
-from app.storage.tables import decisions
+from gridhelm.storage.tables import decisions
 from tests.api.support import body, decide, running, service_of
 from tests.page.fleet import BERLIN, KEYS, SWAP, ms
 from tests.storage.rows import row
@@ -40,7 +40,7 @@ def test_today_is_the_sites_own_and_a_stamp_in_the_future_is_not_the_last_decisi
         def now(cls, tz):
             return datetime(2025, 6, 1, 23, 30, tzinfo=UTC)
 
-    monkeypatch.setattr("app.api.routes.sites.datetime", Clock)
+    monkeypatch.setattr("gridhelm.api.routes.sites.datetime", Clock)
     store(
         client,
         ("2025-06-01T23:00+02:00", {"cost": 100}),

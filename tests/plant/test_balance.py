@@ -1,7 +1,7 @@
 import pytest
 
-from app.plant.balance import least_unbalance_kw
-from app.plant.limits import step_limits
+from gridhelm.plant.balance import least_unbalance_kw
+from gridhelm.plant.limits import step_limits
 from tests.sites import battery, generator, grid, site, state
 
 

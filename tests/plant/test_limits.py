@@ -1,6 +1,6 @@
 import pytest
 
-from app.plant.limits import step_limits
+from gridhelm.plant.limits import step_limits
 from tests.sites import CURTAILABLE, battery, generator, grid, running, site, state
 
 RAMPS = {"ramp_up_kw_per_hour": 30, "ramp_down_kw_per_hour": 20}

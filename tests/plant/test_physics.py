@@ -1,6 +1,6 @@
 import pytest
 
-from app.plant.physics import step
+from gridhelm.plant.physics import step
 from tests.sites import CURTAILABLE, battery, decision, generator, grid, running, site, state
 
 

@@ -4,17 +4,17 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from app.plant.errors import InputError
-from app.registry import store
-from app.registry.changes import replace_site
-from app.registry.loading import MisfitError, load_dispatcher
-from app.registry.manifest import Training
-from app.registry.store import BadModelError, NewerModelError, NotFoundError, Registry
+from gridhelm.plant.errors import InputError
+from gridhelm.registry import store
+from gridhelm.registry.changes import replace_site
+from gridhelm.registry.loading import MisfitError, load_dispatcher
+from gridhelm.registry.manifest import Training
+from gridhelm.registry.store import BadModelError, NewerModelError, NotFoundError, Registry
+from gridhelm_training.demo import synthetic_history
+from gridhelm_training.timeline import Timeline
 from tests.api.support import as_toml, publish
 from tests.lifecycle.support import files_in
 from tests.sites import battery, generator, grid, site, state
-from training.demo import synthetic_history
-from training.timeline import Timeline
 
 SMALL, LARGE = battery("small", capacity_kwh=20), battery("large", capacity_kwh=300)
 SITE = site(grid(), SMALL, LARGE)
@@ -117,11 +117,11 @@ def test_no_name_leaves_the_folder(registry, tmp_path, name):
 
 def test_assets_listed_in_another_order_get_the_same_decision(registry):
     version, answers = publish(registry, SITE), []
-    moment = Timeline.from_history(SITE, synthetic_history(SITE, 2)).moment(30)
+    observation = Timeline.from_history(SITE, synthetic_history(SITE, 2)).observation(30)
     for each in (SITE, site(grid(), LARGE, SMALL)):
         dispatcher = load_dispatcher(registry, each, version)
         now = state(each, load_kw=60, import_price=5, small={"soc": 0.9}, large={"soc": 0.1})
-        answer = dispatcher.decide(now, dispatcher.context(moment))
+        answer = dispatcher.decide(now, dispatcher.context(observation))
         answers.append((answer.status, answer.decision, answer.value_per_kwh))
     assert answers[0] == answers[1]
     assert answers[0][0] == "optimal"

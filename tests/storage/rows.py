@@ -1,6 +1,6 @@
 """Rows to store, without a service."""
 
-from app.storage.tables import DecisionRow
+from gridhelm.storage.tables import DecisionRow
 
 ZEROS = {name: kind() for name, kind in DecisionRow.__annotations__.items() if isinstance(kind, type)}
 NULLS = dict.fromkeys(DecisionRow.__annotations__)

@@ -3,10 +3,10 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from app.plant.errors import InputError
-from app.storage.database import create_engine, describe, migrate, open_database, parse_url
-from app.storage.store import Store, spool_path
-from app.storage.tables import metadata
+from gridhelm.plant.errors import InputError
+from gridhelm.storage.database import create_engine, describe, migrate, open_database, parse_url
+from gridhelm.storage.store import Store, spool_path
+from gridhelm.storage.tables import metadata
 from tests.postgres import PASSWORD
 
 

@@ -3,10 +3,10 @@
 import pytest
 import sqlalchemy as sa
 
-from app.storage import queries
-from app.storage.database import create_engine, migrate, parse_url
-from app.storage.summary import last_end_ms, totals
-from app.storage.writer import Writer
+from gridhelm.storage import queries
+from gridhelm.storage.database import create_engine, migrate, parse_url
+from gridhelm.storage.summary import last_end_ms, totals
+from gridhelm.storage.writer import Writer
 from tests.storage.rows import row
 
 ROWS = 2000

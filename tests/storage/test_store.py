@@ -5,11 +5,11 @@ import sqlalchemy as sa
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from app.storage import queries, spool
-from app.storage.database import parse_url
-from app.storage.store import Store
-from app.storage.tables import Receipt, decisions
-from app.storage.writer import Writer
+from gridhelm.storage import queries, spool
+from gridhelm.storage.database import parse_url
+from gridhelm.storage.store import Store
+from gridhelm.storage.tables import Receipt, decisions
+from gridhelm.storage.writer import Writer
 from tests.storage.rows import row
 
 

@@ -1,1 +1,0 @@
-"""One router for each kind of resource. `app.api.factory` mounts them."""

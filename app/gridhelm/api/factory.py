@@ -1,0 +1,44 @@
+"""Putting the application together."""
+
+from importlib.metadata import version
+
+from fastapi import FastAPI
+
+from gridhelm.api.middleware import LocalOnly, Observed
+from gridhelm.api.openapi import DESCRIPTION, PROBLEM_RESPONSES, DocumentedApi
+from gridhelm.api.page import routes as page
+from gridhelm.api.problems import install_handlers
+from gridhelm.api.routes import decisions, dispatch, explanation, export, health, models, sites, summary
+from gridhelm.runtime.service import Service
+
+# Matched in this order. A route asks for a key by taking `Caller` or `ReadableSite`.
+ROUTERS = (
+    dispatch.router,
+    decisions.router,
+    explanation.router,
+    sites.router,
+    summary.router,
+    export.router,
+    models.router,
+    health.router,
+    page.router,
+)
+
+
+def create_app(service: Service) -> FastAPI:
+    app = DocumentedApi(
+        title="gridhelm",
+        version=version("gridhelm"),
+        description=DESCRIPTION,
+        responses=PROBLEM_RESPONSES,
+        redoc_url=None,
+        lifespan=lambda _: service.running(),
+    )
+    app.state.service = service
+    for router in ROUTERS:
+        app.include_router(router)
+    install_handlers(app)
+    if not service.keys:
+        app.add_middleware(LocalOnly)
+    app.add_middleware(Observed, metrics=service.metrics)
+    return app

@@ -1,0 +1,76 @@
+"""What the service tells of itself: Prometheus metrics, and a log line for each decision."""
+
+import logging
+from collections.abc import Iterator
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from gridhelm.runtime.answer import Answer
+from gridhelm.runtime.fleet import Fleet
+from gridhelm.runtime.ledger import Ledger
+
+BUCKETS_S = (0.001, 0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5)
+
+logger = logging.getLogger(__name__)
+
+
+class Metrics(Collector):
+    def __init__(self, fleet: Fleet, ledger: Ledger) -> None:
+        self._fleet, self._ledger = fleet, ledger
+        self._registry = registry = CollectorRegistry()
+        registry.register(self)
+        ProcessCollector(registry=registry)
+        self.request_seconds = Histogram(
+            "gridhelm_request_seconds",
+            "Time to answer",
+            ["route", "code"],
+            buckets=BUCKETS_S,
+            registry=registry,
+        )
+        self._solve_seconds = Histogram(
+            "gridhelm_solve_seconds", "Time to solve", buckets=BUCKETS_S, registry=registry
+        )
+        self._decisions = Counter(
+            "gridhelm_decisions", "Decisions stored", ["site", "status"], registry=registry
+        )
+        self._warnings = Counter("gridhelm_warnings", "Warnings sent", ["site", "code"], registry=registry)
+        self._unbalance_kw = Gauge(
+            "gridhelm_unbalance_kw", "Of the latest decision", ["site"], registry=registry
+        )
+
+    def report(self, answer: Answer, solve_ms: float) -> None:
+        codes = [warning.code for warning in answer.warnings]
+        self._solve_seconds.observe(solve_ms / 1e3)
+        self._decisions.labels(answer.site, answer.status).inc()
+        self._unbalance_kw.labels(answer.site).set(answer.unbalance_kw)
+        for code in codes:
+            self._warnings.labels(answer.site, code).inc()
+        fields = {
+            "decision_id": answer.id,
+            "site": answer.site,
+            "status": answer.status,
+            "model_version": answer.model_version,
+            "unbalance_kw": answer.unbalance_kw,
+            "solve_ms": round(solve_ms, 3),
+            "warnings": codes,
+        }
+        logger.info("decision", extra={"fields": fields})
+
+    def exposition(self) -> bytes:
+        return generate_latest(self._registry)
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        yield GaugeMetricFamily(
+            "gridhelm_spool_depth", "Decisions awaiting the database", self._ledger.store.spool_depth
+        )
+        yield GaugeMetricFamily(
+            "gridhelm_database_up", "1 while the database answers", self._ledger.database_up
+        )
+        active = GaugeMetricFamily(
+            "gridhelm_active_model", "1 for the model that decides", labels=["site", "version"]
+        )
+        for served in self._fleet.sites.values():
+            active.add_metric([served.name, served.version or ""], served.version is not None)
+        yield active

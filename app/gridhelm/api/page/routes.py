@@ -1,0 +1,36 @@
+"""The page's own files. They hold no data, so they need no key."""
+
+from pathlib import Path
+
+from fastapi import APIRouter, Request, Response
+from fastapi.staticfiles import StaticFiles
+
+from gridhelm.api.dependencies import PathName
+
+# Plotly styles what it draws inline. Scripts get no such leave.
+POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self'; "
+    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+)
+HEADERS = {
+    "Content-Security-Policy": POLICY,
+    "X-Content-Type-Options": "nosniff",
+    # Checked against its ETag on each visit, so that an upgrade never mixes old modules with new.
+    "Cache-Control": "no-cache",
+}
+# This finds plotly's folder without importing it.
+FILES = StaticFiles(directory=Path(__file__).parent / "static", packages=[("plotly", "package_data")])
+
+router = APIRouter(include_in_schema=False)
+
+
+@router.get("/")
+async def index(request: Request) -> Response:
+    return await page_file("index.html", request)
+
+
+@router.get("/page/{name}")
+async def page_file(name: PathName, request: Request) -> Response:
+    response = await FILES.get_response(name, request.scope)
+    response.headers.update(HEADERS)
+    return response

@@ -1,0 +1,86 @@
+"""POST /dispatch. It reads its own parameters: FastAPI's injection would cost as much as the commit."""
+
+import asyncio
+import codecs
+import re
+
+from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import ValidationError
+from starlette.requests import ClientDisconnect
+
+from gridhelm.api.access import Role
+from gridhelm.api.dependencies import service_of
+from gridhelm.api.openapi import DISPATCH_OPERATION, IDEMPOTENCY_KEY_PATTERN
+from gridhelm.plant.request import DispatchRequest
+from gridhelm.plant.telemetry import FieldError
+from gridhelm.runtime.answer import Answer
+from gridhelm.runtime.intake import Intake
+
+MAX_BODY_BYTES = 1_000_000
+BODY_TIMEOUT_S = 10
+# Pydantic would read "2027012114" as Unix time. One search costs less than a validator on each point.
+DIGITS_FOR_A_TIME = re.compile(rb'"timestamp"\s*:\s*"[-+]?[\d.]+"')
+FLAGS = {"true": True, "1": True, "false": False, "0": False}
+
+router = APIRouter(tags=["dispatch"])
+
+
+@router.post("/dispatch", response_model=Answer, openapi_extra=DISPATCH_OPERATION)
+async def dispatch(request: Request) -> Response:
+    """Decide one step from live readings. The decision is stored before it is answered."""
+    service = service_of(request)
+    grant = service.keys.grant(request.headers.get("authorization"))
+    dry_run, key = _dry_run(request), _idempotency_key(request)
+    body = await read_body(request)
+    sent = _parse(body)
+    served = service.site_for(grant, sent.site, Role.READ if dry_run else Role.DISPATCH)
+    answer = await service.dispatch(Intake.read(served, sent, body.decode(), key), dry_run=dry_run)
+    return Response(answer, media_type="application/json")
+
+
+def _dry_run(request: Request) -> bool:
+    """A misspelt flag must not turn a what-if into a stored decision."""
+    if not request.scope["query_string"]:
+        return False
+    for name, value in request.query_params.multi_items():
+        if name != "dry_run" or value.lower() not in FLAGS:
+            raise FieldError(name[:64], "the query may only be dry_run=true or dry_run=false")
+    return any(FLAGS[value.lower()] for value in request.query_params.getlist("dry_run"))
+
+
+def _idempotency_key(request: Request) -> str | None:
+    key = request.headers.get("idempotency-key")
+    if key is not None and not re.fullmatch(IDEMPOTENCY_KEY_PATTERN, key):
+        raise FieldError("Idempotency-Key", "must be 1 to 255 printable ASCII characters")
+    return key
+
+
+async def read_body(request: Request) -> bytes:
+    _check_size(int(request.headers.get("content-length", 0)))
+    body = bytearray()
+    try:
+        async with asyncio.timeout(BODY_TIMEOUT_S):
+            async for chunk in request.stream():
+                body += chunk
+                _check_size(len(body))
+    except (TimeoutError, ClientDisconnect):
+        raise HTTPException(408, f"body: it did not arrive within {BODY_TIMEOUT_S} s.") from None
+    return bytes(body).removeprefix(codecs.BOM_UTF8)
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_BODY_BYTES:
+        raise HTTPException(413, f"body: it may hold at most {MAX_BODY_BYTES:,} bytes.")
+
+
+def _parse(body: bytes) -> DispatchRequest:
+    if DIGITS_FOR_A_TIME.search(body):
+        raise FieldError("timestamp", "must be ISO 8601 with an offset, such as 2027-01-21T14:00:00+01:00")
+    try:
+        return DispatchRequest.model_validate_json(body)
+    except ValidationError as error:
+        faults = error.errors(include_url=False, include_input=False, include_context=False)
+        raise RequestValidationError(
+            [{**fault, "loc": ("body", *fault["loc"])} for fault in faults]
+        ) from None

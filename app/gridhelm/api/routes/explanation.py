@@ -1,0 +1,55 @@
+"""A decision in words."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, HTTPException, Path, Request
+from pydantic import BaseModel, ValidationError
+
+from gridhelm.api.dependencies import Caller, TheService
+from gridhelm.api.page.explanation import Explanation, explain
+from gridhelm.api.routes.dispatch import read_body
+from gridhelm.plant.request import DispatchRequest
+from gridhelm.plant.site import Site
+from gridhelm.plant.telemetry import FieldError
+from gridhelm.runtime.answer import Answer
+
+router = APIRouter(tags=["decisions"])
+
+
+class DryRun(BaseModel):
+    request: DispatchRequest
+    answer: Answer
+
+
+@router.get("/decisions/{id}/explanation")
+async def explain_decision(
+    decision_id: Annotated[str, Path(alias="id")], service: TheService, grant: Caller
+) -> Explanation:
+    """The set-points, the limits that bind under the site file of that time, and what storage is worth."""
+    row = await service.ledger.find(decision_id) if decision_id.isalnum() else None
+    if row is None or not grant.sees(row.site):
+        raise HTTPException(404, "id: there is no such decision.")
+    if row.site_definition is None:
+        raise HTTPException(409, "The database has lost the site file of that time.")
+    return explain(
+        Site.model_validate_json(row.site_definition),
+        DispatchRequest.model_validate_json(row.request),
+        Answer.model_validate_json(row.answer),
+    )
+
+
+@router.post("/page/explanation", include_in_schema=False)
+async def explain_dry_run(request: Request, service: TheService, grant: Caller) -> Explanation:
+    """A dry run has no id, so the page hands back what it asked and what it got."""
+    try:
+        run = DryRun.model_validate_json(await read_body(request))
+        return _explain_run(service.site_for(grant, run.answer.site).site, run)
+    except ValidationError:
+        raise FieldError("body", "must hold the `request` and the `answer` of a dry run") from None
+
+
+def _explain_run(site: Site, run: DryRun) -> Explanation:
+    assets = {g.name for g in site.generators}, {b.name for b in site.batteries}
+    if assets != (set(run.answer.generators), set(run.answer.batteries)):
+        raise FieldError("answer", "its assets are not those of the site file; solve again")
+    return explain(site, run.request, run.answer)

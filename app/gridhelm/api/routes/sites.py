@@ -1,0 +1,124 @@
+"""The sites at a glance, and one site over time."""
+
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from heapq import nlargest
+from typing import Annotated, Any
+
+import sqlalchemy as sa
+from fastapi import APIRouter, Query
+from pydantic import BaseModel, Field
+
+from gridhelm.api.dependencies import Caller, ReadableSite, TheService
+from gridhelm.api.problems import UnavailableError
+from gridhelm.api.routes.decisions import shown
+from gridhelm.plant.decision import Notice
+from gridhelm.plant.site import Site
+from gridhelm.plant.telemetry import FieldError
+from gridhelm.runtime.fleet import ServedSite
+from gridhelm.storage import queries, series
+from gridhelm.storage.summary import MS_PER_DAY, Totals, midnight_ms, period_ms, totals
+from gridhelm.storage.tables import to_ms
+
+MOST_UNBALANCES_LISTED = 5
+
+Edge = Annotated[str | None, Query(description="A local date, or a time with an offset")]
+
+router = APIRouter(tags=["sites"])
+
+
+class Activity(BaseModel):
+    last_decision: dict[str, Any] | None = Field(
+        description="As `GET /decisions/{id}` gives it. One stamped in the future counts only if all are"
+    )
+    today: Totals = Field(description="Of the site's local day, the step under way included")
+
+
+class Glance(BaseModel):
+    name: str
+    definition: Site = Field(description="The current site file")
+    model_version: str | None = Field(description="Null while the plain rule decides")
+    warnings: list[Notice] = Field(description="What is wrong in the registry")
+    activity: Activity | None = Field(description="Null while the database does not answer")
+
+
+class SiteList(BaseModel):
+    now: datetime = Field(description="By the server's clock")
+    role: str = Field(description="Of the caller's key: read, dispatch or admin")
+    demo: bool = Field(description="Whether this is the bundled demo, whose data is synthetic")
+    sites: list[Glance]
+
+
+class Series(BaseModel):
+    width_ms: int = Field(description="Of the intervals into which the period is cut; a day is a local one")
+    points: list[series.Point]
+    total: Totals
+    unbalances: list[series.Unbalance] = Field(description="The worst decision of each of the worst points")
+
+
+@router.get("/sites")
+async def list_sites(service: TheService, grant: Caller) -> SiteList:
+    """Those that the key may read."""
+    now, database_up, glances = datetime.now(UTC), service.ledger.database_up, []
+    for served in [each for each in service.fleet.sites.values() if grant.sees(each.name)]:
+        activity = None
+        if database_up:
+            with suppress(UnavailableError):
+                activity = await service.ledger.read(partial(_activity, served=served, now=now))
+        database_up = activity is not None
+        glances.append(
+            Glance(
+                name=served.name,
+                definition=served.site,
+                model_version=served.version,
+                warnings=list(served.notices),
+                activity=activity,
+            )
+        )
+    demo = service.settings.registry is None
+    return SiteList(now=now, role=grant.role.name.lower(), demo=demo, sites=glances)
+
+
+@router.get("/sites/{site}/series")
+async def site_series(
+    served: ReadableSite, service: TheService, since: Edge = None, until: Edge = None
+) -> Series:
+    """At most 750 points to draw. By default the period is a day, and ends now."""
+    since_ms, until_ms = _checked(*period_ms(since, until, served.site.zone))
+
+    def read(connection: sa.Connection) -> Series:
+        points = series.points(connection, served.name, served.site.zone, since_ms, until_ms)
+        unbalanced = [point for point in points if point.peak_unbalance_kw]
+        worst = nlargest(MOST_UNBALANCES_LISTED, unbalanced, key=lambda point: point.peak_unbalance_kw)
+        return Series(
+            width_ms=series.width_for(until_ms - since_ms),
+            points=points,
+            total=totals(connection, served.name, since_ms, until_ms),
+            unbalances=[series.worst_unbalance(connection, served.name, point) for point in worst],
+        )
+
+    return await service.ledger.read(read)
+
+
+def _activity(connection: sa.Connection, served: ServedSite, now: datetime) -> Activity:
+    # One request from an EMS whose clock was wrong must not stay the last decision for years.
+    soon_ms = to_ms(now + timedelta(minutes=served.site.step_minutes))
+    newest = partial(queries.newest_first, connection, [served.name], 1)
+    rows = newest(until_ms=soon_ms) or newest()
+    zone = served.site.zone
+    today = now.astimezone(zone).date()
+    day_ms = (midnight_ms(zone, day) for day in (today, today + timedelta(days=1)))
+    return Activity(
+        last_decision=shown(rows[0]) if rows else None, today=totals(connection, served.name, *day_ms)
+    )
+
+
+def _checked(since_ms: int | None, until_ms: int | None) -> tuple[int, int]:
+    until_ms = to_ms(datetime.now(UTC)) if until_ms is None else until_ms
+    since_ms = until_ms - MS_PER_DAY if since_ms is None else since_ms
+    if until_ms <= since_ms:
+        raise FieldError("until", "the period must end after it begins")
+    if until_ms - since_ms > series.LONGEST_PERIOD_DAYS * MS_PER_DAY:
+        raise FieldError("since", f"the period may be at most {series.LONGEST_PERIOD_DAYS} days long")
+    return since_ms, until_ms

@@ -1,0 +1,54 @@
+"""The `gridhelm` command. Each command imports what it needs when it runs, so that help is instant."""
+
+import sys
+
+import typer
+
+from gridhelm.cli import backtest, decisions, models, onboarding, serve, simulate, train
+from gridhelm.plant.errors import InputError
+
+TRAINING_LIBRARIES = {
+    "dateutil",
+    "gymnasium",
+    "jinja2",
+    "joblib",
+    "openpyxl",
+    "pandas",
+    "rainflow",
+    "torch",
+    "tqdm",
+}
+
+cli = typer.Typer(
+    help="Tell a microgrid what to do next.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+cli.command()(onboarding.init)
+cli.command("import")(onboarding.import_)
+cli.command()(onboarding.check)
+cli.command()(train.train)
+cli.command()(train.train_fleet)
+cli.command()(train.presets)
+cli.add_typer(models.models, name="models")
+cli.add_typer(models.sites, name="sites")
+cli.command()(backtest.backtest)
+cli.command()(serve.serve)
+cli.command()(serve.replay)
+cli.command()(simulate.simulate)
+cli.command()(decisions.export)
+cli.command()(decisions.prune)
+
+
+def main() -> None:
+    try:
+        cli()
+    except InputError as error:
+        sys.exit(f"error: {error}")
+    except OSError as error:
+        sys.exit(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
+    except ModuleNotFoundError as error:
+        if error.name not in TRAINING_LIBRARIES:
+            raise
+        sys.exit(f'error: this command needs {error.name}; install the extra with: pip install ".[train]"')

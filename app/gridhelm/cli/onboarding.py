@@ -1,0 +1,154 @@
+"""From a user's own files to a history that can be trained on: `init`, `check` and `import`."""
+
+from importlib import resources
+from pathlib import Path
+from string import Template
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+from gridhelm.plant.errors import InputError
+
+if TYPE_CHECKING:
+    from gridhelm.plant.site import Site
+
+SiteFile = Annotated[Path, Argument(metavar="SITE.toml", help="The site file.")]
+VALUES, TIMES, LAYOUT = "Values", "Times", "Layout of the file"
+
+
+def init(
+    site_file: Annotated[Path, Argument(metavar="SITE.toml", help="The file to write.")] = Path("site.toml"),
+    template: Annotated[Literal["home", "business", "island"], Option(help="The kind of site.")] = "home",
+    name: Annotated[str | None, Option(help="The site's name. The default is the template's.")] = None,
+    timezone: Annotated[str, Option(help="The site's time zone, such as Europe/Berlin.")] = "UTC",
+) -> None:
+    """Write a commented site file to edit. An existing file is never overwritten."""
+    import json
+
+    from gridhelm.plant.site_file import parse_site
+
+    blank = (resources.files("gridhelm.cli") / "templates" / f"{template}.toml").read_text(encoding="utf-8")
+    text = Template(blank).substitute(name=json.dumps(name or template), timezone=json.dumps(timezone))
+    site = parse_site(text, source=str(site_file))
+    site_file.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with site_file.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except FileExistsError:
+        raise InputError(f"{site_file} exists already; name another file, or remove it") from None
+    typer.echo(f"Wrote {site_file}. {_describe_site(site)}")
+    typer.echo("Its numbers are examples: put in your time zone, limits and costs before you import.")
+
+
+def check(
+    site_file: SiteFile,
+    history_file: Annotated[Path | None, Argument(metavar="HISTORY.csv", help="A plain history.")] = None,
+) -> None:
+    """Say what a site file and its history hold, and what looks wrong. Fails if `train` would refuse."""
+    from gridhelm.plant.site_file import read_site
+
+    site = read_site(site_file)
+    typer.echo(_describe_site(site))
+    if history_file is None:
+        return
+
+    from gridhelm_training.history import complete_rows, read_partial_history
+    from gridhelm_training.inspection import inspect
+    from gridhelm_training.overview import describe_history
+
+    partial = read_partial_history(history_file, site)
+    history = complete_rows(partial, site, str(history_file))
+    typer.echo("\n".join(describe_history(site, partial, history)))
+    report = inspect(site, history)
+    for warning in report.warnings:
+        typer.echo(f"warning: {warning}")
+    report.raise_errors(str(history_file))
+    typer.echo("Ready to train.")
+
+
+def import_(
+    site_file: SiteFile,
+    export: Annotated[Path, Argument(metavar="EXPORT", help="A CSV or xlsx file, as you have it.")],
+    series: Annotated[str, Option("--as", help="load_kw, pv_kw, import_price or export_price.")],
+    unit: Annotated[str, Option(help="W, kW, MW, Wh, kWh, MWh, per_kWh or per_MWh.")],
+    into: Annotated[Path, Option(help="The plain history file to create or extend.")],
+    column: Annotated[
+        list[str] | None, Option(help="A column's name or a part of it, or a sensor. Repeat it to add up.")
+    ] = None,
+    counter: Annotated[
+        bool, Option("--counter", help="The values are a meter's running total.", rich_help_panel=VALUES)
+    ] = False,
+    factor: Annotated[float, Option(help="Multiply each value.", rich_help_panel=VALUES)] = 1.0,
+    fee: Annotated[float, Option(help="Add this per kWh, after the factor.", rich_help_panel=VALUES)] = 0.0,
+    add: Annotated[
+        bool, Option("--add", help="Add to the history's values, not replace.", rich_help_panel=VALUES)
+    ] = False,
+    stamps: Annotated[
+        Literal["start", "end"] | None,
+        Option(help="The end of its interval that a time marks. Usually start.", rich_help_panel=TIMES),
+    ] = None,
+    timezone: Annotated[
+        str | None, Option(help="Of times without an offset, if not the site's.", rich_help_panel=TIMES)
+    ] = None,
+    date_order: Annotated[
+        Literal["day-first", "month-first"] | None,
+        Option(help="For dates that read both ways.", rich_help_panel=TIMES),
+    ] = None,
+    shift_weeks: Annotated[
+        int, Option(help="Move later, or earlier if negative.", min=-6000, max=6000, rich_help_panel=TIMES)
+    ] = 0,
+    max_gap_minutes: Annotated[
+        int, Option(help="The longest gap to fill.", min=0, max=10**6, rich_help_panel=TIMES)
+    ] = 120,
+    time_of_use: Annotated[
+        bool, Option("--time-of-use", help="A tariff with from, to and price.", rich_help_panel=LAYOUT)
+    ] = False,
+    where: Annotated[
+        list[str] | None, Option(metavar="COLUMN=VALUE", help="Take only these rows.", rich_help_panel=LAYOUT)
+    ] = None,
+    table: Annotated[
+        int | None, Option(help="Which of a file's tables, from 1.", rich_help_panel=LAYOUT)
+    ] = None,
+    sheet: Annotated[str | None, Option(help="A workbook's sheet, by name.", rich_help_panel=LAYOUT)] = None,
+    decimal: Annotated[
+        Literal["point", "comma"] | None,
+        Option(help="For numbers that read both ways.", rich_help_panel=LAYOUT),
+    ] = None,
+) -> None:
+    """Put one series of a meter's, inverter's or market's export into a plain history file."""
+    from gridhelm.plant.site_file import read_site
+    from gridhelm_training.importing.merge import import_series
+    from gridhelm_training.importing.request import ImportRequest
+
+    request = ImportRequest(
+        series=series,
+        unit=unit,
+        columns=tuple(column or ()),
+        stamps=stamps,
+        counter=counter,
+        factor=factor,
+        fee=fee,
+        shift_weeks=shift_weeks,
+        add=add,
+        time_of_use=time_of_use,
+        timezone=timezone,
+        date_order=date_order,
+        decimal=decimal,
+        where=tuple(where or ()),
+        table=table,
+        sheet=sheet,
+        max_gap_minutes=max_gap_minutes,
+    )
+    typer.echo("\n".join(import_series(export, read_site(site_file), request, into)))
+
+
+def _describe_site(site: "Site") -> str:
+    grid = site.grid
+    link = f"grid {grid.import_limit_kw:,g} kW in, {grid.export_limit_kw:,g} kW out" if grid else "islanded"
+    assets = [
+        *(f"generator {generator.name!r} {generator.max_kw:,g} kW" for generator in site.generators),
+        *(f"battery {battery.name!r} {battery.capacity_kwh:,g} kWh" for battery in site.batteries),
+    ]
+    clock = f"{site.step_minutes}-minute steps in {site.timezone}"
+    return f"Site {site.name}: {'; '.join([clock, link, *assets])}."

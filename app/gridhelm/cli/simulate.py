@@ -1,0 +1,89 @@
+"""`gridhelm simulate`."""
+
+import os
+from collections import Counter
+from pathlib import Path
+from statistics import median
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from gridhelm.cli.onboarding import SiteFile
+from gridhelm.plant.errors import InputError
+
+if TYPE_CHECKING:
+    from gridhelm.client import Client
+    from gridhelm_training.simulation import Tally
+
+MOST_FAULTS_SHOWN = 10
+TIMEOUT_S = 30
+
+
+def simulate(
+    site_file: SiteFile,
+    history_file: Annotated[Path, Argument(metavar="HISTORY.csv", help="A plain history.")],
+    url: Annotated[
+        str, Option(help="The service. A key goes in GRIDHELM_API_KEY.")
+    ] = "http://127.0.0.1:8000",
+    since: Annotated[str | None, Option(help="The first local date to play.")] = None,
+    until: Annotated[str | None, Option(help="The last local date to play.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Have the service store nothing.")] = False,
+    force: Annotated[bool, Option("--force", help="Play a period that has stored decisions.")] = False,
+) -> None:
+    """Play a history against a running service, as an EMS would. Exits with 1 if a limit is broken."""
+    from gridhelm.client import GridhelmError
+    from gridhelm.plant.site_file import read_site
+    from gridhelm_training import simulation
+    from gridhelm_training.backtest.period import select_stretches
+    from gridhelm_training.history import read_history
+    from gridhelm_training.timeline import Timeline
+
+    site = read_site(site_file)
+    timeline = Timeline.from_history(site, read_history(history_file, site))
+    stretches = select_stretches(timeline, since=since, until=until)
+    try:
+        with _client(url) as client:
+            if not (dry_run or force) and simulation.meets_stored_decisions(client, timeline, stretches):
+                raise InputError(
+                    f"site {site.name} has stored decisions in this period, and simulated ones would take "
+                    "their place in its accounts; pass --dry-run, or --force if they are simulated too"
+                )
+            tally = simulation.simulate(client, timeline, stretches, dry_run=dry_run)
+    except GridhelmError as error:
+        raise InputError(f"the service: {error}") from None
+    _print(tally)
+    if tally.faults:
+        raise typer.Exit(1)
+
+
+def _client(url: str) -> "Client":
+    import httpx
+
+    from gridhelm.client import Client
+
+    try:
+        return Client(url, os.environ.get("GRIDHELM_API_KEY"), timeout_s=TIMEOUT_S)
+    except (ValueError, httpx.InvalidURL) as error:
+        raise InputError(str(error)) from None
+
+
+def _print(tally: "Tally") -> None:
+    facts = {
+        "decisions": _counted(tally.statuses),
+        "cost": f"{tally.cost:,.2f}",
+        "unbalance": f"{tally.unbalance_kwh:,.1f} kWh",
+        "warnings": _counted(tally.warnings),
+        "round trip": f"median {1e3 * median(tally.seconds):.0f} ms, most {1e3 * max(tally.seconds):.0f} ms",
+        "faults": f"{len(tally.faults):,}",
+    }
+    for name, fact in facts.items():
+        typer.echo(f"{name:<12}{fact}")
+    for fault in tally.faults[:MOST_FAULTS_SHOWN]:
+        typer.echo(f"  {fault}")
+    if tally.faults:
+        typer.echo("Does the service have this site file? `gridhelm sites update` gives it one.")
+
+
+def _counted(counts: Counter[str]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in counts.most_common()) or "none"

@@ -1,0 +1,138 @@
+"""From a state to a decision that has passed the check, whatever the solver does."""
+
+import logging
+import time
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from gridhelm.dispatch.arrays import Context
+from gridhelm.dispatch.critic import Critic
+from gridhelm.dispatch.merit_order import merit_order_decision
+from gridhelm.dispatch.observation import Observation
+from gridhelm.dispatch.solver import UNTIL_PROVED, NoSolutionError, SolveLimits
+from gridhelm.plant.decision import Decision, Notice, Outcome
+from gridhelm.plant.limits import step_limits
+from gridhelm.plant.physics import step
+from gridhelm.plant.site import Site
+from gridhelm.plant.state import State
+
+Status = Literal["optimal", "time_limit", "fallback"]
+
+PV_LIFT_SHARE_OF_READING = 0.25
+PV_LIFT_SHARE_OF_SUPPLY = 0.05
+
+logger = logging.getLogger(__name__)
+
+
+class UnsafeDecisionError(Exception):
+    """Even the plain rule failed the check. No set-point may go out."""
+
+
+@dataclass(frozen=True, slots=True)
+class Dispatch:
+    decision: Decision
+    outcome: Outcome
+    status: Status
+    value_per_kwh: dict[str, float]
+    """By battery; empty when no critic decided."""
+    pv_limit_kw: float | None
+    warnings: list[Notice]
+    solve_ms: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class Dispatcher:
+    """Holds no state, so threads may share it. Without a critic the merit-order rule decides."""
+
+    site: Site
+    critic: Critic | None
+
+    def context(self, observation: Observation) -> Context:
+        return self.critic.context(observation) if self.critic else np.zeros(0, np.float32)
+
+    def decide(
+        self,
+        state: State,
+        context: Context,
+        solve_limits: SolveLimits = UNTIL_PROVED,
+        *,
+        pv_capped: bool = False,
+    ) -> Dispatch:
+        started = time.perf_counter()
+        dispatch = self._solve(state, context, solve_limits)
+        if pv_capped and self._may_lift_cap(dispatch):
+            dispatch = _with_lifted_cap(
+                dispatch, self._solve(self._with_more_pv(state), context, solve_limits)
+            )
+        return replace(dispatch, solve_ms=1e3 * (time.perf_counter() - started))
+
+    def decide_by_rule(self, state: State, reason: str, *, pv_capped: bool = False) -> Dispatch:
+        """Takes well under a millisecond on a usual site, and calls no solver."""
+        dispatch = self._by_rule(state, reason)
+        if pv_capped and self._may_lift_cap(dispatch):
+            dispatch = _with_lifted_cap(dispatch, self._by_rule(self._with_more_pv(state), reason))
+        return dispatch
+
+    def _solve(self, state: State, context: Context, solve_limits: SolveLimits) -> Dispatch:
+        if self.critic is None:
+            return self._by_rule(state, "no model fits the site")
+        try:
+            plan = self.critic.plan(state, context, solve_limits)
+            outcome = step(self.site, state, plan.decision)
+            values = self.critic.value_per_kwh(state, context, plan.decision, outcome.after)
+        except NoSolutionError as error:
+            return self._by_rule(state, f"the solver found no decision ({error})")
+        except Exception:
+            logger.exception("the solver failed for site %s", self.site.name)
+            return self._by_rule(state, "the solver failed")
+        if outcome.faults:
+            return self._by_rule(state, f"the solver's decision failed the check ({outcome.faults[0]})")
+        return self._dispatch(
+            state, plan.decision, outcome, "optimal" if plan.proved else "time_limit", values
+        )
+
+    def _by_rule(self, state: State, reason: str) -> Dispatch:
+        decision = merit_order_decision(self.site, state)
+        outcome = step(self.site, state, decision)
+        if outcome.faults:
+            raise UnsafeDecisionError("; ".join(outcome.faults))
+        dispatch = self._dispatch(state, decision, outcome, "fallback", {})
+        dispatch.warnings.append(Notice(code="fallback", message=f"A merit-order rule decided: {reason}."))
+        return dispatch
+
+    def _dispatch(
+        self, state: State, decision: Decision, outcome: Outcome, status: Status, values: dict[str, float]
+    ) -> Dispatch:
+        pv_limit_kw = decision.pv_kw if outcome.curtailed_kw else None
+        return Dispatch(decision, outcome, status, values, pv_limit_kw, self._warnings(state, outcome))
+
+    def _warnings(self, state: State, outcome: Outcome) -> list[Notice]:
+        found = {}
+        if outcome.unbalance_kw > 0:
+            found["unserved_load"] = f"{outcome.unbalance_kw:.3f} kW of load cannot be served."
+        if outcome.unbalance_kw < 0:
+            found["surplus"] = f"{-outcome.unbalance_kw:.3f} kW of surplus cannot be absorbed."
+        if outcome.reserve_miss_kw:
+            found["reserve_miss"] = f"The reserve is missed by {outcome.reserve_miss_kw:.3f} kW."
+        if self.site.grid is None or not state.grid.available:
+            limits = step_limits(self.site, state)
+            if not limits.bus_is_formed and not limits.forming_generators:
+                found["no_grid_former"] = "Off the grid, and no grid-forming unit can be in service."
+        return [Notice(code=code, message=message) for code, message in found.items()]
+
+    def _may_lift_cap(self, dispatch: Dispatch) -> bool:
+        return self.site.pv.curtailable and dispatch.pv_limit_kw is None
+
+    def _with_more_pv(self, state: State) -> State:
+        """A capped inverter hides what is available, so ask how much of one notch more would be used."""
+        size_kw = max(
+            self.site.supply_kw, state.load_kw, self.site.grid.export_limit_kw if self.site.grid else 0
+        )
+        notch_kw = max(PV_LIFT_SHARE_OF_READING * state.pv_kw, PV_LIFT_SHARE_OF_SUPPLY * size_kw)
+        return state.model_copy(update={"pv_kw": state.pv_kw + notch_kw})
+
+
+def _with_lifted_cap(dispatch: Dispatch, with_more_pv: Dispatch) -> Dispatch:
+    return replace(dispatch, pv_limit_kw=max(dispatch.decision.pv_kw, with_more_pv.decision.pv_kw))

@@ -1,0 +1,103 @@
+"""States and decisions as a network's inputs, for training and serving alike. The weights hold the scales.
+
+An action has an entry for each generator's move, then each battery's power, then each on/off switch.
+"""
+
+import math
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from gridhelm.dispatch.arrays import Array, Context, Indices, Weights
+from gridhelm.dispatch.observation import PAST_DAYS, Observation
+from gridhelm.plant.decision import Decision
+from gridhelm.plant.limits import minutes_locked
+from gridhelm.plant.site import MINUTES_PER_DAY, Site
+from gridhelm.plant.state import State
+
+CONTEXT = ("hour", "hour_sin", "hour_cos", "net_load_soon", "price_soon", "price_later")
+READINGS = ("import_price", "export_price", "net_load_kw", "pv_kw")
+SOON_HOURS, LATER_HOURS = 3, 12
+MOST_SCALED = 10.0
+"""A reading further out than this many scales tells the network nothing more, and would strain the solver."""
+
+
+def context_of(site: Site, observation: Observation) -> Context:
+    """Follows CONTEXT. What lies ahead is as forecast, else as in the past week, else as now."""
+    local = observation.timestamp.astimezone(site.zone)
+    day_share = (60 * local.hour + local.minute) / MINUTES_PER_DAY
+    soon, later = site.whole_steps(60 * SOON_HOURS), site.whole_steps(60 * LATER_HOURS)
+    past = observation.past.reshape(PAST_DAYS, site.steps_per_day, -1)[:, 1 : later + 1]
+    days_known = np.isfinite(past).sum(axis=0)
+    usual = np.where(days_known, np.nansum(past, axis=0) / np.maximum(days_known, 1), observation.now)
+    load_kw, pv_kw, price, _ = np.where(
+        np.isnan(observation.ahead[:later]), usual, observation.ahead[:later]
+    ).T
+    clock = [24 * day_share, math.sin(math.tau * day_share), math.cos(math.tau * day_share)]
+    return np.array([*clock, (load_kw - pv_kw)[:soon].mean(), price[:soon].mean(), price.mean()], np.float32)
+
+
+def features(site: Site, state: State, context: Context) -> Array:
+    """Stored models rely on this order: CONTEXT, READINGS, SOCs, each generator's power, on and timer."""
+    values = [
+        *context.tolist(),
+        state.import_price,
+        state.export_price,
+        state.load_kw - state.pv_kw,
+        state.pv_kw,
+    ]
+    values += [state.batteries[battery.name].soc for battery in site.batteries]
+    for generator in site.generators:
+        now = state.generators[generator.name]
+        values += [now.power_kw, now.on, minutes_locked(generator, now)]
+    return np.array(values)
+
+
+@dataclass(frozen=True)
+class Encoding:
+    site: Site
+    observed: Indices
+    """Which of `features` the networks read."""
+    centre: Array
+    scale: Array
+    unit_kw: Array
+    """What an action of 1 stands for, for each generator and then each battery."""
+    switched: Indices
+    """The generators that have an on/off entry in the action."""
+
+    @classmethod
+    def from_weights(cls, site: Site, weights: Weights) -> Self:
+        return cls(site, *(weights[f"encoding.{field.name}"] for field in fields(cls)[1:]))
+
+    def weights(self) -> Weights:
+        return {f"encoding.{field.name}": getattr(self, field.name) for field in fields(self)[1:]}
+
+    @property
+    def action_size(self) -> int:
+        return len(self.unit_kw) + len(self.switched)
+
+    @cached_property
+    def largest_kw(self) -> float:
+        return float(self.unit_kw.max(initial=0.0)) or 1.0
+
+    @cached_property
+    def unit_shares(self) -> Array:
+        return self.unit_kw / self.largest_kw
+
+    def observe(self, state: State, context: Context) -> Array:
+        scaled = (features(self.site, state, context)[self.observed] - self.centre) / self.scale
+        return np.minimum(np.maximum(scaled, -MOST_SCALED), MOST_SCALED)
+
+    def rest_kw(self, state: State) -> Array:
+        """Each unit's power under an action of 0."""
+        generators = [state.generators[generator.name].power_kw for generator in self.site.generators]
+        return np.array(generators + [0.0] * len(self.site.batteries))
+
+    def action(self, state: State, decision: Decision) -> Array:
+        points = [decision.generators[generator.name] for generator in self.site.generators]
+        powers_kw = [point.power_kw for point in points]
+        powers_kw += [decision.battery_kw[battery.name] for battery in self.site.batteries]
+        switches = [1.0 if points[g].on else -1.0 for g in self.switched]
+        return np.concatenate([(np.array(powers_kw) - self.rest_kw(state)) / self.unit_kw, switches])

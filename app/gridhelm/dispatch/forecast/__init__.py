@@ -1,0 +1,1 @@
+"""The one forecast of load, PV and prices, with its scenarios."""

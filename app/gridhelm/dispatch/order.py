@@ -1,0 +1,29 @@
+"""The standing order: what local control does between calls, when load and PV move."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from gridhelm.plant.state import Record
+
+Mode = Literal["self_consume", "hold", "charge_surplus", "cover_load", "charge", "discharge"]
+
+
+class GridBand(Record):
+    """In the grid's sign. An edge that asks for nothing is the link's limit."""
+
+    low_kw: float = Field(description="Below this, move the batteries to hold the grid here")
+    high_kw: float = Field(description="Above this, move the batteries to hold the grid here")
+    curtail_below_kw: float = Field(description="Curtail PV to keep the grid at or above this")
+
+
+class Order(Record):
+    """All of it stands in the answer, so the last answer gives the order that stands."""
+
+    battery_kw: dict[str, float]
+    """To hold while the grid stays within the band."""
+    modes: dict[str, Mode]
+    grid_band: GridBand | None
+    """None off the grid."""
+    follower: str | None
+    """Off the grid: the unit that takes up what load and PV do."""

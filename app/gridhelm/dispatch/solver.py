@@ -1,0 +1,172 @@
+"""Solving a Program on HiGHS. Each solve starts cold, so its answer never depends on earlier ones."""
+
+import math
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import highspy
+import numpy as np
+
+from gridhelm.dispatch.arrays import Array, Indices
+from gridhelm.dispatch.compiler import Program
+
+MOST_BINARIES_TO_BRANCH = 24
+MOST_NODES_TO_BRANCH = 400
+INTEGRALITY_TOLERANCE = 1e-9
+LARGEST_UNSCALED = 2000.0
+EQUILIBRATE = 2
+
+_STATUS = highspy.HighsModelStatus
+_per_thread = threading.local()
+
+
+class NoSolutionError(Exception):
+    """The solver found no feasible point."""
+
+
+class InfeasibleError(NoSolutionError):
+    """There is no feasible point."""
+
+
+@dataclass(frozen=True, slots=True)
+class SolveLimits:
+    deadline: float = math.inf
+    """On the clock of time.monotonic."""
+    relative_gap: float = 1e-6
+    most_nodes: int = 2**31 - 1
+    """Unlike a deadline, this stops at the same point on every machine."""
+
+    @property
+    def seconds_left(self) -> float:
+        return max(0.0, self.deadline - time.monotonic())
+
+
+UNTIL_PROVED = SolveLimits()
+
+
+@dataclass(frozen=True, slots=True)
+class Solution:
+    values: Array
+    objective: float
+    lower_bound: float
+    proved: bool
+
+
+def solve(problem: Program, solve_limits: SolveLimits = UNTIL_PROVED) -> Solution:
+    binaries = np.flatnonzero(problem.integer & (problem.lower < problem.upper)).astype(np.int32)
+    if len(binaries) > MOST_BINARIES_TO_BRANCH:
+        return solve_by_branch_and_cut(problem, solve_limits)
+    best, finished = _branch(problem, binaries, solve_limits)
+    if finished and best is None:
+        raise InfeasibleError("no decision keeps every limit")
+    if best is not None and (
+        finished or not solve_limits.seconds_left or solve_limits.most_nodes <= MOST_NODES_TO_BRANCH
+    ):
+        return best if finished else replace(best, lower_bound=-math.inf, proved=False)
+    return solve_by_branch_and_cut(problem, solve_limits, start=best.values if best else None)
+
+
+def relaxation(problem: Program, solve_limits: SolveLimits = UNTIL_PROVED) -> highspy.Highs:
+    """This thread's LP solver, loaded with the problem less its integrality, until the next call."""
+    if not hasattr(_per_thread, "highs"):
+        _per_thread.highs = _new_highs()
+        # On a small LP it costs more than it saves.
+        _per_thread.highs.setOptionValue("presolve", "off")
+    highs: highspy.Highs = _per_thread.highs
+    # Scaling is a third of a warm solve, and only a site of many megawatts needs it.
+    is_large = np.abs(problem.coefficients).max(initial=0) > LARGEST_UNSCALED
+    highs.setOptionValue("simplex_scale_strategy", EQUILIBRATE if is_large else 0)
+    # For an LP the limit counts over the instance's whole life.
+    highs.setOptionValue("time_limit", highs.getRunTime() + solve_limits.seconds_left)
+    _load(highs, problem, np.zeros_like(problem.integer))
+    return highs
+
+
+def solve_by_branch_and_cut(
+    problem: Program, solve_limits: SolveLimits, start: Array | None = None
+) -> Solution:
+    highs = _new_highs()
+    highs.setOptionValue("mip_heuristic_run_feasibility_jump", False)
+    highs.setOptionValue("mip_rel_gap", solve_limits.relative_gap)
+    highs.setOptionValue("mip_max_nodes", solve_limits.most_nodes)
+    highs.setOptionValue("time_limit", solve_limits.seconds_left)
+    _load(highs, problem, problem.integer)
+    if start is not None:
+        highs.setSolution(len(start), np.arange(len(start), dtype=np.int32), start.astype(float))
+    highs.run()
+    status, info = highs.getModelStatus(), highs.getInfo()
+    if info.primal_solution_status != int(highspy.SolutionStatus.kSolutionStatusFeasible):
+        error = InfeasibleError if status == _STATUS.kInfeasible else NoSolutionError
+        raise error(highs.modelStatusToString(status))
+    # A binary within HiGHS's tolerance of 0 still lets some power through: fix it, and solve the rest.
+    values, objective = np.array(highs.getSolution().col_value), info.objective_function_value
+    lower, upper = (
+        np.where(problem.integer, values.round(), ends) for ends in (problem.lower, problem.upper)
+    )
+    exact, _ = _branch(replace(problem, lower=lower, upper=upper), np.zeros(0, np.int32), UNTIL_PROVED)
+    if exact is not None:
+        values, objective = exact.values, exact.objective
+    proved = status == _STATUS.kOptimal
+    # HiGHS leaves its MIP bound unset when nothing is integer.
+    lower_bound = info.mip_dual_bound if problem.integer.any() else objective if proved else -math.inf
+    return Solution(values, objective, lower_bound, proved)
+
+
+def _branch(problem: Program, binaries: Indices, solve_limits: SolveLimits) -> tuple[Solution | None, bool]:
+    """Depth-first on a warm LP: with few binaries it ends before HiGHS's MIP solver has set itself up."""
+    highs = relaxation(problem, solve_limits)
+    best, cutoff, lowest_leaf = None, math.inf, math.inf
+    nodes = [(-math.inf, problem.lower[binaries], problem.upper[binaries])]
+    for visited in range(min(solve_limits.most_nodes, MOST_NODES_TO_BRANCH)):
+        while nodes and nodes[-1][0] >= cutoff:
+            lowest_leaf = min(lowest_leaf, nodes.pop()[0])
+        if not nodes:
+            break
+        _, lower, upper = nodes.pop()
+        if visited:
+            highs.changeColsBounds(len(binaries), binaries, lower, upper)  # type: ignore[arg-type]
+        highs.run()
+        status = highs.getModelStatus()
+        if status == _STATUS.kInfeasible:
+            continue
+        if status != _STATUS.kOptimal:
+            return best, False
+        objective = highs.getObjectiveValue()
+        if objective >= cutoff:
+            lowest_leaf = min(lowest_leaf, objective)
+            continue
+        values = np.array(highs.getSolution().col_value)
+        chosen = values[binaries]
+        fractions = np.minimum(chosen, 1 - chosen) * (lower < upper)
+        if not len(binaries) or fractions.max() <= INTEGRALITY_TOLERANCE:
+            cutoff = objective - solve_limits.relative_gap * abs(objective)
+            best = Solution(values, objective, objective, proved=True)
+            continue
+        split = fractions.argmax()
+        on, off = (objective, lower.copy(), upper), (objective, lower, upper.copy())
+        on[1][split], off[2][split] = 1.0, 0.0
+        nodes += [off, on] if chosen[split] > 0.5 else [on, off]
+    if best is not None:
+        best = replace(best, lower_bound=min(best.objective, lowest_leaf, *(bound for bound, _, _ in nodes)))
+    return best, all(bound >= cutoff for bound, _, _ in nodes)
+
+
+def _new_highs() -> highspy.Highs:
+    highs = highspy.Highs()  # type: ignore[no-untyped-call]
+    highs.setOptionValue("output_flag", False)
+    highs.setOptionValue("threads", 1)
+    return highs
+
+
+def _load(highs: highspy.Highs, problem: Program, integer: Indices) -> None:
+    pass_model: Callable[..., highspy.HighsStatus] = highs.passModel
+    status = pass_model(
+        len(problem.cost), len(problem.row_lower), len(problem.coefficients),
+        int(highspy.MatrixFormat.kRowwise), int(highspy.ObjSense.kMinimize), problem.offset,
+        problem.cost, problem.lower, problem.upper, problem.row_lower, problem.row_upper,
+        problem.row_starts, problem.row_columns, problem.coefficients, integer,
+    )  # fmt: skip
+    if status == highspy.HighsStatus.kError:
+        raise NoSolutionError("HiGHS refused the model's numbers")

@@ -1,0 +1,103 @@
+"""What an EMS sends. A value that is not known is left out: null is what a broken sensor looks like."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, NotRequired
+
+from pydantic import (
+    AfterValidator,
+    AwareDatetime,
+    BaseModel,
+    ConfigDict,
+    Discriminator,
+    Field,
+    Tag,
+    with_config,
+)
+from typing_extensions import TypedDict
+
+from gridhelm.plant.site import MAX_ASSETS_OF_A_KIND, MAX_MONEY, Fraction, Kw
+
+MAX_FORECAST_POINTS = 3000
+MAX_METERS = 200
+NUMBER_TAG, METERS_TAG = "(number)", "(meters)"
+STRICT = ConfigDict(extra="forbid", allow_inf_nan=False, strict=True)
+LAST_TIME = datetime.max.replace(tzinfo=UTC) - timedelta(hours=1)
+FIRST_TIME = datetime.min.replace(tzinfo=UTC)
+
+
+def _in_utc(time: datetime) -> datetime:
+    if not FIRST_TIME <= time <= LAST_TIME:
+        raise ValueError("the step must lie within the years 1 to 9999, UTC")
+    return time.astimezone(UTC)
+
+
+Price = Annotated[float, Field(ge=-MAX_MONEY, le=MAX_MONEY)]
+Metered = Annotated[
+    Annotated[float, Tag(NUMBER_TAG)]
+    | Annotated[dict[str, float], Field(min_length=1, max_length=MAX_METERS), Tag(METERS_TAG)],
+    Discriminator(lambda value: METERS_TAG if isinstance(value, dict) else NUMBER_TAG),
+]
+
+
+@with_config(STRICT)
+class GeneratorReading(TypedDict):
+    power_kw: Annotated[float, Field(description="Measured output, kW")]
+    on: NotRequired[Annotated[bool, Field(description="Default: `power_kw` is above 2% of the rating")]]
+    minutes_in_state: NotRequired[
+        Annotated[
+            float, Field(ge=0, description="Since the last start or stop; required for a unit with timers")
+        ]
+    ]
+    available: NotRequired[Annotated[bool, Field(description="False means 0 kW at once, whatever the ramp")]]
+    max_kw: NotRequired[Annotated[Kw, Field(description="Live cap, kW; below `min_kw` the unit is off")]]
+
+
+@with_config(STRICT)
+class BatteryReading(TypedDict):
+    soc: Annotated[Fraction, Field(description="State of charge, a fraction of 1")]
+    available: NotRequired[Annotated[bool, Field(description="False holds the battery at 0 kW")]]
+    charge_limit_kw: NotRequired[Annotated[Kw, Field(description="Live limit at the AC bus, kW")]]
+    discharge_limit_kw: NotRequired[Annotated[Kw, Field(description="Live limit at the AC bus, kW")]]
+    soc_min: NotRequired[Annotated[Fraction, Field(description="Live floor; only tightens the site's")]]
+    soc_max: NotRequired[Annotated[Fraction, Field(description="Live ceiling; only tightens the site's")]]
+    state_of_health: NotRequired[Annotated[float, Field(ge=0.01, le=1, description="Share of capacity left")]]
+
+
+@with_config(STRICT)
+class GridReading(TypedDict, total=False):
+    available: Annotated[bool, Field(description="False during an outage")]
+    import_limit_kw: Annotated[Kw, Field(description="Live limit, kW")]
+    export_limit_kw: Annotated[Kw, Field(description="Live limit, kW, as a positive number")]
+
+
+@with_config(STRICT)
+class ForecastPoint(TypedDict):
+    """Each value stands until the next point of its series; the last, as long as the one before it."""
+
+    timestamp: AwareDatetime
+    load_kw: NotRequired[float]
+    pv_kw: NotRequired[float]
+    import_price: NotRequired[Price]
+    export_price: NotRequired[Price]
+
+
+class DispatchRequest(BaseModel):
+    """Power is kW at the AC bus, prices are per kWh. Live limits only tighten those of the site file."""
+
+    model_config = STRICT
+
+    site: str | None = Field(None, max_length=64, description="May be left out where only one is served")
+    timestamp: Annotated[AwareDatetime, AfterValidator(_in_utc)] = Field(
+        description="Start of the step to decide, ISO 8601 with an offset"
+    )
+    load_kw: Metered = Field(description="Gross consumption, kW: a number, or named meters to add up")
+    pv_kw: Metered = Field(description="Renewable power available, wind included, kW; 0 if there is none")
+    pv_capped: bool = Field(False, description="True if `pv_kw` is the reading of a capped inverter")
+    import_price: Price | None = Field(None, description="Per kWh; may be negative; ignored on an island")
+    export_price: Price | None = Field(
+        None, description="Earned per kWh. Default: the site's `export_price_factor` times `import_price`"
+    )
+    batteries: dict[str, BatteryReading] = Field(default_factory=dict, max_length=MAX_ASSETS_OF_A_KIND)
+    generators: dict[str, GeneratorReading] = Field(default_factory=dict, max_length=MAX_ASSETS_OF_A_KIND)
+    grid: GridReading = Field(default_factory=GridReading)
+    forecast: list[ForecastPoint] | None = Field(None, max_length=MAX_FORECAST_POINTS)

@@ -1,0 +1,71 @@
+"""What POST /dispatch answers."""
+
+from datetime import datetime, timedelta
+
+from pydantic import BaseModel, Field
+
+from gridhelm.dispatch.dispatcher import Dispatch, Status
+from gridhelm.plant.decision import Costs, GeneratorSetPoint, Notice
+from gridhelm.runtime.fleet import ServedSite
+
+
+class BatterySetPoint(BaseModel):
+    power_kw: float = Field(description="Target at the AC bus, kW. Positive discharges, negative charges")
+    soc_after: float = Field(description="State of charge after a whole step, a fraction of 1")
+    value_per_kwh: float | None = Field(description="Worth of one more stored kWh; null in a fallback")
+
+
+class Answer(BaseModel):
+    """Set-points for one whole step. Positive power feeds the bus."""
+
+    id: str | None = Field(description="Null in a dry run")
+    site: str
+    model_version: str | None = Field(description="Null while the site has no model that fits it")
+    status: Status = Field(
+        description="`time_limit` is feasible but not proved best; in `fallback` a rule decided"
+    )
+    valid_from: datetime
+    valid_until: datetime
+    generators: dict[str, GeneratorSetPoint]
+    batteries: dict[str, BatterySetPoint]
+    grid_kw: float = Field(description="Expected, not commanded, kW. Positive imports, negative exports")
+    pv_kw: float = Field(description="Renewable power used, kW")
+    pv_limit_kw: float | None = Field(description="Cap to send to the inverters, kW; null for none")
+    curtailed_kw: float
+    unbalance_kw: float = Field(description="Above 0 is unserved load, below 0 a surplus, kW")
+    reserve_miss_kw: float = Field(description="How far spare power falls short of the site's reserve, kW")
+    cost: float = Field(description="This step's true cost, unbalance included, in the site's currency")
+    costs: Costs
+    warnings: list[Notice]
+
+
+def build_answer(
+    decision_id: str | None, served: ServedSite, start: datetime, dispatch: Dispatch, notices: list[Notice]
+) -> Answer:
+    decision, outcome = dispatch.decision, dispatch.outcome
+    return Answer(
+        id=decision_id,
+        site=served.name,
+        model_version=served.version,
+        status=dispatch.status,
+        valid_from=start,
+        valid_until=start + timedelta(minutes=served.site.step_minutes),
+        generators=decision.generators,
+        batteries={
+            name: BatterySetPoint(
+                power_kw=power_kw,
+                soc_after=outcome.after.batteries[name].soc,
+                value_per_kwh=dispatch.value_per_kwh.get(name),
+            )
+            for name, power_kw in decision.battery_kw.items()
+        },
+        grid_kw=decision.grid_kw,
+        pv_kw=decision.pv_kw,
+        pv_limit_kw=dispatch.pv_limit_kw,
+        curtailed_kw=outcome.curtailed_kw,
+        unbalance_kw=outcome.unbalance_kw,
+        reserve_miss_kw=outcome.reserve_miss_kw,
+        cost=outcome.costs.total,
+        costs=outcome.costs,
+        warnings=[*dispatch.warnings, *notices],
+    )

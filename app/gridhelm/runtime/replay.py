@@ -1,0 +1,67 @@
+"""Solving a stored decision again, with the site, model and context that it had."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from gridhelm.bundled import DEMO_REGISTRY
+from gridhelm.dispatch.dispatcher import Dispatch, Dispatcher
+from gridhelm.plant.errors import InputError
+from gridhelm.plant.physics import TOLERANCE_KW
+from gridhelm.plant.request import DispatchRequest
+from gridhelm.plant.site import Site
+from gridhelm.plant.telemetry import ANY_POWER, read_state
+from gridhelm.registry.loading import load_dispatcher
+from gridhelm.registry.store import Registry
+from gridhelm.runtime.answer import Answer
+from gridhelm.runtime.intake import CONTEXT_DTYPE
+from gridhelm.runtime.settings import Settings
+from gridhelm.storage import queries
+from gridhelm.storage.database import describe, open_database
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    """One set-point. A power of None is a generator that is off, or no PV cap."""
+
+    name: str
+    stored_kw: float | None
+    replayed_kw: float | None
+
+    @property
+    def same(self) -> bool:
+        if self.stored_kw is None or self.replayed_kw is None:
+            return self.stored_kw == self.replayed_kw
+        return abs(self.stored_kw - self.replayed_kw) <= TOLERANCE_KW
+
+
+def replay(settings: Settings, decision_id: str) -> tuple[Answer, list[Comparison]]:
+    with open_database(settings.database) as engine, engine.connect() as connection:
+        row = queries.find(connection, decision_id)
+    if row is None:
+        raise InputError(f"database {describe(settings.database)} has no decision {decision_id!r}")
+    stored = Answer.model_validate_json(row.answer)
+    return stored, list(_compare(stored, _decide_again(Registry(settings.registry or DEMO_REGISTRY), row)))
+
+
+def _decide_again(registry: Registry, row: queries.Row) -> Dispatch:
+    site = Site.model_validate_json(row.site_definition)
+    request = DispatchRequest.model_validate_json(row.request)
+    state = read_state(site, request, ANY_POWER)
+    if row.status == "fallback":
+        return Dispatcher(site, None).decide_by_rule(state, "as it did then", pv_capped=request.pv_capped)
+    dispatcher = load_dispatcher(registry, site, row.model_version)
+    context = np.frombuffer(row.context, CONTEXT_DTYPE).astype(np.float32)
+    return dispatcher.decide(state, context, pv_capped=request.pv_capped)
+
+
+def _compare(stored: Answer, again: Dispatch) -> Iterator[Comparison]:
+    for name, then in stored.generators.items():
+        now = again.decision.generators[name]
+        yield Comparison(name, then.power_kw if then.on else None, now.power_kw if now.on else None)
+    for name, battery in stored.batteries.items():
+        yield Comparison(name, battery.power_kw, again.decision.battery_kw[name])
+    yield Comparison("grid", stored.grid_kw, again.decision.grid_kw)
+    yield Comparison("PV", stored.pv_kw, again.decision.pv_kw)
+    yield Comparison("PV cap", stored.pv_limit_kw, again.pv_limit_kw)

@@ -1,0 +1,100 @@
+"""One site's decisions as CSV, a page at a time."""
+
+import csv
+import io
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import sqlalchemy as sa
+
+from gridhelm.storage.queries import Position, Row, last_seq, within
+from gridhelm.storage.summary import period_ms
+from gridhelm.storage.tables import decisions, from_ms, site_snapshots
+
+ROWS_PER_PAGE = 500
+BYTE_ORDER_MARK = "\ufeff"
+"""Without it, Excel does not read UTF-8."""
+STORED = (
+    *("id", "site", "status", "model_version", "step_minutes"),
+    *("load_kw", "pv_kw", "pv_capped", "import_price", "export_price", "soc"),
+    *("generator_kw", "battery_kw", "grid_kw", "pv_used_kw", "curtailed_kw", "unbalance_kw"),
+    *("cost", "start_cost"),
+)
+OF_ASSETS = {"generators": ("on", "power_kw"), "batteries": ("power_kw", "soc_after")}
+
+_column = decisions.c
+
+
+class CsvExport:
+    """Of the decisions stored when it is made, oldest first. Each page may use another connection.
+
+    No cell can be a formula: the only free text is the assets' names, and they follow a fixed word.
+    """
+
+    def __init__(self, connection: sa.Connection, site: str, since: str | None, until: str | None) -> None:
+        self._site, self._last_seq = site, last_seq(connection)
+        files = _site_files(connection, site)
+        zone = ZoneInfo(files[0]["timezone"] if files else "UTC")
+        self._since_ms, self._until_ms = period_ms(since, until, zone)
+        self._after: Position | None = None
+        self._asset_columns = [
+            (kind, name, field)
+            for kind, fields in OF_ASSETS.items()
+            for name in sorted({asset["name"] for file in files for asset in file[kind]})
+            for field in fields
+        ]
+
+    def header(self) -> str:
+        # Where the semicolon is the separator, a spreadsheet would begin a cell after one.
+        assets = [".".join(column).replace(";", ",") for column in self._asset_columns]
+        return BYTE_ORDER_MARK + _lines([["timestamp", *STORED, "pv_limit_kw", "warnings", *assets]])
+
+    def next_page(self, connection: sa.Connection) -> str:
+        """Empty after the last."""
+        query = (
+            sa.select(_column.time_ms, _column.seq, _column.answer, *(_column[name] for name in STORED))
+            .where(*within(self._site, None if self._after else self._since_ms, self._until_ms))
+            .where(_column.seq + 0 <= self._last_seq)  # The sum keeps the planner on the index by time.
+            .order_by(_column.time_ms, _column.seq)
+        )
+        if self._after:
+            query = query.where(sa.tuple_(_column.time_ms, _column.seq) > tuple(self._after))
+        rows = connection.execute(query.limit(ROWS_PER_PAGE)).all()
+        if rows:
+            self._after = Position(rows[-1].time_ms, rows[-1].seq)
+        return _lines(map(self._cells, rows))
+
+    def _cells(self, row: Row) -> list[object]:
+        time_ms, _, answer_json, *stored = row
+        answer = json.loads(answer_json)
+        return [
+            from_ms(time_ms).isoformat().replace("+00:00", "Z"),
+            *stored,
+            answer["pv_limit_kw"],
+            " ".join(warning["code"] for warning in answer["warnings"]),
+            *(answer[kind].get(name, {}).get(field) for kind, name, field in self._asset_columns),
+        ]
+
+
+def _site_files(connection: sa.Connection, site: str) -> list[dict[str, Any]]:
+    """Every file that the site has been served under, that of its latest decision first."""
+    definition = site_snapshots.c.definition
+    latest = connection.scalar(
+        sa.select(definition)
+        .join_from(decisions, site_snapshots, _column.site_hash == site_snapshots.c.hash)
+        .where(_column.site == site)
+        .order_by(_column.time_ms.desc(), _column.seq.desc())
+        .limit(1)
+    )
+    if latest is None:
+        return []
+    first, every = json.loads(latest), map(json.loads, connection.scalars(sa.select(definition)))
+    return [first, *(file for file in every if file["name"] == first["name"])]
+
+
+def _lines(rows: Iterable[Sequence[object]]) -> str:
+    text = io.StringIO()
+    csv.writer(text).writerows(rows)
+    return text.getvalue()

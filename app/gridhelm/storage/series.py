@@ -1,0 +1,126 @@
+"""A site's decisions over time, as few enough points to draw."""
+
+from zoneinfo import ZoneInfo
+
+import sqlalchemy as sa
+from pydantic import BaseModel, Field
+
+from gridhelm.storage.summary import MS_PER_DAY, MS_PER_HOUR, MS_PER_MINUTE, held_decisions, local_days
+from gridhelm.storage.tables import decisions
+
+MOST_POINTS = 750
+# Nothing between 3 hours and a day: such means only flicker between day and night.
+WIDTHS_MS = (
+    *(seconds * 1000 for seconds in (1, 5, 15)),
+    *(minutes * MS_PER_MINUTE for minutes in (1, 5, 15, 30)),
+    *(hours * MS_PER_HOUR for hours in (1, 2, 3)),
+    MS_PER_DAY,
+)
+LONGEST_PERIOD_DAYS = 400
+
+
+class Point(BaseModel):
+    """The decisions that begin in one interval. Each counts in a mean for as long as it stood."""
+
+    start_ms: int = Field(description="When the first begins, in Unix milliseconds")
+    end_ms: int = Field(description="When the last ends")
+    decisions: int
+    load_kw: float
+    pv_kw: float = Field(description="Used")
+    generator_kw: float
+    discharge_kw: float
+    charge_kw: float
+    import_kw: float
+    export_kw: float
+    unserved_kw: float
+    surplus_kw: float
+    peak_unserved_kw: float = Field(description="The most of any one decision, however briefly it stood")
+    peak_surplus_kw: float
+    soc: float | None = Field(description="As measured, of all batteries taken as one")
+    import_price: float
+    export_price: float
+
+    @property
+    def peak_unbalance_kw(self) -> float:
+        return max(self.peak_unserved_kw, self.peak_surplus_kw)
+
+
+class Unbalance(BaseModel):
+    id: str = Field(description="Of the decision")
+    time_ms: int
+    unbalance_kw: float
+
+
+def width_for(period_ms: int) -> int:
+    return next(width_ms for width_ms in WIDTHS_MS if period_ms <= MOST_POINTS * width_ms)
+
+
+def points(connection: sa.Connection, site: str, zone: ZoneInfo, since_ms: int, until_ms: int) -> list[Point]:
+    """Oldest first. Where no decision stood there is no point."""
+    held = held_decisions(site, since_ms, until_ms)
+    of, levels = held.c, _levels(held)
+    start_ms = sa.case((of.time_ms < since_ms, since_ms), else_=of.time_ms)
+    end_ms = sa.case((of.end_ms > until_ms, until_ms), else_=of.end_ms)
+    weight = sa.cast(end_ms - start_ms, sa.Double)
+    query = (
+        sa.select(
+            sa.func.min(start_ms).label("start_ms"),
+            sa.func.max(end_ms).label("end_ms"),
+            sa.func.count().label("decisions"),
+            sa.func.max(levels["unserved_kw"]).label("peak_unserved_kw"),
+            sa.func.max(levels["surplus_kw"]).label("peak_surplus_kw"),
+            (sa.func.sum(of.soc * weight) / sa.func.sum(weight).filter(of.soc.is_not(None))).label("soc"),
+            *(
+                (sa.func.sum(each * weight) / sa.func.sum(weight)).label(name)
+                for name, each in levels.items()
+            ),
+        )
+        .where(of.end_ms > since_ms)
+        .group_by(_interval(start_ms, zone, since_ms, until_ms))
+    )
+    found = (Point.model_validate(row._asdict()) for row in connection.execute(query))
+    return sorted(found, key=lambda point: point.start_ms)
+
+
+def worst_unbalance(connection: sa.Connection, site: str, point: Point) -> Unbalance:
+    """The decision behind a point's peak."""
+    held = held_decisions(site, point.start_ms, point.end_ms)
+    query = (
+        sa.select(decisions.c.id, held.c.time_ms, held.c.unbalance_kw)
+        .join_from(held, decisions, held.c.seq == decisions.c.seq)
+        .where(held.c.end_ms > point.start_ms)
+        .order_by(sa.func.abs(held.c.unbalance_kw).desc(), held.c.time_ms)
+        .limit(1)
+    )
+    return Unbalance.model_validate(connection.execute(query).one()._asdict())
+
+
+def _interval(
+    time_ms: sa.ColumnElement[int], zone: ZoneInfo, since_ms: int, until_ms: int
+) -> sa.ColumnElement[int]:
+    """The number of the interval that a time falls in. Intervals of a day are the site's own days."""
+    width_ms = width_for(until_ms - since_ms)
+    elapsed_ms = time_ms - since_ms
+    if width_ms == MS_PER_DAY:
+        # Make each day 24 hours long, by a jump at its middle: the first, and those when the clocks change.
+        for day in local_days(zone, since_ms, until_ms):
+            if short_ms := MS_PER_DAY - (day.until_ms - day.since_ms):
+                elapsed_ms += sa.case((time_ms >= (day.since_ms + day.until_ms) // 2, short_ms), else_=0)
+    return elapsed_ms // width_ms
+
+
+def _levels(held: sa.Subquery) -> dict[str, sa.ColumnElement[float]]:
+    """Each direction of a flow apart, or a mean would let a surplus cancel unserved load."""
+    of = held.c
+    two_way = {
+        ("discharge_kw", "charge_kw"): of.battery_kw,
+        ("import_kw", "export_kw"): of.grid_kw,
+        ("unserved_kw", "surplus_kw"): of.unbalance_kw,
+    }
+    levels: dict[str, sa.ColumnElement[float]] = {
+        name: of[name] for name in ("load_kw", "generator_kw", "import_price", "export_price")
+    }
+    for (above, below), power_kw in two_way.items():
+        levels[above] = sa.case((power_kw > 0, power_kw), else_=0.0)
+        levels[below] = sa.case((power_kw < 0, -power_kw), else_=0.0)
+    return levels | {"pv_kw": of.pv_used_kw}

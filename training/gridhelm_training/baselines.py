@@ -1,0 +1,90 @@
+"""What a model is measured against: two plain rules, 24-hour MPC and the perfect-foresight bound."""
+
+import time
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from gridhelm.dispatch.arrays import Array, Inputs
+from gridhelm.dispatch.compiler import Model, parameter
+from gridhelm.dispatch.merit_order import merit_order_decision
+from gridhelm.dispatch.observation import PAST_DAYS, Observation
+from gridhelm.dispatch.planner import Planner
+from gridhelm.dispatch.solver import NoSolutionError, SolveLimits
+from gridhelm.plant.decision import Decision
+from gridhelm.plant.site import Site
+from gridhelm.plant.state import State
+from gridhelm_training.backtest.bound import window_bound, windows
+from gridhelm_training.closed_loop import Policy
+from gridhelm_training.timeline import Timeline
+
+STORE_SOONER_SHARE_OF_PENALTY = 1e-5
+MPC_ERROR_KEPT_PER_HOUR = 0.75
+MPC_GAP = 1e-3
+MPC_SECONDS = 1.0
+
+
+def myopic_policy(site: Site) -> Policy:
+    """The cheapest decision for this step alone; of equals, the one that stores the most."""
+    planner, credit = Planner(site, 1, _add_storage_credit), _storage_credit(site, 1, 0.0)
+    return lambda state, _: planner.plan(state, critic_inputs=credit).decision
+
+
+def self_consumption_policy(site: Site) -> Policy:
+    """What inverters ship with: store any surplus, and discharge before buying. It exports at any price."""
+    return lambda state, _: merit_order_decision(site, state.model_copy(update={"export_price": 0.0}))
+
+
+def mpc_policy(site: Site) -> Policy:
+    """A day's plan on a plain forecast. Energy left over is worth what it costs to replace at best."""
+    planner = Planner(site, site.steps_per_day, _add_storage_credit)
+
+    def decide(state: State, observation: Observation) -> Decision:
+        later = _plain_forecast(site, observation)
+        prices = [generator.cost_b for generator in site.generators]
+        if site.grid and site.grid.import_limit_kw:
+            prices.append(min(state.import_price, later[:, 2].min()))
+        credit = _storage_credit(site, planner.steps, min(prices, default=0.0))
+        solve_limits = SolveLimits(deadline=time.monotonic() + MPC_SECONDS, relative_gap=MPC_GAP)
+        try:
+            return planner.plan(state, later=later, critic_inputs=credit, solve_limits=solve_limits).decision
+        except NoSolutionError:
+            return merit_order_decision(site, state)
+
+    return decide
+
+
+def perfect_foresight_bound(
+    timeline: Timeline, stretches: Iterable[range], solve_limits: SolveLimits
+) -> float:
+    """No schedule from a cold plant costs less. More effort makes the bound tighter."""
+    parts = [window for rows in stretches for window in windows(timeline.site, rows)]
+    return sum(window_bound(timeline, window, solve_limits) for window in parts)
+
+
+def _plain_forecast(site: Site, observation: Observation) -> Array:
+    """The past week's mean day plus today's fading error, and published values as they are."""
+    day = site.steps_per_day
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        usual = np.nanmean(observation.past.reshape(PAST_DAYS, day, -1), axis=0)
+    usual = np.where(np.isnan(usual), observation.now, usual)
+    fading = MPC_ERROR_KEPT_PER_HOUR ** (np.arange(day) * site.step_hours)
+    forecast = (usual + (observation.now - usual[0]) * fading[:, None])[1:]
+    forecast[:, :2] = forecast[:, :2].clip(min=0)
+    return np.where(np.isnan(observation.ahead[: day - 1]), forecast, observation.ahead[: day - 1])
+
+
+def _add_storage_credit(m: Model) -> Any:
+    m.soc_credit = parameter(m.batteries, m.steps)
+    return -sum(m.soc_credit[b, t] * m.soc[b, t] for b in m.batteries for t in m.steps)
+
+
+def _storage_credit(site: Site, steps: int, per_kwh_delivered: float) -> Inputs:
+    sooner = STORE_SOONER_SHARE_OF_PENALTY * site.unbalance_cost_per_kwh * site.step_hours
+    credit = np.full((len(site.batteries), steps), sooner)
+    for b, battery in enumerate(site.batteries):
+        credit[b, -1] += max(per_kwh_delivered - battery.wear_cost_per_kwh, 0) * battery.discharge_efficiency
+        credit[b] *= battery.capacity_kwh
+    return {"soc_credit": credit.ravel()}

@@ -1,0 +1,131 @@
+"""Labels: from a few nearby states, what the next real step costs and where the best decision leads.
+
+Each is one solve of the MIP that serves, so starts, timers and ramps count in full, and no label
+knows more of the future than a controller would.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from gridhelm.dispatch.arrays import Array, Context, Weights
+from gridhelm.dispatch.convex.controls import control_vector
+from gridhelm.dispatch.convex.critic import ConvexCritic
+from gridhelm.dispatch.merit_order import merit_order_decision
+from gridhelm.dispatch.solver import NoSolutionError, SolveLimits
+from gridhelm.plant.decision import Decision
+from gridhelm.plant.physics import step
+from gridhelm.plant.site import Battery, Generator, Site
+from gridhelm.plant.state import BatteryState, GeneratorState, State, cold_state
+from gridhelm_training.convex.episodes import Episode
+
+LABEL_SOLVE_LIMITS = SolveLimits(relative_gap=1e-4, most_nodes=30)
+WARM_UP_STEPS = 3
+JUMPS_PER_HOUR = 0.04
+SWITCHES_PER_STATE = 0.7
+MEAN_HOURS_FOLLOWED = 2.0
+MERGED = 0.01
+
+
+@dataclass(frozen=True)
+class Transitions:
+    """[episode][step], or [episode][step][state] for the states that share a step."""
+
+    contexts: Array
+    next_contexts: Array
+    controls: Array
+    costs: Array
+    """Above the first state's."""
+    next_controls: Array
+    followed: Array
+    """1 where the state is where the same state of the step before led, else 0."""
+
+
+def label(
+    site: Site, weights: Weights, episodes: list[Episode], states_per_step: int, rng: np.random.Generator
+) -> Transitions:
+    """Follow the critic's own policy, and for a while each, states near the one that it reached."""
+    critic = ConvexCritic(site, weights)
+    played = [zip(*_play(site, critic, episode, states_per_step, rng), strict=True) for episode in episodes]
+    contexts = np.array([episode.contexts for episode in episodes])
+    return Transitions(
+        contexts[:, :-1], contexts[:, 1:], *(np.array(part, np.float32) for part in zip(*played, strict=True))
+    )
+
+
+def _play(
+    site: Site, critic: ConvexCritic, episode: Episode, count: int, rng: np.random.Generator
+) -> Iterator[tuple[Array, Array, Array, Array]]:
+    """For each step, the last four parts of Transitions."""
+    states, followed = [_warm_state(site, episode, rng)] * count, np.zeros(count)
+    for readings, context in zip(episode.readings[1:].tolist(), episode.contexts[1:], strict=True):
+        if rng.random() < JUMPS_PER_HOUR * site.step_hours:
+            states[0], followed = _with_any_charge(site, states[0], rng), np.zeros(count)
+        states[1:] = [states[k] if followed[k] else _nearby(site, states[0], rng) for k in range(1, count)]
+        states = [state.with_readings(readings) for state in states]
+        outcomes = [step(site, state, _best_decision(site, critic, state, context)) for state in states]
+        costs = np.array([outcome.costs.total for outcome in outcomes])
+        controls = np.array([control_vector(site, state) for state in states])
+        states = [outcome.after for outcome in outcomes]
+        next_controls = np.array([control_vector(site, state) for state in states])
+        yield controls, costs - costs[0], next_controls, followed
+        apart = np.abs(next_controls - next_controls[0]).sum(axis=1) > MERGED
+        followed = apart & (rng.random(count) > site.step_hours / MEAN_HOURS_FOLLOWED)
+
+
+def _best_decision(site: Site, critic: ConvexCritic, state: State, context: Context) -> Decision:
+    try:
+        return critic.plan(state, context, LABEL_SOLVE_LIMITS).decision
+    except NoSolutionError:
+        return merit_order_decision(site, state)
+
+
+def _warm_state(site: Site, episode: Episode, rng: np.random.Generator) -> State:
+    """As if the plant had been serving the first step's load for some time."""
+    state = _with_any_charge(site, cold_state(site), rng).with_readings(episode.readings[0].tolist())
+    for _ in range(WARM_UP_STEPS):
+        after = step(site, state, merit_order_decision(site, state)).after
+        state = after.model_copy(update={"batteries": state.batteries})
+    return state
+
+
+def _with_any_charge(site: Site, state: State, rng: np.random.Generator) -> State:
+    batteries = {b.name: BatteryState(soc=rng.uniform(b.soc_min, b.soc_max)) for b in site.batteries}
+    return state.model_copy(update={"batteries": batteries})
+
+
+def _nearby(site: Site, state: State, rng: np.random.Generator) -> State:
+    """About as far from `state` as another decision could have led."""
+    reach = rng.uniform(0.1, 1.0)
+    batteries = {
+        b.name: _nearby_battery(site, b, state.batteries[b.name], reach, rng) for b in site.batteries
+    }
+    generators = {
+        g.name: _nearby_generator(site, g, state.generators[g.name], reach, rng) for g in site.generators
+    }
+    return state.model_copy(update={"batteries": batteries, "generators": generators})
+
+
+def _nearby_battery(
+    site: Site, battery: Battery, now: BatteryState, reach: float, rng: np.random.Generator
+) -> BatteryState:
+    step_soc = (
+        max(battery.charge_limit_kw, battery.discharge_limit_kw) * site.step_hours / battery.capacity_kwh
+    )
+    soc = now.soc + reach * min(step_soc, 0.5) * rng.standard_normal()
+    return BatteryState(soc=min(max(soc, battery.soc_min), battery.soc_max))
+
+
+def _nearby_generator(
+    site: Site, generator: Generator, now: GeneratorState, reach: float, rng: np.random.Generator
+) -> GeneratorState:
+    switch = not generator.must_run and rng.random() < SWITCHES_PER_STATE / max(2, len(site.generators))
+    on, minutes = now.on != switch, now.minutes_in_state
+    if switch:
+        # Either it has just switched, or it has just not.
+        minutes = site.step_minutes if minutes > site.step_minutes else 1e9
+    ramp_kw = min(generator.ramp_up_kw(site.step_hours), generator.max_kw)
+    power_kw = now.power_kw + reach * ramp_kw * (rng.random() if switch else 0.6 * rng.standard_normal())
+    power_kw = min(max(power_kw, generator.min_kw), generator.max_kw)
+    return GeneratorState(on=on, power_kw=power_kw * on, minutes_in_state=minutes)

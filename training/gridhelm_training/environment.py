@@ -1,0 +1,136 @@
+"""The plant as a Gymnasium environment. Importing this module registers it. See docs/gymnasium.md."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from gridhelm.dispatch.arrays import Array, Indices
+from gridhelm.dispatch.dqn.actions import decision_for
+from gridhelm.dispatch.dqn.encoding import MOST_SCALED, context_of
+from gridhelm.plant.balance import least_unbalance_kw
+from gridhelm.plant.errors import InputError
+from gridhelm.plant.limits import step_limits
+from gridhelm.plant.physics import step
+from gridhelm.plant.site import Generator
+from gridhelm.plant.site_file import read_site
+from gridhelm.plant.state import BatteryState, GeneratorState, State, cold_state
+from gridhelm_training.closed_loop import Policy
+from gridhelm_training.dqn.policies import agent_policy
+from gridhelm_training.dqn.rewards import (
+    baseline_costs,
+    operating_cost,
+    reward,
+    unbalance_cost,
+    usual_hourly_cost,
+)
+from gridhelm_training.dqn.scaling import fit_encoding
+from gridhelm_training.dqn.settings import PRESETS, DqnSettings
+from gridhelm_training.history import read_history
+from gridhelm_training.timeline import Timeline
+
+ENVIRONMENT_ID = "gridhelm/Microgrid-v0"
+
+
+class MicrogridEnv(gymnasium.Env[Array, Array]):
+    """An episode is a day of the given stretches, or what is left of it before a gap."""
+
+    def __init__(
+        self,
+        timeline: Timeline,
+        stretches: list[range] | None = None,
+        settings: DqnSettings = PRESETS["default"],
+    ) -> None:
+        self.site, self.settings = timeline.site, settings
+        self.discount: float = settings.discount**self.site.step_hours
+        stretches = timeline.stretches() if stretches is None else stretches
+        rows = np.array([row for stretch in stretches for row in stretch], int)
+        lengths = [len(stretch) for stretch in stretches]
+        self._last_of_stretch = np.repeat(np.cumsum(lengths, dtype=int) - 1, lengths)
+        self._starts = self._possible_starts(timeline, rows)
+        self._readings = timeline.values[rows]
+        self._contexts = np.array([context_of(self.site, timeline.observation(row)) for row in rows])
+        baselines = baseline_costs(self.site, self._readings)
+        self.reward_scale = settings.reward_scale or usual_hourly_cost(self.site, baselines)
+        self._baselines = baselines * settings.shape_reward / self.reward_scale
+        self.encoding = fit_encoding(self.site, settings, self._readings, self._contexts)
+        self.observation_space = gymnasium.spaces.Box(-MOST_SCALED, MOST_SCALED, self.encoding.observed.shape)
+        self.action_space = gymnasium.spaces.Box(-1.0, 1.0, (self.encoding.action_size,))
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Array, dict[str, Any]]:
+        super().reset(seed=seed)
+        self._at = int(self._starts[self.np_random.integers(len(self._starts))])
+        self._end = min(self._at + self.site.steps_per_day, int(self._last_of_stretch[self._at]))
+        return self._arrive(self._random_plant()), {}
+
+    def step(self, action: Array) -> tuple[Array, float, bool, bool, dict[str, Any]]:
+        if self._at == self._end:
+            raise gymnasium.error.ResetNeeded("the episode is over; call reset()")
+        settings, hours, asked = self.settings, self.site.step_hours, np.asarray(action, float)
+        decision = decision_for(self.encoding, self.state, asked, repair=settings.repair)
+        outcome, done = step(self.site, self.state, decision), self.encoding.action(self.state, decision)
+        earned = reward(self.site, outcome, settings.unbalance_penalty, self.reward_scale)
+        shaped = earned + float(self._baselines[self._at]) + self._forced_loss
+        self._at += 1
+        observation, over = self._arrive(outcome.after), self._at == self._end
+        ended = over and settings.whole_days
+        shaped -= 0.0 if ended else self.discount * self._forced_loss
+        info = {
+            "cost": operating_cost(outcome),
+            "unbalance_kwh": abs(outcome.unbalance_kw) * hours,
+            "plain_reward": earned,
+            "executed_action": done,
+        }
+        return observation, shaped, ended, over and not ended, info
+
+    def policy(self, agent: Callable[[Array], Array]) -> Policy:
+        """An agent of this environment, which maps an observation to an action, as a policy to backtest."""
+        return agent_policy(self.encoding, agent, repair=self.settings.repair)
+
+    def _possible_starts(self, timeline: Timeline, rows: Indices) -> Indices:
+        """A step needs the row after it, which is its next observation."""
+        possible = np.arange(len(rows)) < self._last_of_stretch
+        if self.settings.whole_days:
+            day = timeline.times()[rows].tz_convert(self.site.zone).day.to_numpy()
+            possible &= np.diff(day, prepend=0) != 0
+        if not possible.any():
+            raise InputError("the history has no two steps in a row to learn from")
+        return np.flatnonzero(possible)
+
+    def _arrive(self, plant: State) -> Array:
+        self.state = plant.with_readings(self._readings[self._at].tolist())
+        self._forced_loss = self._loss_to_forced_unbalance() if self.settings.shape_reward else 0.0
+        return self.encoding.observe(self.state, self._contexts[self._at]).astype(np.float32)
+
+    def _loss_to_forced_unbalance(self) -> float:
+        """Charged to the step that led here. As a potential it keeps the optimum, and spares Q a cliff."""
+        forced_kw = least_unbalance_kw(step_limits(self.site, self.state), self.state.load_kw)
+        return unbalance_cost(self.site, forced_kw, self.settings.unbalance_penalty) / self.reward_scale
+
+    def _random_plant(self) -> State:
+        batteries = {
+            battery.name: BatteryState(soc=self.np_random.uniform(battery.soc_min, battery.soc_max))
+            for battery in self.site.batteries
+        }
+        if self.settings.whole_days:
+            return cold_state(self.site).model_copy(update={"batteries": batteries})
+        generators = {generator.name: self._random_generator(generator) for generator in self.site.generators}
+        return State(batteries=batteries, generators=generators)
+
+    def _random_generator(self, generator: Generator) -> GeneratorState:
+        on = generator.must_run or bool(self.np_random.integers(2))
+        return GeneratorState(on=on, power_kw=on * self.np_random.uniform(generator.min_kw, generator.max_kw))
+
+
+def from_files(
+    site: str | Path, history: str | Path, settings: DqnSettings = PRESETS["default"]
+) -> MicrogridEnv:
+    plant = read_site(Path(site))
+    return MicrogridEnv(Timeline.from_history(plant, read_history(Path(history), plant)), settings=settings)
+
+
+gymnasium.register(ENVIRONMENT_ID, f"{__name__}:{from_files.__name__}")

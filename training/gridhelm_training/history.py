@@ -1,0 +1,154 @@
+"""The plain history file."""
+
+from difflib import get_close_matches
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from gridhelm.plant.errors import InputError
+from gridhelm.plant.site import MAX_KW, MAX_MONEY, Site
+from gridhelm.plant.state import SERIES
+from gridhelm.registry.files import write_atomically
+from gridhelm_training.importing.clock import (
+    Instants,
+    one_row_per_instant,
+    read_instants,
+    to_index,
+    wall_seconds,
+)
+from gridhelm_training.importing.numbers import read_numbers
+from gridhelm_training.importing.table import Table, name_key, quoted, read_table
+
+PRICES = ("import_price", "export_price")
+RESAMPLE_ADVICE = "`gridhelm import` converts a file to the site's step"
+
+
+def read_history(path: Path, site: Site) -> pd.DataFrame:
+    """Complete rows only, sorted, indexed by the step's start in UTC, with the float columns of SERIES."""
+    return complete_rows(read_partial_history(path, site), site, str(path))
+
+
+def read_partial_history(path: Path, site: Site) -> pd.DataFrame:
+    """Every row, with those series that the file has and the site can use. NaN where a cell is empty."""
+    table = read_table(path)
+    usable = SERIES if site.grid else ("load_kw", "pv_kw")
+    columns = {name: column for name in usable if (column := table.find(name)) is not None}
+    _refuse_misnamed(table, [name for name in usable if name not in columns])
+    return _rows(table, site, columns)[0]
+
+
+def read_to_extend(path: Path, site: Site) -> pd.DataFrame:
+    """Every row and column, so that writing it back loses nothing. Unknown columns stay text."""
+    table = read_table(path)
+    columns = {name: column for name in SERIES if (column := table.find(name)) is not None}
+    if not columns:
+        raise InputError(f"{path}: not a plain history file, as it has none of {', '.join(SERIES)}")
+    frame, instants = _rows(table, site, columns)
+    for column, name in enumerate(table.names):
+        if column not in (*columns.values(), instants.column) and table.sample(column):
+            garbled = table.text(column).str.contains("\N{REPLACEMENT CHARACTER}")
+            table.refuse(garbled, column, "would lose letters; save the file as UTF-8")
+            text = table.text(column).replace("", None).groupby(instants.seconds).first()
+            frame.insert(frame.shape[1], name, text.to_numpy(), allow_duplicates=True)
+    return frame
+
+
+def needed_series(site: Site) -> list[str]:
+    """The columns that a history of this site must have."""
+    grid = site.grid
+    if grid is None:
+        return ["load_kw"]
+    needs_export_price = grid.export_limit_kw > 0 and grid.export_price_factor is None
+    return ["load_kw", "import_price", *["export_price"] * needs_export_price]
+
+
+def complete_rows(partial: pd.DataFrame, site: Site, source: str) -> pd.DataFrame:
+    """Adds the series that follow from the site, and drops each row that still lacks one."""
+    for name in needed_series(site):
+        if name not in partial:
+            remedy = ", or set export_price_factor under [grid]" if name == "export_price" else ""
+            raise InputError(f"{source}: no column '{name}'; add it with `gridhelm import`{remedy}")
+    frame = partial.reindex(columns=list(SERIES), fill_value=0.0)
+    if site.grid is None:
+        frame[list(PRICES)] = 0.0
+    elif "export_price" not in needed_series(site):
+        derived = frame["import_price"] * (site.grid.export_price_factor or 0.0)
+        frame["export_price"] = (
+            partial["export_price"].fillna(derived) if "export_price" in partial else derived
+        )
+    complete = frame.assign(pv_kw=frame["pv_kw"].clip(lower=0.0)).dropna()
+    if complete.empty:
+        spans = "; ".join(f"{name} {_span(partial[name], site)}" for name in SERIES if name in partial)
+        raise InputError(f"{source}: no row is complete: {spans}")
+    return complete
+
+
+def implausible(name: str, values: "pd.Series[float]", site: Site) -> "tuple[pd.Series[bool], str]":
+    """Which values of a series cannot be readings, and why."""
+    limit = MAX_MONEY if name in PRICES else MAX_KW
+    too_large = values.abs() > limit
+    if name != "pv_kw" or too_large.any():
+        return too_large, f"is beyond the limit of {limit:g}"
+    standby_kw = max(0.05 * values.max(), 0.01 * site.supply_kw)
+    return values < -standby_kw, "is too far below 0 for an inverter's standby; production counts positive"
+
+
+def write_history(frame: pd.DataFrame, path: Path) -> None:
+    """Replaces the file in one step, so that a failure leaves the old one. NaN becomes an empty cell."""
+    starts = pd.DatetimeIndex(frame.index).tz_convert(None).to_numpy()
+    stamps = pd.Index(np.char.add(np.datetime_as_string(starts, unit="s"), "Z"), name="timestamp")
+    try:
+        write_atomically(path.resolve(), frame.set_axis(stamps).to_csv(lineterminator="\n").encode())
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror}") from None
+
+
+def _refuse_misnamed(table: Table, absent: list[str]) -> None:
+    """A misspelt optional column must not pass for an absent one."""
+    if "load_kw" in absent and len(absent) > 1 and not any(table.find(name) is not None for name in SERIES):
+        raise InputError(f"{table.missing('load_kw')}; `gridhelm import` turns an export into a history")
+    known = {name_key(name) for name in SERIES}
+    for name in absent:
+        stems = ("pv", "solar") if name == "pv_kw" else (name_key(name),)
+        for other in table.names:
+            key = name_key(other)
+            if key not in known and (
+                key.startswith(stems) or get_close_matches(key, [name_key(name)], cutoff=0.8)
+            ):
+                raise InputError(
+                    f"{table.source}: no column '{name}'; if {quoted(other)} is meant, rename it"
+                )
+
+
+def _rows(table: Table, site: Site, columns: dict[str, int]) -> tuple[pd.DataFrame, Instants]:
+    numbers = {name: read_numbers(table, column) for name, column in columns.items()}
+    values = pd.DataFrame(numbers, table.cells.index)
+    for name, column in columns.items():
+        wrong, complaint = implausible(name, values[name], site)
+        table.refuse(wrong, column, complaint)
+    instants = read_instants(table, site.zone, values.notna().any(axis="columns"), "start")
+    frame = one_row_per_instant(table, values, instants.seconds, "keep one of them")
+    _require_site_step(table, site, instants)
+    return frame.set_axis(to_index(frame.index)), instants
+
+
+def _require_site_step(table: Table, site: Site, instants: Instants) -> None:
+    seconds, step_seconds = instants.seconds, site.step_minutes * 60
+    phase = seconds % step_seconds
+    off_step = phase != (phase.iloc[0] if phase.mode().size > 1 else phase.mode().iloc[0])
+    # Where summer time is no multiple of the step, rows that follow the local clock change their phase.
+    if off_step.any() and (wall_seconds(seconds, site.zone) % step_seconds).any():
+        complaint = f"is not on the site's {site.step_minutes}-minute step; {RESAMPLE_ADVICE}"
+        table.refuse(off_step, instants.column, complaint)
+    spacings = np.diff(np.unique(seconds))
+    if len(spacings) > 2 and spacings.min() > step_seconds:
+        raise InputError(
+            f"{table.source}: rows are {spacings.min() / 60:g} minutes or more apart, "
+            f"but the site's step is {site.step_minutes}; {RESAMPLE_ADVICE}"
+        )
+
+
+def _span(values: "pd.Series[float]", site: Site) -> str:
+    known = values.dropna().tz_convert(site.zone).index
+    return f"runs from {known[0]:%Y-%m-%d} to {known[-1]:%Y-%m-%d}" if len(known) else "has no values"

@@ -1,0 +1,99 @@
+"""A CSV file or a workbook as rows of text, before anything is known of its layout."""
+
+import csv
+import io
+import warnings
+import zipfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from itertools import islice
+from pathlib import Path
+from xml.etree.ElementTree import ParseError
+
+from gridhelm.plant.errors import InputError
+
+MAX_FILE_BYTES = 200_000_000
+SEPARATORS = "\t;|,"
+"""The comma is last, since it may also be a decimal mark."""
+SAMPLE_LINES = 500
+
+
+@dataclass(frozen=True)
+class Sheet:
+    source: str
+    rows: dict[int, list[str]]
+    """By line number. Empty rows are left out."""
+    separator: str | None = None
+    name: str | None = None
+
+
+def is_workbook(path: Path) -> bool:
+    return path.suffix.lower() in (".xlsx", ".xlsm")
+
+
+def read_sheets(path: Path) -> list[Sheet]:
+    try:
+        _refuse_oversize(path, path.stat().st_size)
+        return _read_workbook(path) if is_workbook(path) else [_read_csv(path)]
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror or error}") from None
+
+
+def _refuse_oversize(path: Path, size_bytes: int) -> None:
+    if size_bytes > MAX_FILE_BYTES:
+        raise InputError(f"{path}: holds more than {MAX_FILE_BYTES // 10**6} MB; split it into several files")
+
+
+def _read_csv(path: Path) -> Sheet:
+    # Dates and numbers are ASCII, so a legacy code page can only garble a letter of a name.
+    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    separator = _separator(text)
+    return Sheet(str(path), dict(_csv_rows(path, text, separator)), separator)
+
+
+def _separator(text: str) -> str:
+    lines = [line for line in islice(io.StringIO(text), SAMPLE_LINES) if any(map(str.isdigit, line))]
+    for separator in SEPARATORS:
+        split = sum(separator in "".join(line.strip().split('"')[::2]) for line in lines)
+        if split > len(lines) / 2:
+            return separator
+    return max(reversed(SEPARATORS), key="".join(lines).count)
+
+
+def _csv_rows(path: Path, text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
+    line = 1
+    try:
+        for cells in reader:
+            if "".join(cells).strip():
+                yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"{path}, line {line}: not CSV ({error}); is a quote left open?") from None
+
+
+def _read_workbook(path: Path) -> list[Sheet]:
+    import openpyxl  # slow to load, and most files are CSV
+
+    try:
+        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+            _refuse_oversize(path, sum(part.file_size for part in zipfile.ZipFile(file).infolist()))
+            sheets = []
+            for page in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
+                page.reset_dimensions()  # some writers state a wrong size, which would cut rows off
+                cells = ([_cell_text(value) for value in row] for row in page.iter_rows(values_only=True))
+                rows = {line: row for line, row in enumerate(cells, start=1) if "".join(row).strip()}
+                sheets.append(Sheet(f"{path}, sheet {page.title!r}", rows, name=page.title))
+            return sheets
+    except (zipfile.BadZipFile, KeyError, ValueError, ParseError) as error:
+        raise InputError(f"{path}: not an xlsx workbook ({error})") from None
+
+
+def _cell_text(value: object) -> str:
+    if isinstance(value, datetime):
+        # Times made by filling a column down drift by milliseconds.
+        return (value + timedelta(seconds=0.5)).isoformat(" ", "seconds")
+    if isinstance(value, timedelta):
+        return "{}:{:02d}".format(*divmod(round(value.total_seconds() / 60), 60))
+    return "" if value is None else str(value)

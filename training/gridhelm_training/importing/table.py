@@ -1,0 +1,193 @@
+"""The table within a sheet: its header, its dated rows, and its columns by name."""
+
+import re
+import unicodedata
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from typing import Self
+
+import pandas as pd
+
+from gridhelm.plant.errors import InputError
+from gridhelm_training.importing.sheet import SAMPLE_LINES, Sheet, read_sheets
+from gridhelm_training.importing.spelling import COUNTED_TIME, NUMBER_LIKE, STAMP
+
+TIME_NAME = re.compile(r"time|date|datum|zeit|tijd|stamp|epoch|start|^ts$|^last_", re.IGNORECASE)
+UNIT = re.compile(r"[\[(]?(-|[kM]?Wh?|[$€£%]|\S+/[kM]Wh|EUR|USD)[\])]?", re.IGNORECASE)
+SUMMARY = re.compile(
+    r"(grand |sub)?(tota+l|sum|gesamt|average|mean|mittel|min(imum)?\b|max(imum)?\b)", re.IGNORECASE
+)
+
+
+def name_key(name: str) -> str:
+    """What is left of a name without letter case, spaces and punctuation."""
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def quoted(text: object) -> str:
+    """Someone else's text, short and safe to print."""
+    return repr(str(text)[:80])
+
+
+@dataclass(frozen=True)
+class Table:
+    source: str
+    separator: str | None
+    names: list[str]
+    cells: pd.DataFrame
+    """Text, indexed by line number; the columns are numbered from 0. One more holds what overflows."""
+    parts: "pd.Series[int]"
+    """For each row, how many times the header has stood above it."""
+
+    @classmethod
+    def below(cls, sheet: Sheet, header_line: int) -> Self:
+        header = [name.strip() for name in sheet.rows[header_line]]
+        body = {line: row for line, row in sheet.rows.items() if line > header_line}
+        width = len(header)
+        rows = [[*row[:width], *[""] * (width - len(row)), "".join(row[width:])] for row in body.values()]
+        cells = pd.DataFrame(rows, list(body), range(width + 1), dtype=object)
+        is_header = (cells.iloc[:, :width] == sheet.rows[header_line]).all(axis="columns")
+        table = cls(sheet.source, sheet.separator, header, cells, is_header.cumsum() + 1)
+        return table.where(~is_header)
+
+    def where(self, keep: "pd.Series[bool]") -> Self:
+        return replace(self, cells=self.cells[keep], parts=self.parts[keep])
+
+    def text(self, column: int) -> "pd.Series[str]":
+        return pd.Series(
+            [cell.strip() for cell in self.cells[column].tolist()], self.cells.index, dtype=object
+        )
+
+    def sample(self, column: int) -> list[str]:
+        """The column's first cells that hold something."""
+        return list(islice(filter(None, map(str.strip, self.cells[column])), SAMPLE_LINES))
+
+    def mostly(self, column: int, pattern: re.Pattern[str]) -> bool:
+        cells = self.sample(column)
+        return sum(bool(pattern.fullmatch(cell)) for cell in cells) > len(cells) / 3
+
+    def error(self, line: object, message: str) -> InputError:
+        return InputError(f"{self.source}, line {line}: {message}")
+
+    def refuse(self, wrong: "pd.Series[bool]", column: int, complaint: str) -> None:
+        """Raise an error about the first wrong cell, if there is one."""
+        if wrong.any():
+            line = wrong.idxmax()
+            cell = quoted(str(self.cells[column][wrong.index[wrong]].iloc[0]).strip())
+            raise self.error(line, f"{cell} in column {quoted(self.names[column])} {complaint}")
+
+    def refuse_extra_cells(self) -> None:
+        """In a CSV file they mean that the columns have slipped; in a workbook they are side notes."""
+        if self.separator and (filled := self.text(len(self.names)) != "").any():
+            raise self.error(
+                filled.idxmax(),
+                f"more cells than the header's {len(self.names)}; "
+                f"does a number or a text hold a {self.separator!r} without quotes?",
+            )
+
+    def find(self, name: str, *, partly: bool = False) -> int | None:
+        """The column with that name or, if `partly` allows it, with a name that contains it."""
+        key = name_key(name)
+        found = [column for column, known in enumerate(self.names) if known == name]
+        alike = [column for column, known in enumerate(self.names) if key and name_key(known) == key]
+        if partly:
+            around = [column for column, known in enumerate(self.names) if key and key in name_key(known)]
+            alike = found or alike or around
+        if len(alike) > 1:
+            names = ", ".join(f"{quoted(self.names[column])} (column {column + 1})" for column in alike)
+            raise InputError(f"{self.source}: {quoted(name)} fits more than one column: {names}")
+        return alike[0] if alike else None
+
+    def missing(self, name: str) -> InputError:
+        names = ", ".join(quoted(known) for known in self.names if known)
+        return InputError(f"{self.source}: no column {quoted(name)}; the columns are {names}")
+
+
+def read_table(path: Path, sheet_name: str | None = None) -> Table:
+    """The dated rows of a CSV file, or of the first sheet that has any."""
+    for sheet in choose_sheets(path, sheet_name):
+        for pattern in (STAMP, COUNTED_TIME):
+            if header_line := _header_line(sheet, pattern):
+                table = Table.below(sheet, header_line)
+                if columns := time_columns(table):
+                    return _dated_rows(table, columns[0], pattern)
+    raise InputError(
+        f"{path}: found no rows with a time, such as 2024-01-31 13:00, and a number; "
+        "expected a table with a header, saved as UTF-8 CSV or as xlsx"
+    )
+
+
+def choose_sheets(path: Path, sheet_name: str | None) -> list[Sheet]:
+    sheets = read_sheets(path)
+    if not any(sheet.rows for sheet in sheets):
+        raise InputError(f"{path}: the file is empty")
+    chosen = [s for s in sheets if sheet_name is None or name_key(s.name or "") == name_key(sheet_name)]
+    if not chosen:
+        names = ", ".join(quoted(sheet.name) for sheet in sheets if sheet.name) or "none"
+        raise InputError(f"{path}: no sheet {quoted(sheet_name)}; its sheets: {names}")
+    return chosen
+
+
+def time_columns(table: Table) -> list[int]:
+    """The columns of dates. A plain number counts as a time only under a name that says so."""
+    return [
+        column
+        for column, name in enumerate(table.names)
+        if table.mostly(column, STAMP) or (TIME_NAME.search(name) and table.mostly(column, COUNTED_TIME))
+    ]
+
+
+def _header_line(sheet: Sheet, time_pattern: re.Pattern[str]) -> int | None:
+    """The last line of names above the first reading."""
+    above: list[tuple[int, list[str]]] = []
+    undated_top = None
+    for line, row in sheet.rows.items():
+        cells = [cell.strip() for cell in row if cell.strip()]
+        others = [cell for cell in cells if not time_pattern.fullmatch(cell)]
+        has_number = any(map(NUMBER_LIKE.fullmatch, others))
+        if len(others) < len(cells):
+            if has_number and above:
+                return above[-2][0] if _ends_with_units(above) else above[-1][0]
+            undated_top = undated_top or (line if has_number else None)
+        elif any(map(str.isalpha, "".join(cells))) and len(row) > 1 and not _is_broken_reading(cells):
+            above.append((line, cells))
+    if undated_top:
+        raise InputError(f"{sheet.source}, line {undated_top}: there is no header above the readings")
+    return None
+
+
+def _is_broken_reading(cells: list[str]) -> bool:
+    return sum(bool(NUMBER_LIKE.fullmatch(cell)) for cell in cells) >= max(1, len(cells) - 1)
+
+
+def _ends_with_units(above: list[tuple[int, list[str]]]) -> bool:
+    last = above[-1][1]
+    is_units = any(map(UNIT.fullmatch, last)) and not any(map(TIME_NAME.search, last))
+    return is_units and len(above) > 1 and len(above[-2][1]) >= len(last)
+
+
+def _dated_rows(table: Table, column: int, pattern: re.Pattern[str]) -> Table:
+    """Drops titles, units and totals, but no row that looks like a reading."""
+    text = table.text(column)
+    dated = pd.Series([bool(pattern.fullmatch(cell)) for cell in text.tolist()], text.index)
+    if not dated.all():
+        _refuse_undated_readings(table.where(~dated), column)
+    table = table.where(dated)
+    table.refuse_extra_cells()
+    return table
+
+
+def _refuse_undated_readings(undated: Table, column: int) -> None:
+    cells, label = undated.cells.map(str.strip), undated.text(column)
+    has_number = cells.map(lambda cell: bool(NUMBER_LIKE.fullmatch(cell))).any(axis="columns")
+    is_summary = cells.map(lambda cell: bool(SUMMARY.match(cell))).any(axis="columns")
+    broken = label.str.match(r"\d") | (has_number & ~is_summary)
+    undated.refuse(broken, column, "is not a time such as 2024-01-31 13:00")
+    is_header = cells.isin([name for name in undated.names if name and not UNIT.fullmatch(name)]).any(
+        axis="columns"
+    )
+    if is_header.any():
+        raise undated.error(
+            is_header.idxmax(), "a second table with other columns; save each in its own file"
+        )

@@ -1,0 +1,59 @@
+"""What a history holds, in plain words."""
+
+import pandas as pd
+
+from gridhelm.plant.site import Site
+from gridhelm.plant.state import SERIES
+from gridhelm_training.history import PRICES
+
+
+def describe_history(site: Site, partial: pd.DataFrame, history: pd.DataFrame) -> list[str]:
+    """Takes a file's rows as read, and those of them that are complete."""
+    days = len(history) / site.steps_per_day
+    lines = [f"{len(history):,} complete steps ({days:,.1f} days), {describe_span(site, history.index)}."]
+    if incomplete := len(partial) - len(history):
+        empty = ", ".join(f"{name} in {count:,}" for name, count in partial.isna().sum().items() if count)
+        lines.append(f"Incomplete rows left out: {incomplete:,} (no {empty}).")
+    lines += describe_gaps(site, history.index) or ["No gaps."]
+    for name in SERIES:
+        if name in partial or history[name].any():
+            lines.append(describe_series(site, name, history[name]))
+        elif name == "pv_kw":
+            lines.append("pv_kw: no such column, so 0")
+    return lines
+
+
+def describe_span(site: Site, starts: "pd.Index[pd.Timestamp]") -> str:
+    end = starts[-1] + pd.Timedelta(minutes=site.step_minutes)
+    return f"from {_local(site, starts[0])} to {_local(site, end)} ({site.timezone})"
+
+
+def describe_series(site: Site, name: str, values: "pd.Series[float]") -> str:
+    lowest, mean, peak = values.min(), values.mean(), values.max()
+    if name in PRICES:
+        unit = f"{site.currency or ''} per kWh".strip()
+        return f"{name}: lowest {lowest:,.6g}, mean {mean:,.6g}, highest {peak:,.6g} {unit}"
+    energy_kwh = values.sum() * site.step_hours
+    return f"{name}: lowest {lowest:,.2f}, mean {mean:,.2f}, peak {peak:,.2f} kW; {energy_kwh:,.2f} kWh"
+
+
+def describe_gaps(site: Site, starts: "pd.Index[pd.Timestamp]") -> list[str]:
+    """One line, or none if there is no gap."""
+    runs = unbroken_runs(site, starts)
+    hours = pd.TimedeltaIndex(runs["start"].shift(-1) - runs["end"]).dropna().total_seconds() / 3600
+    if hours.empty:
+        return []
+    longest = f"{hours.max():,g} hours from {_local(site, runs['end'].iloc[int(hours.argmax())])}"
+    return [f"Gaps: {len(hours):,}, of {sum(hours):,g} hours in all; the longest is {longest}."]
+
+
+def unbroken_runs(site: Site, starts: "pd.Index[pd.Timestamp]") -> pd.DataFrame:
+    """One row per stretch without a gap: its `start`, its `end` and its number of `steps`."""
+    step = pd.Timedelta(minutes=site.step_minutes)
+    times = pd.Series(starts)
+    runs = times.groupby((times.diff() > step).cumsum())
+    return pd.DataFrame({"start": runs.min(), "end": runs.max() + step, "steps": runs.size()})
+
+
+def _local(site: Site, time: pd.Timestamp) -> str:
+    return f"{time.tz_convert(site.zone):%Y-%m-%d %H:%M}"

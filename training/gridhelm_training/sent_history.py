@@ -1,0 +1,56 @@
+"""A history made of the readings that a site has sent, at whatever rate it called."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import sqlalchemy as sa
+
+from gridhelm.plant.errors import InputError
+from gridhelm.plant.site import Site
+from gridhelm.plant.state import SERIES
+from gridhelm.storage.database import describe, open_database
+from gridhelm.storage.queries import Row
+from gridhelm.storage.readings import held_readings
+from gridhelm.storage.summary import MS_PER_MINUTE, local_date, midnight_ms
+from gridhelm_training.history import complete_rows
+
+LEAST_SHARE_OF_STEP = 0.5
+
+
+def read_sent_history(url: sa.URL, site: Site, earlier: pd.DataFrame | None = None) -> pd.DataFrame:
+    """Like `read_history`: each step's mean over time, where readings cover at least half of it.
+
+    Steps follow the local clock, or those of `earlier`, a history whose rows are all kept.
+    """
+    step_ms = site.step_minutes * MS_PER_MINUTE
+    origin_ms = None if earlier is None else round(earlier.index[-1].timestamp() * 1000)
+    parts = []
+    with open_database(url) as engine, engine.connect() as connection:
+        for rows in held_readings(connection, site.name):
+            if origin_ms is None:
+                origin_ms = midnight_ms(site.zone, local_date(site.zone, rows[0].time_ms))
+            parts.append(_sums_by_step(rows, origin_ms, step_ms))
+    if not parts:
+        raise InputError(f"database {describe(url)} has no decision of site '{site.name}'")
+    sums = pd.concat(parts).groupby(level=0).sum()
+    known_ms = sums["known_ms"]
+    means = pd.DataFrame(sums["integral"] / known_ms.where(known_ms >= LEAST_SHARE_OF_STEP * step_ms))
+    means.index = pd.to_datetime(means.index, unit="ms", utc=True).rename("timestamp")
+    sent = complete_rows(means, site, f"database {describe(url)}")
+    return sent if earlier is None else earlier.combine_first(sent)
+
+
+def _sums_by_step(rows: Sequence[Row], origin_ms: int, step_ms: int) -> pd.DataFrame:
+    """By the step's start: for how long each series is known, and its integral over that time."""
+    table = np.array([tuple(row) for row in rows], float)
+    since_ms, until_ms = table[:, :2].astype(np.int64).T
+    first_ms = since_ms - (since_ms - origin_ms) % step_ms
+    counts = -((first_ms - until_ms) // step_ms)
+    # A piece for each step that a reading reaches into.
+    row = np.repeat(np.arange(len(table)), counts)
+    start_ms = first_ms[row] + step_ms * (np.arange(len(row)) - (counts.cumsum() - counts)[row])
+    held_ms = np.minimum(until_ms[row], start_ms + step_ms) - np.maximum(since_ms[row], start_ms)
+    values = pd.DataFrame(table[row, 2:], start_ms, list(SERIES))
+    pieces = {"known_ms": values.notna().mul(held_ms, axis=0), "integral": values.mul(held_ms, axis=0)}
+    return pd.concat(pieces, axis="columns").groupby(level=0).sum()

@@ -1,0 +1,82 @@
+"""A history as arrays on the site's steps, and what a controller may know at each of its rows."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from gridhelm.dispatch.arrays import Array, Indices
+from gridhelm.dispatch.observation import AHEAD_DAYS, PAST_DAYS, Observation
+from gridhelm.plant.site import Site
+from gridhelm.plant.state import SERIES
+
+AUCTION_HOUR = 13
+PV, PRICES = 1, slice(2, 4)
+
+
+@dataclass(frozen=True)
+class Timeline:
+    site: Site
+    origin: datetime
+    """The start of step 0."""
+    steps: Indices
+    """Each row's step, rising. A jump is a gap."""
+    values: Array
+    """A row of SERIES for each of `steps`."""
+
+    @classmethod
+    def from_history(cls, site: Site, history: pd.DataFrame) -> Self:
+        index = pd.DatetimeIndex(history.index)
+        steps = np.asarray((index - index[0]) // pd.Timedelta(minutes=site.step_minutes))
+        return cls(
+            site, index[0].to_pydatetime().astimezone(UTC), steps, history[list(SERIES)].to_numpy(float)
+        )
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+    def time(self, row: int) -> datetime:
+        return self.origin + timedelta(minutes=self.site.step_minutes * int(self.steps[row]))
+
+    def period(self, rows: range) -> tuple[datetime, datetime]:
+        """From the start of the first row to the end of the last."""
+        return self.time(rows[0]), self.time(rows[-1]) + timedelta(minutes=self.site.step_minutes)
+
+    def times(self) -> pd.DatetimeIndex:
+        return pd.DatetimeIndex(
+            self.origin + pd.to_timedelta(self.steps * self.site.step_minutes, unit="min")
+        )
+
+    def stretches(self, rows: Indices | None = None) -> list[range]:
+        """The runs without a gap, of all rows or of the given rising ones."""
+        rows = np.arange(len(self)) if rows is None else rows
+        runs = np.split(rows, np.flatnonzero(np.diff(self.steps[rows]) != 1) + 1)
+        return [range(run[0], run[-1] + 1) for run in runs if len(run)]
+
+    def window(self, row: int, first: int, count: int) -> Array:
+        """The `count` steps that begin `first` steps after a row, with NaN in gaps."""
+        start = self.steps[row] + first
+        low, high = self.steps.searchsorted([start, start + count])
+        window = np.full((count, len(SERIES)), np.nan)
+        window[self.steps[low:high] - start] = self.values[low:high]
+        return window
+
+    def observation(self, row: int) -> Observation:
+        """What the service would know: this row, the week before it, and published prices."""
+        day = self.site.steps_per_day
+        ahead = np.full((AHEAD_DAYS * day, len(SERIES)), np.nan)
+        if published := self._published_steps(row):
+            ahead[:published, PRICES] = self.window(row, 1, published)[:, PRICES]
+        return Observation(
+            self.time(row), self.values[row], self.window(row, -PAST_DAYS * day, PAST_DAYS * day), ahead
+        )
+
+    def _published_steps(self, row: int) -> int:
+        """Day-ahead prices reach to midnight, and after the auction to the next one."""
+        if not (self.site.grid and self.site.grid.day_ahead_prices):
+            return 0
+        now = self.time(row).astimezone(self.site.zone)
+        midnight = now.replace(hour=0, minute=0, second=0) + timedelta(days=1 + (now.hour >= AUCTION_HOUR))
+        return self.site.whole_steps((midnight.timestamp() - now.timestamp()) / 60) - 1
