@@ -21,8 +21,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from benchmarks.traffic import CLIENTS, Reply, send
-from gridhelm.bundled import DEMO_REGISTRY
-from gridhelm.registry.store import Registry
+from gridhelm.registry.store import DEMO_REGISTRY, Registry
 from gridhelm.storage.database import open_database, parse_url
 from gridhelm.storage.tables import decisions
 from tests.postgres import Postgres, running_postgres

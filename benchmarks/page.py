@@ -23,8 +23,7 @@ from typing import NamedTuple
 from playwright.sync_api import Browser, Page
 
 from gridhelm.api.demo import SITE, simulate
-from gridhelm.bundled import DEMO_REGISTRY
-from gridhelm.registry.store import Registry
+from gridhelm.registry.store import DEMO_REGISTRY, Registry
 from gridhelm.runtime.fleet import Fleet
 from gridhelm.storage.database import parse_url
 from gridhelm.storage.store import Store

@@ -11,8 +11,7 @@ import httpx
 import pytest
 import sqlalchemy as sa
 
-from gridhelm.bundled import DEMO_REGISTRY
-from gridhelm.registry.store import Registry
+from gridhelm.registry.store import DEMO_REGISTRY, Registry
 from gridhelm.storage.database import open_database, parse_url
 from gridhelm.storage.tables import decisions
 from tests.api.support import PLANT, body, publish

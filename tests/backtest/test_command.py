@@ -7,10 +7,9 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from gridhelm.bundled import DEMO_REGISTRY
 from gridhelm.cli import cli
 from gridhelm.plant.errors import InputError
-from gridhelm.registry.store import Registry
+from gridhelm.registry.store import DEMO_REGISTRY, Registry
 from gridhelm_training.backtest import report, tables
 from gridhelm_training.backtest.run import backtest
 from gridhelm_training.baselines import self_consumption_policy

@@ -9,8 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from gridhelm.api.demo import SITE, simulate, simulated_ems
-from gridhelm.bundled import DEMO_REGISTRY
-from gridhelm.registry.store import Registry
+from gridhelm.registry.store import DEMO_REGISTRY, Registry
 from gridhelm.runtime.fleet import Fleet
 from gridhelm.runtime.service import Service
 from gridhelm.runtime.settings import load_settings

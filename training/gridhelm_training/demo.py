@@ -5,11 +5,10 @@ from datetime import UTC, datetime
 
 import pandas as pd
 
-from gridhelm.bundled import DEMO_REGISTRY
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import SERIES
 from gridhelm.plant.synthetic import synthetic_readings
-from gridhelm.registry.store import Registry
+from gridhelm.registry.store import DEMO_REGISTRY, Registry
 from gridhelm_training.learners import choose_learner
 from gridhelm_training.pipeline import train
 

@@ -20,9 +20,8 @@ from gridhelm.api.demo import simulated_ems
 from gridhelm.api.factory import create_app
 from gridhelm.api.logs import log_as_json
 from gridhelm.api.openapi import EXAMPLE_REQUEST
-from gridhelm.bundled import DEMO_REGISTRY
 from gridhelm.plant.errors import InputError
-from gridhelm.registry.store import Registry
+from gridhelm.registry.store import DEMO_REGISTRY, Registry
 from gridhelm.runtime.service import Service
 from gridhelm.runtime.settings import Settings
 from gridhelm.storage.database import describe

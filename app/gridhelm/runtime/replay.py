@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gridhelm.bundled import DEMO_REGISTRY
 from gridhelm.dispatch.dispatcher import Dispatch, Dispatcher
 from gridhelm.plant.errors import InputError
 from gridhelm.plant.physics import TOLERANCE_KW
@@ -13,7 +12,7 @@ from gridhelm.plant.request import DispatchRequest
 from gridhelm.plant.site import Site
 from gridhelm.plant.telemetry import ANY_POWER, read_state
 from gridhelm.registry.loading import load_dispatcher
-from gridhelm.registry.store import Registry
+from gridhelm.registry.store import DEMO_REGISTRY, Registry
 from gridhelm.runtime.answer import Answer
 from gridhelm.runtime.intake import CONTEXT_DTYPE
 from gridhelm.runtime.settings import Settings

@@ -11,7 +11,7 @@ from alembic.config import Config
 from alembic.util import CommandError
 from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 
-from gridhelm.bundled import MIGRATIONS
+from gridhelm.bundled import BUNDLED
 from gridhelm.plant.errors import InputError
 
 MIGRATION_LOCK = 0x67726964
@@ -74,7 +74,7 @@ def create_engine(url: sa.URL, *, durable: bool = True) -> sa.Engine:
 def migrate(engine: sa.Engine) -> None:
     """In one transaction and under a lock, so that replicas may start at once."""
     config = Config()
-    config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+    config.set_main_option("script_location", str(BUNDLED / "migrations").replace("%", "%%"))
     with engine.begin() as connection:
         if engine.dialect.name == "postgresql":
             connection.execute(sa.select(sa.func.pg_advisory_xact_lock(MIGRATION_LOCK)))
