@@ -1,16 +1,20 @@
 """A history as arrays on the site's steps, and what a controller may know at each of its rows."""
 
-from dataclasses import dataclass
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from gridhelm.dispatch.arrays import Array, Indices
 from gridhelm.dispatch.observation import AHEAD_DAYS, PAST_DAYS, Observation
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import SERIES
+from gridhelm_training.past_jobs import PastJob, jobs_on_rows
 
 AUCTION_HOUR = 13
 PV, PRICES = 1, slice(2, 4)
@@ -25,13 +29,27 @@ class Timeline:
     """Each row's step, rising. A jump is a gap."""
     values: Array
     """A row of SERIES for each of `steps`."""
+    grid_available: NDArray[np.bool_] = field(default_factory=lambda: np.ones(0, bool), kw_only=True)
+    """By row; False in an outage. Left out, the grid never fails."""
+    jobs: Sequence[PastJob] = field(default=(), kw_only=True)
+    """In order of arrival. Those of one load do not overlap."""
+
+    def __post_init__(self) -> None:
+        if not len(self.grid_available):
+            object.__setattr__(self, "grid_available", np.ones(len(self), bool))
 
     @classmethod
-    def from_history(cls, site: Site, history: pd.DataFrame) -> Self:
+    def from_history(cls, site: Site, history: pd.DataFrame, jobs: pd.DataFrame | None = None) -> Self:
+        """`jobs` has the columns name, start, deadline and energy_kwh."""
         index = pd.DatetimeIndex(history.index)
         steps = np.asarray((index - index[0]) // pd.Timedelta(minutes=site.step_minutes))
         return cls(
-            site, index[0].to_pydatetime().astimezone(UTC), steps, history[list(SERIES)].to_numpy(float)
+            site,
+            index[0].to_pydatetime().astimezone(UTC),
+            steps,
+            history[list(SERIES)].to_numpy(float),
+            grid_available=history.reindex(columns=["grid_available"]).to_numpy(float)[:, 0] != 0,
+            jobs=() if jobs is None else jobs_on_rows(site, jobs, index[0], steps),
         )
 
     def __len__(self) -> int:
@@ -54,6 +72,13 @@ class Timeline:
         rows = np.arange(len(self)) if rows is None else rows
         runs = np.split(rows, np.flatnonzero(np.diff(self.steps[rows]) != 1) + 1)
         return [range(run[0], run[-1] + 1) for run in runs if len(run)]
+
+    def jobs_within(self, rows: range) -> list[PastJob]:
+        """Those that both arrive and are due in these rows."""
+        first, end = (
+            bisect_left(self.jobs, row, key=lambda job: job.rows.start) for row in (rows.start, rows.stop)
+        )
+        return [job for job in self.jobs[first:end] if job.rows.stop <= rows.stop]
 
     def window(self, row: int, first: int, count: int) -> Array:
         """The `count` steps that begin `first` steps after a row, with NaN in gaps."""

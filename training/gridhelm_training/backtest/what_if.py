@@ -32,7 +32,7 @@ def with_pv_noise(timeline: Timeline, deviation: float, seed: int) -> Timeline:
     noise = np.random.default_rng([seed, len(SERIES)]).standard_normal(len(timeline))
     values = timeline.values.copy()
     values[:, PV] *= np.maximum(0.0, 1 + deviation * noise)
-    return Timeline(timeline.site, timeline.origin, timeline.steps, values)
+    return replace(timeline, values=values)
 
 
 def with_forecasts(timeline: Timeline, errors: dict[str, float], seed: int) -> Timeline:
@@ -44,4 +44,10 @@ def with_forecasts(timeline: Timeline, errors: dict[str, float], seed: int) -> T
         noise = correlated_noise(np.random.default_rng([seed, series]), len(timeline), memory_steps)
         forecasts[:, series] = timeline.values[:, series] * np.maximum(0.0, 1 + error * noise)
     clock = timeline.site, timeline.origin, timeline.steps
-    return ForecastTimeline(*clock, timeline.values, Timeline(*clock, forecasts))
+    return ForecastTimeline(
+        *clock,
+        timeline.values,
+        Timeline(*clock, forecasts),
+        grid_available=timeline.grid_available,
+        jobs=timeline.jobs,
+    )
