@@ -17,22 +17,27 @@ from gridhelm_training.importing.clock import (
     to_index,
     wall_seconds,
 )
-from gridhelm_training.importing.numbers import read_numbers
-from gridhelm_training.importing.table import Table, name_key, quoted, read_table
+from gridhelm_training.importing.numbers import read_numbers, read_switch
+from gridhelm_training.importing.table import TextTable, name_key, quoted, read_table
 
 PRICES = ("import_price", "export_price")
+GRID_AVAILABLE = "grid_available"
+COLUMNS = (*SERIES, GRID_AVAILABLE)
 RESAMPLE_ADVICE = "`gridhelm import` converts a file to the site's step"
 
 
 def read_history(path: Path, site: Site) -> pd.DataFrame:
-    """Complete rows only, sorted, indexed by the step's start in UTC, with the float columns of SERIES."""
+    """Complete rows only, sorted, indexed by the step's start in UTC, with the float columns of SERIES.
+
+    `grid_available` follows, as 1.0 or 0.0, only if the file has it and the site has a grid.
+    """
     return complete_rows(read_partial_history(path, site), site, str(path))
 
 
 def read_partial_history(path: Path, site: Site) -> pd.DataFrame:
     """Every row, with those series that the file has and the site can use. NaN where a cell is empty."""
     table = read_table(path)
-    usable = SERIES if site.grid else ("load_kw", "pv_kw")
+    usable = COLUMNS if site.grid else ("load_kw", "pv_kw")
     columns = {name: column for name in usable if (column := table.find(name)) is not None}
     _refuse_misnamed(table, [name for name in usable if name not in columns])
     return _rows(table, site, columns)[0]
@@ -41,9 +46,9 @@ def read_partial_history(path: Path, site: Site) -> pd.DataFrame:
 def read_to_extend(path: Path, site: Site) -> pd.DataFrame:
     """Every row and column, so that writing it back loses nothing. Unknown columns stay text."""
     table = read_table(path)
-    columns = {name: column for name in SERIES if (column := table.find(name)) is not None}
+    columns = {name: column for name in COLUMNS if (column := table.find(name)) is not None}
     if not columns:
-        raise InputError(f"{path}: not a plain history file, as it has none of {', '.join(SERIES)}")
+        raise InputError(f"{path}: not a plain history file, as it has none of {', '.join(COLUMNS)}")
     frame, instants = _rows(table, site, columns)
     for column, name in enumerate(table.names):
         if column not in (*columns.values(), instants.column) and table.sample(column):
@@ -77,6 +82,9 @@ def complete_rows(partial: pd.DataFrame, site: Site, source: str) -> pd.DataFram
         frame["export_price"] = (
             partial["export_price"].fillna(derived) if "export_price" in partial else derived
         )
+    if site.grid and GRID_AVAILABLE in partial:
+        # Only outages need be marked. A mean over a step counts as what held for most of it.
+        frame[GRID_AVAILABLE] = (partial[GRID_AVAILABLE].fillna(1.0) > 0.5).astype(float)
     complete = frame.assign(pv_kw=frame["pv_kw"].clip(lower=0.0)).dropna()
     if complete.empty:
         spans = "; ".join(f"{name} {_span(partial[name], site)}" for name in SERIES if name in partial)
@@ -104,11 +112,11 @@ def write_history(frame: pd.DataFrame, path: Path) -> None:
         raise InputError(f"{path}: cannot be written: {error.strerror}") from None
 
 
-def _refuse_misnamed(table: Table, absent: list[str]) -> None:
+def _refuse_misnamed(table: TextTable, absent: list[str]) -> None:
     """A misspelt optional column must not pass for an absent one."""
     if "load_kw" in absent and len(absent) > 1 and not any(table.find(name) is not None for name in SERIES):
         raise InputError(f"{table.missing('load_kw')}; `gridhelm import` turns an export into a history")
-    known = {name_key(name) for name in SERIES}
+    known = {name_key(name) for name in COLUMNS}
     for name in absent:
         stems = ("pv", "solar") if name == "pv_kw" else (name_key(name),)
         for other in table.names:
@@ -121,8 +129,11 @@ def _refuse_misnamed(table: Table, absent: list[str]) -> None:
                 )
 
 
-def _rows(table: Table, site: Site, columns: dict[str, int]) -> tuple[pd.DataFrame, Instants]:
-    numbers = {name: read_numbers(table, column) for name, column in columns.items()}
+def _rows(table: TextTable, site: Site, columns: dict[str, int]) -> tuple[pd.DataFrame, Instants]:
+    numbers = {
+        name: read_switch(table, column) if name == GRID_AVAILABLE else read_numbers(table, column)
+        for name, column in columns.items()
+    }
     values = pd.DataFrame(numbers, table.cells.index)
     for name, column in columns.items():
         wrong, complaint = implausible(name, values[name], site)
@@ -133,7 +144,7 @@ def _rows(table: Table, site: Site, columns: dict[str, int]) -> tuple[pd.DataFra
     return frame.set_axis(to_index(frame.index)), instants
 
 
-def _require_site_step(table: Table, site: Site, instants: Instants) -> None:
+def _require_site_step(table: TextTable, site: Site, instants: Instants) -> None:
     seconds, step_seconds = instants.seconds, site.step_minutes * 60
     phase = seconds % step_seconds
     off_step = phase != (phase.iloc[0] if phase.mode().size > 1 else phase.mode().iloc[0])

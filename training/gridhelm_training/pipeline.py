@@ -34,12 +34,13 @@ def train(
     history: pd.DataFrame,
     learner: Learner,
     *,
+    jobs: pd.DataFrame | None = None,
     seed: int = 0,
     workers: int | None = None,
     progress: bool = False,
 ) -> Trained:
     """Touches no registry, so it can run on any machine."""
-    timeline = Timeline.from_history(site, history)
+    timeline = Timeline.from_history(site, history, jobs)
     job = TrainingJob(timeline, *hold_out(timeline), seed, workers or cpu_count(), progress)
     learned = learner(job)
     training = Training(

@@ -45,12 +45,12 @@ class Contest:
     site: Site
     rival: Rival
 
-    def judge(self, history: pd.DataFrame, new: Trained) -> Verdict:
+    def judge(self, history: pd.DataFrame, new: Trained, jobs: pd.DataFrame | None = None) -> Verdict:
         if reason := misfit(new.training.trained_for, self.site):
             return Verdict(False, f"the site's file changed while it trained, and {reason}")
         if isinstance(self.rival, Verdict):
             return self.rival
-        return _compare(Timeline.from_history(self.site, history), new, self.rival)
+        return _compare(Timeline.from_history(self.site, history, jobs), new, self.rival)
 
 
 class Promotion:

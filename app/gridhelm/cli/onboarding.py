@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     from gridhelm.plant.site import Site
 
 SiteFile = Annotated[Path, Argument(metavar="SITE.toml", help="The site file.")]
+JobsFile = Annotated[
+    Path | None, Option("--jobs", metavar="JOBS.csv", help="Past jobs of the flexible loads.")
+]
 VALUES, TIMES, LAYOUT = "Values", "Times", "Layout of the file"
 
 

@@ -11,7 +11,7 @@ import typer
 from typer import Argument, Option
 
 from gridhelm.cli.models import RegistryFolder, print_validation
-from gridhelm.cli.onboarding import SiteFile
+from gridhelm.cli.onboarding import JobsFile, SiteFile
 from gridhelm.cli.serve import DatabaseUrl
 from gridhelm.plant.errors import InputError
 
@@ -35,6 +35,7 @@ def train(
     site_file: SiteFile,
     registry: RegistryFolder,
     history_file: Annotated[Path | None, Argument(metavar="HISTORY.csv", help="A plain history.")] = None,
+    jobs_file: JobsFile = None,
     from_database: Annotated[
         bool, Option("--from-database", help="Learn from what the site has sent, and any HISTORY.csv too.")
     ] = False,
@@ -52,6 +53,7 @@ def train(
     from gridhelm.plant.site_file import parse_site, read_site_text
     from gridhelm.registry.store import Registry
     from gridhelm_training import pipeline
+    from gridhelm_training.jobs import read_jobs
     from gridhelm_training.learners import choose_learner
     from gridhelm_training.promotion import Promotion, doubts
 
@@ -59,12 +61,13 @@ def train(
     site, store = parse_site(site_text, str(site_file)), Registry(registry)
     promotion = Promotion(store, site, site_text, force=force)
     history = _read_history(site, history_file, _database(from_database, registry, database_url))
+    jobs = None if jobs_file is None else read_jobs(site, jobs_file)
     seeds, settings = list(dict.fromkeys(seed or [0])), _parse_changes(changes)
     candidates = []
     for each in seeds:
         own = checkpoint and (checkpoint.with_stem(f"{checkpoint.stem}-{each}") if seeds[1:] else checkpoint)
         learner = choose_learner(algorithm, preset, settings, own)
-        trained = pipeline.train(site, history, learner, seed=each, progress=True)
+        trained = pipeline.train(site, history, learner, jobs=jobs, seed=each, progress=True)
         candidates.append((store.publish(trained.training, trained.weights), trained))
     print_validation([manifest for manifest, _ in candidates])
     costs = [manifest.validation.model.cost for manifest, _ in candidates]
@@ -74,7 +77,7 @@ def train(
     best, trained = candidates[costs.index(min(costs))]
     for warning in doubts(trained):
         typer.echo(f"warning: {warning}", err=True)
-    verdict = promotion.contest().judge(history, trained)
+    verdict = promotion.contest().judge(history, trained, jobs)
     typer.echo("\n".join(promotion.conclude(best.version, verdict)))
     if not verdict.promote:
         command = ["gridhelm", "models", "activate", site.name, best.version, "--registry", str(registry)]

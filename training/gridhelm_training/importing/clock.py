@@ -9,8 +9,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from gridhelm_training.importing.stamps import DAY_SECONDS, DateOrder, offset_seconds, read_written_times
-from gridhelm_training.importing.table import Table
+from gridhelm_training.importing.stamps import (
+    DAY_SECONDS,
+    DateOrder,
+    offset_seconds,
+    read_time_columns,
+    read_written_times,
+)
+from gridhelm_training.importing.table import TextTable
 
 StampPosition = Literal["start", "end"]
 Floats = NDArray[np.float64]
@@ -50,7 +56,7 @@ def from_wall(wall: ArrayLike, zone: tzinfo, *, first_pass: bool = True) -> Floa
 
 
 def read_instants(
-    table: Table,
+    table: TextTable,
     site_zone: tzinfo,
     has_value: "pd.Series[bool]",
     position: StampPosition | None = None,
@@ -92,6 +98,20 @@ def read_instants(
     )
 
 
+def read_moments(
+    table: TextTable, columns: list[int], site_zone: tzinfo, order: DateOrder | None = None
+) -> "list[pd.Series[pd.Timestamp]]":
+    """Each column's times in UTC. Of a time that the clock shows twice, the first is taken."""
+    moments = []
+    for written in read_time_columns(table, columns, order):
+        zone = _zone_in_name(table.names[written.column]) or site_zone
+        utc = from_wall(written.wall, zone) if written.offset is None else written.wall - written.offset
+        seconds = pd.Series(utc, written.wall.index)
+        table.refuse(seconds.isna(), written.column, f"does not exist in {zone}; the clocks went forward")
+        moments.append(pd.Series(to_index(seconds), seconds.index))
+    return moments
+
+
 def _zone_in_name(name: str) -> tzinfo | None:
     match = ZONE_IN_NAME.search(name)
     return timezone(timedelta(seconds=offset_seconds(match[0]))) if match else None
@@ -120,7 +140,7 @@ def _is_second_pass(night: "pd.Series[float]") -> "pd.Series[bool]":
 
 
 def one_row_per_instant(
-    table: Table, values: pd.DataFrame, seconds: "pd.Series[float]", advice: str
+    table: TextTable, values: pd.DataFrame, seconds: "pd.Series[float]", advice: str
 ) -> pd.DataFrame:
     """Sorted and indexed by Unix time. Rows of one instant are merged, and must agree."""
     rows = values.loc[seconds.index].groupby(seconds)

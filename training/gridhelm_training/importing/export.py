@@ -21,7 +21,7 @@ from gridhelm_training.importing.intervals import (
 from gridhelm_training.importing.numbers import read_numbers
 from gridhelm_training.importing.request import ImportRequest
 from gridhelm_training.importing.selection import refuse_mixed_sensors, select_column, select_rows
-from gridhelm_training.importing.table import Table, quoted, read_table
+from gridhelm_training.importing.table import TextTable, quoted, read_table
 
 UNIT_IN_NAME = re.compile(r"(?<![A-Za-z])[kM]?Wh?(?![A-Za-z0-9])")
 
@@ -49,7 +49,7 @@ def read_export(path: Path, site: Site, request: ImportRequest, phase: float) ->
     return Steps(values.sort_index(), [note for part in parts for note in part.notes])
 
 
-def _read_column(table: Table, column: int, site: Site, request: ImportRequest, phase: float) -> Steps:
+def _read_column(table: TextTable, column: int, site: Site, request: ImportRequest, phase: float) -> Steps:
     refuse_mixed_sensors(table, column)
     numbers = read_numbers(table, column, request.decimal) * request.scale
     instants = read_instants(
@@ -76,7 +76,7 @@ def _read_column(table: Table, column: int, site: Site, request: ImportRequest, 
     return Steps(steps["value"], notes + _resampling_notes(filled, steps, site, request))
 
 
-def _twin_advice(table: Table) -> str:
+def _twin_advice(table: TextTable) -> str:
     if (tables := table.parts.nunique()) > 1:
         return f"the file holds {tables} tables, so choose one with --table, from 1 to {tables}"
     return (

@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from gridhelm_training.importing.spelling import NO_VALUE
-from gridhelm_training.importing.table import Table
+from gridhelm_training.importing.spelling import NO_VALUE, OFF, ON
+from gridhelm_training.importing.table import TextTable
 
 DecimalMark = Literal["point", "comma"]
 
@@ -21,7 +21,7 @@ TO_PYTHON = {"point": str.maketrans("", "", ", '"), "comma": str.maketrans(",", 
 SIGNS = str.maketrans("−\N{RIGHT SINGLE QUOTATION MARK}", "-'", "$€£")
 
 
-def read_numbers(table: Table, column: int, mark: DecimalMark | None = None) -> "pd.Series[float]":
+def read_numbers(table: TextTable, column: int, mark: DecimalMark | None = None) -> "pd.Series[float]":
     """By line; NaN where a cell says that there is no value."""
     codes, distinct = pd.factorize(table.cells[column])
     cells = [_tidy(cell) for cell in distinct.tolist()]
@@ -30,6 +30,16 @@ def read_numbers(table: Table, column: int, mark: DecimalMark | None = None) -> 
     numbers = pd.Series(parsed[codes], table.cells.index)
     table.refuse(numbers.abs() == np.inf, column, f"is not a number (with a decimal {mark})")
     return numbers
+
+
+def read_switch(table: TextTable, column: int) -> "pd.Series[float]":
+    """1 for on and 0 for off, by line; NaN where a cell says that there is no value."""
+    words = table.text(column).str.lower().str.replace(r"^([01])[.,]0*$", r"\1", regex=True)
+    meanings = dict.fromkeys(NO_VALUE, np.nan) | dict.fromkeys(ON, 1.0) | dict.fromkeys(OFF, 0.0)
+    if (words == "available").any():  # otherwise 'unavailable' is a sensor that did not answer
+        meanings["unavailable"] = 0.0
+    table.refuse(~words.isin(meanings), column, "is not 1 or 0, true or false, yes or no, on or off")
+    return words.map(meanings).astype(float)
 
 
 def _tidy(cell: str) -> str:
@@ -54,7 +64,7 @@ def _proven_mark(cells: list[str]) -> DecimalMark | None:
     return None
 
 
-def _customary_mark(table: Table, column: int, cells: list[str]) -> DecimalMark:
+def _customary_mark(table: TextTable, column: int, cells: list[str]) -> DecimalMark:
     customary: DecimalMark = "comma" if table.separator == ";" else "point"
     other_sign = "." if customary == "comma" else ","
     if not any(other_sign in cell and FORMATS[customary].fullmatch(cell) for cell in cells):

@@ -4,7 +4,7 @@ import re
 
 from gridhelm.plant.errors import InputError
 from gridhelm_training.importing.request import ImportRequest
-from gridhelm_training.importing.table import Table, name_key, quoted
+from gridhelm_training.importing.table import TextTable, name_key, quoted
 
 SENSOR_NAME = re.compile(
     r"(entity|statistic|sensor|meter|device|channel|register|metric|tag|series)(id|name)?"
@@ -12,7 +12,7 @@ SENSOR_NAME = re.compile(
 VALUE_NAMES = ("state", "value", "reading")
 
 
-def select_rows(table: Table, request: ImportRequest) -> Table:
+def select_rows(table: TextTable, request: ImportRequest) -> TextTable:
     if request.table is not None:
         if not (table.parts == request.table).any():
             raise InputError(f"{table.source}: no table {request.table}; it has {table.parts.max()}")
@@ -31,7 +31,7 @@ def select_rows(table: Table, request: ImportRequest) -> Table:
     return table
 
 
-def select_column(table: Table, name: str) -> tuple[Table, int]:
+def select_column(table: TextTable, name: str) -> tuple[TextTable, int]:
     """By its name, a sensor's name in a long file, its number, or a part of its name that no other has."""
     column = table.find(name, partly=True) if name in table.names else table.find(name)
     if column is None and (sensor := _sensor_rows(table, name)):
@@ -43,7 +43,7 @@ def select_column(table: Table, name: str) -> tuple[Table, int]:
     return table, column
 
 
-def refuse_mixed_sensors(table: Table, value_column: int) -> None:
+def refuse_mixed_sensors(table: TextTable, value_column: int) -> None:
     for column, name in enumerate(table.names):
         is_label = column != value_column and SENSOR_NAME.fullmatch(name_key(name))
         if is_label and 1 < table.text(column).nunique() <= len(table.cells) / 2:
@@ -53,7 +53,7 @@ def refuse_mixed_sensors(table: Table, value_column: int) -> None:
             )
 
 
-def _sensor_rows(table: Table, sensor: str) -> tuple[Table, int] | None:
+def _sensor_rows(table: TextTable, sensor: str) -> tuple[TextTable, int] | None:
     value_columns = [column for name in VALUE_NAMES if (column := table.find(name)) is not None]
     for column in range(len(table.names) if value_columns else 0):
         if (keep := table.text(column) == sensor).any() and not sensor.isdecimal():
@@ -61,7 +61,7 @@ def _sensor_rows(table: Table, sensor: str) -> tuple[Table, int] | None:
     return None
 
 
-def _holdings(table: Table, column: int) -> str:
+def _holdings(table: TextTable, column: int) -> str:
     values = table.text(column).unique()
     more = f" and {len(values) - 20:,} more" if len(values) > 20 else ""
     return f"column {quoted(table.names[column])} holds {', '.join(map(quoted, values[:20]))}{more}"

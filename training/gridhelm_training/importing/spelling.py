@@ -29,3 +29,5 @@ NUMBER_LIKE = re.compile(
 NO_VALUE = frozenset(
     {"", "-", "--", "–", "—", "n/a", "#n/a", "n/e", "na", "nan", "null", "none", "unavailable", "unknown"}
 )
+ON = frozenset({"1", "true", "yes", "y", "on", "up", "available", "wahr", "ja"})
+OFF = frozenset({"0", "false", "no", "n", "off", "down", "outage", "falsch", "nein", "nee"})

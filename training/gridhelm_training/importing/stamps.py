@@ -12,7 +12,7 @@ from dateutil import parser
 
 from gridhelm.plant.errors import InputError
 from gridhelm_training.importing.spelling import CLOCK, CLOCK_CELL, COUNTED_TIME, STAMP
-from gridhelm_training.importing.table import Table, quoted, time_columns
+from gridhelm_training.importing.table import TextTable, quoted, time_columns
 
 DateOrder = Literal["day-first", "month-first"]
 
@@ -38,7 +38,7 @@ class WrittenTimes:
     named_as_end: bool
 
 
-def read_written_times(table: Table, order: DateOrder | None = None) -> WrittenTimes:
+def read_written_times(table: TextTable, order: DateOrder | None = None) -> WrittenTimes:
     column, *others = sorted(time_columns(table), key=lambda column: _rank(table, column))
     named_as_end = bool(END_NAME.search(table.names[column]))
     if table.mostly(column, COUNTED_TIME):
@@ -57,14 +57,26 @@ def read_written_times(table: Table, order: DateOrder | None = None) -> WrittenT
     return WrittenTimes(column, wall, _offsets(table, column, fields["offset"]), length, named_as_end)
 
 
-def _rank(table: Table, column: int) -> tuple[bool, bool, bool]:
+def read_time_columns(table: TextTable, columns: list[int], order: DateOrder | None) -> list[WrittenTimes]:
+    """Columns that share one order of day and month."""
+    fields = [_fields(table.text(column)) for column in columns]
+    order = order or _date_order(table, pd.concat([each["date"] for each in fields]))
+    times = []
+    for column, each in zip(columns, fields, strict=True):
+        wall = _wall_seconds(each, order)
+        table.refuse(wall.isna(), column, "is not a time such as 2024-01-31 13:00")
+        times.append(WrittenTimes(column, wall, _offsets(table, column, each["offset"]), None, False))
+    return times
+
+
+def _rank(table: TextTable, column: int) -> tuple[bool, bool, bool]:
     """Of several time columns, prefer starts to ends, then one with offsets, then one with clocks."""
     first = _fields(pd.Series(table.sample(column)[:3]))
     name = table.names[column]
     return bool(END_NAME.search(name)), not any(first["offset"]), not any(first["clock"])
 
 
-def _counted_times(table: Table, column: int, named_as_end: bool) -> WrittenTimes:
+def _counted_times(table: TextTable, column: int, named_as_end: bool) -> WrittenTimes:
     count = table.text(column).str.replace(",", ".").astype(float)
     if count.max() < 1e5:
         wall = ((count - SPREADSHEET_DAYS_AT_EPOCH) * DAY_SECONDS / 60).round() * 60
@@ -73,7 +85,7 @@ def _counted_times(table: Table, column: int, named_as_end: bool) -> WrittenTime
     return WrittenTimes(column, count.where(count < 1e11, count / 1000), count * 0, None, named_as_end)
 
 
-def _with_clock(table: Table, column: int, clock_columns: list[int]) -> "pd.Series[str]":
+def _with_clock(table: TextTable, column: int, clock_columns: list[int]) -> "pd.Series[str]":
     """Joins a column of bare dates to its column of clock times."""
     text = table.text(column)
     if not clock_columns or clock_columns == [column]:
@@ -94,7 +106,7 @@ def _fields(text: "pd.Series[str]") -> pd.DataFrame:
     return fields
 
 
-def _date_order(table: Table, dates: "pd.Series[str]") -> DateOrder:
+def _date_order(table: TextTable, dates: "pd.Series[str]") -> DateOrder:
     matches = [match for match in map(YEAR_LAST.fullmatch, dates.unique()) if match]
     firsts, seconds, years = ({int(match[group]) for match in matches} for group in (1, 3, 4))
     if len(years) > len(firsts | seconds) and max(years) < 100:
@@ -157,7 +169,7 @@ def clock_seconds(text: str) -> float:
     return clock.hour * 3600 + clock.minute * 60 + clock.second + clock.microsecond / 1e6
 
 
-def _offsets(table: Table, column: int, text: "pd.Series[str]") -> "pd.Series[float] | None":
+def _offsets(table: TextTable, column: int, text: "pd.Series[str]") -> "pd.Series[float] | None":
     if (text == "").all():
         return None
     table.refuse(text == "", column, "has no UTC offset, though other rows have one")

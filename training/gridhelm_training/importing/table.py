@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -31,7 +32,7 @@ def quoted(text: object) -> str:
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     source: str
     separator: str | None
     names: list[str]
@@ -99,23 +100,39 @@ class Table:
             raise InputError(f"{self.source}: {quoted(name)} fits more than one column: {names}")
         return alike[0] if alike else None
 
+    def column(self, name: str, *, partly: bool = False) -> int:
+        if (column := self.find(name, partly=partly)) is None:
+            raise self.missing(name)
+        return column
+
     def missing(self, name: str) -> InputError:
         names = ", ".join(quoted(known) for known in self.names if known)
         return InputError(f"{self.source}: no column {quoted(name)}; the columns are {names}")
 
 
-def read_table(path: Path, sheet_name: str | None = None) -> Table:
+def read_table(path: Path, sheet_name: str | None = None) -> TextTable:
     """The dated rows of a CSV file, or of the first sheet that has any."""
     for sheet in choose_sheets(path, sheet_name):
         for pattern in (STAMP, COUNTED_TIME):
             if header_line := _header_line(sheet, pattern):
-                table = Table.below(sheet, header_line)
+                table = TextTable.below(sheet, header_line)
                 if columns := time_columns(table):
                     return _dated_rows(table, columns[0], pattern)
     raise InputError(
         f"{path}: found no rows with a time, such as 2024-01-31 13:00, and a number; "
         "expected a table with a header, saved as UTF-8 CSV or as xlsx"
     )
+
+
+def table_headed(path: Path, names: Sequence[str], sheet_name: str | None = None) -> TextTable:
+    """The rows below the first line that has two of these names."""
+    for sheet in choose_sheets(path, sheet_name):
+        for line, row in sheet.rows.items():
+            if len(set(map(name_key, names)) & set(map(name_key, row))) >= 2:
+                table = TextTable.below(sheet, line)
+                table.refuse_extra_cells()
+                return table
+    raise InputError(f"{path}: expected a table with the columns {', '.join(names)}")
 
 
 def choose_sheets(path: Path, sheet_name: str | None) -> list[Sheet]:
@@ -129,7 +146,7 @@ def choose_sheets(path: Path, sheet_name: str | None) -> list[Sheet]:
     return chosen
 
 
-def time_columns(table: Table) -> list[int]:
+def time_columns(table: TextTable) -> list[int]:
     """The columns of dates. A plain number counts as a time only under a name that says so."""
     return [
         column
@@ -167,7 +184,7 @@ def _ends_with_units(above: list[tuple[int, list[str]]]) -> bool:
     return is_units and len(above) > 1 and len(above[-2][1]) >= len(last)
 
 
-def _dated_rows(table: Table, column: int, pattern: re.Pattern[str]) -> Table:
+def _dated_rows(table: TextTable, column: int, pattern: re.Pattern[str]) -> TextTable:
     """Drops titles, units and totals, but no row that looks like a reading."""
     text = table.text(column)
     dated = pd.Series([bool(pattern.fullmatch(cell)) for cell in text.tolist()], text.index)
@@ -178,7 +195,7 @@ def _dated_rows(table: Table, column: int, pattern: re.Pattern[str]) -> Table:
     return table
 
 
-def _refuse_undated_readings(undated: Table, column: int) -> None:
+def _refuse_undated_readings(undated: TextTable, column: int) -> None:
     cells, label = undated.cells.map(str.strip), undated.text(column)
     has_number = cells.map(lambda cell: bool(NUMBER_LIKE.fullmatch(cell))).any(axis="columns")
     is_summary = cells.map(lambda cell: bool(SUMMARY.match(cell))).any(axis="columns")

@@ -14,7 +14,7 @@ from gridhelm_training.importing.export import Steps
 from gridhelm_training.importing.numbers import read_numbers
 from gridhelm_training.importing.request import ImportRequest
 from gridhelm_training.importing.stamps import clock_seconds
-from gridhelm_training.importing.table import Table, choose_sheets, name_key, quoted
+from gridhelm_training.importing.table import TextTable, choose_sheets, name_key, quoted
 
 DAYS = [name.lower() for name in calendar.day_name]
 MONTHS = [name.lower() for name in calendar.month_name[1:]]
@@ -39,25 +39,25 @@ def read_time_of_use(path: Path, site: Site, request: ImportRequest, starts: Flo
     return Steps(pd.Series(total / site.step_minutes, starts), [f"Read a tariff of {len(prices)} rows."])
 
 
-def _rule_table(path: Path, sheet_name: str | None) -> Table:
+def _rule_table(path: Path, sheet_name: str | None) -> TextTable:
     for sheet in choose_sheets(path, sheet_name):
         for line, row in sheet.rows.items():
             if {"from", "to"} <= set(map(name_key, row)):
-                table = Table.below(sheet, line)
+                table = TextTable.below(sheet, line)
                 table.refuse_extra_cells()
                 _refuse_misspelt_filters(table)
                 return table
     raise InputError(f"{path}: a time-of-use table needs the columns from, to and price")
 
 
-def _refuse_misspelt_filters(table: Table) -> None:
+def _refuse_misspelt_filters(table: TextTable) -> None:
     """A column that was meant to narrow the rows down must not be overlooked."""
     for name in table.names:
         if name_key(name) not in ("days", "months") and re.search("day|month|season", name_key(name)):
             raise InputError(f"{table.source}: rename column {quoted(name)} to 'days' or 'months'")
 
 
-def _rule_by_minute(table: Table) -> "np.ndarray[tuple[int, ...], np.dtype[np.int64]]":
+def _rule_by_minute(table: TextTable) -> "np.ndarray[tuple[int, ...], np.dtype[np.int64]]":
     """For each month, weekday and minute, the last row that covers it."""
     rules = np.full((len(MONTHS), len(DAYS), MINUTES_PER_DAY), NO_RULE)
     for rule, line in enumerate(table.cells.index):
@@ -82,7 +82,7 @@ def _rule_by_minute(table: Table) -> "np.ndarray[tuple[int, ...], np.dtype[np.in
     return rules
 
 
-def _cell(table: Table, line: int, name: str) -> str:
+def _cell(table: TextTable, line: int, name: str) -> str:
     column = table.find(name)
     return "" if column is None else str(table.cells.loc[line, column]).strip().lower()
 
