@@ -7,6 +7,7 @@ by going there from another view. It exits with 1 if the median first visit take
 """
 
 import argparse
+import asyncio
 import math
 import statistics
 import sys
@@ -14,20 +15,22 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
-from dataclasses import replace
+from dataclasses import fields, replace
 from datetime import UTC, datetime
 from itertools import cycle, islice
 from pathlib import Path
 from typing import NamedTuple
 
+import sqlalchemy as sa
 from playwright.sync_api import Browser, Page
 
 from gridhelm.api.demo import SITE, simulate
 from gridhelm.registry.store import DEMO_REGISTRY, Registry
-from gridhelm.runtime.fleet import Fleet
+from gridhelm.runtime.service import Service
+from gridhelm.runtime.settings import load_settings
 from gridhelm.storage.database import parse_url
 from gridhelm.storage.store import Store
-from gridhelm.storage.tables import to_ms
+from gridhelm.storage.tables import DecisionRow, decisions, to_ms
 from tests.page.chromium import DRAWN, running_chromium
 from tests.postgres import running_postgres
 from tests.serving import Server, serving
@@ -48,12 +51,21 @@ class Timing(NamedTuple):
     service_cpu_s: float
 
 
+async def demo_decisions(folder: Path) -> list[DecisionRow]:
+    service = Service(load_settings(data_dir=folder), Registry(DEMO_REGISTRY))
+    async with service.running():
+        await simulate(service, START)
+        ids = await service.ledger.read(
+            lambda connection: connection.scalars(sa.select(decisions.c.id)).all()
+        )
+        rows = [await service.ledger.find(each) for each in ids]
+    return [DecisionRow(*(getattr(row, field.name) for field in fields(DecisionRow))) for row in rows]
+
+
 def store_year(database_url: str, folder: Path) -> None:
     """The demo's simulated decisions over and over, so that each row has its real size."""
-    fleet = Fleet(Registry(DEMO_REGISTRY))
-    fleet.refresh()
     with closing(Store(parse_url(database_url), folder / "spool")) as store:
-        samples = islice(cycle(simulate(fleet.sites[SITE], store, START)), STEPS)
+        samples = islice(cycle(asyncio.run(demo_decisions(folder))), STEPS)
         store.add_to_database(
             [
                 replace(

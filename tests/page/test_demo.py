@@ -1,5 +1,6 @@
 """The simulated days of the demo site."""
 
+import asyncio
 import json
 import shlex
 from datetime import UTC, datetime, timedelta
@@ -10,11 +11,9 @@ from playwright.sync_api import expect
 
 from gridhelm.api.demo import SITE, simulate, simulated_ems
 from gridhelm.registry.store import DEMO_REGISTRY, Registry
-from gridhelm.runtime.fleet import Fleet
 from gridhelm.runtime.service import Service
 from gridhelm.runtime.settings import load_settings
-from gridhelm.storage.database import sqlite_url
-from gridhelm.storage.store import Store
+from gridhelm.storage.tables import decisions
 from tests.serving import serving
 
 NOW = datetime(2027, 6, 10, 5, 30, tzinfo=UTC)
@@ -36,15 +35,15 @@ def test_serve_without_options_shows_a_living_page_on_which_its_curl_line_appear
 
 
 def test_the_simulated_plant_does_as_told_and_a_restart_goes_on_where_it_was(tmp_path):
-    fleet = Fleet(Registry(DEMO_REGISTRY))
-    fleet.refresh()
-    store = Store(sqlite_url(tmp_path / "demo.db"), tmp_path / "spool")
-    rows = list(simulate(fleet.sites[SITE], store, NOW))
-    store.add_to_database(rows)
-    assert list(simulate(fleet.sites[SITE], store, NOW)) == []
-    rows += simulate(fleet.sites[SITE], store, NOW + timedelta(hours=2))
-    store.close()
+    service = Service(load_settings(data_dir=tmp_path, deadline_s=60), Registry(DEMO_REGISTRY))
 
+    async def three_starts():
+        async with service.running():
+            for now in (NOW, NOW, NOW + timedelta(hours=2)):
+                await simulate(service, now)
+            return await service.ledger.read(lambda db: db.execute(decisions.select().order_by("seq")).all())
+
+    rows = asyncio.run(three_starts())
     assert len(rows) == 3 * 24 + 6 + 2
     assert "fallback" not in {each.status for each in rows}
     assert rows[24 + 19].unbalance_kw > 0
@@ -57,10 +56,14 @@ def test_the_simulated_plant_does_as_told_and_a_restart_goes_on_where_it_was(tmp
 @pytest.mark.parametrize("option", ["registry", "database_url"])
 def test_nothing_is_simulated_into_a_users_own_registry_or_database(tmp_path, monkeypatch, option):
     started = []
-    monkeypatch.setattr("gridhelm.api.demo._keep_up", lambda *_: started.append(True))
+    monkeypatch.setattr("gridhelm.api.demo.repeat", lambda *_: started.append(True))
     own = {"registry": tmp_path, "database_url": f"sqlite:///{tmp_path}/own.db"}
     service = Service(load_settings(**{option: own[option]}), Registry(DEMO_REGISTRY))
-    with simulated_ems(service):
-        pass
+
+    async def start_and_stop():
+        async with simulated_ems(service):
+            pass
+
+    asyncio.run(start_and_stop())
     service.ledger.close()
     assert started == []

@@ -9,7 +9,10 @@ from ipaddress import ip_address
 
 from starlette.exceptions import HTTPException
 
-from gridhelm.plant.errors import InputError
+from gridhelm.plant.errors import InputError, suggestion
+from gridhelm.plant.telemetry import FieldError
+from gridhelm.registry.store import NotFoundError
+from gridhelm.runtime.fleet import Fleet, ServedSite
 
 KEY_ENTRY = re.compile(
     r"(?P<key>[!-9;-~]+)(:(?P<role>read|dispatch|admin)(:(?P<sites>[\w.-]+(\+[\w.-]+)*))?)?"
@@ -70,6 +73,22 @@ class Keys:
                 401, "Send a valid key as 'Authorization: Bearer KEY'.", {"WWW-Authenticate": "Bearer"}
             )
         return matches[0]
+
+
+def site_for(fleet: Fleet, grant: Grant, name: str | None, role: Role = Role.READ) -> ServedSite:
+    """The site of that name, or with no name the only one, if the caller has that role for it."""
+    sites = fleet.sites
+    if name is None:
+        visible = [each for each in sites if grant.sees(each)]
+        if len(visible) != 1:
+            raise FieldError("site", f"is required, as {len(visible)} sites are served")
+        name = visible[0]
+    grant.require(name, role)
+    if name not in sites:
+        raise NotFoundError(
+            f"site: {name[:64]!r} is not served{suggestion(name[:64], filter(grant.sees, sites))}"
+        )
+    return sites[name]
 
 
 def is_loopback(host: str) -> bool:

@@ -1,12 +1,10 @@
 """A stand-in for the demo site's EMS, so that the page has something to show. Its data is synthetic."""
 
+import asyncio
 import json
-import logging
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from datetime import UTC, datetime, time, timedelta
-from itertools import takewhile
 from typing import Any
 
 import sqlalchemy as sa
@@ -15,77 +13,56 @@ from gridhelm.plant.request import DispatchRequest
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import SERIES
 from gridhelm.plant.synthetic import synthetic_readings
-from gridhelm.runtime.answer import Answer, build_answer
-from gridhelm.runtime.fleet import ServedSite
-from gridhelm.runtime.intake import Intake, new_decision_id
-from gridhelm.runtime.profiles import Profile
-from gridhelm.runtime.service import Service
+from gridhelm.runtime.answer import Answer
+from gridhelm.runtime.intake import Intake
+from gridhelm.runtime.service import Service, repeat
 from gridhelm.storage.queries import within
-from gridhelm.storage.store import Store
-from gridhelm.storage.tables import DecisionRow, decisions, to_ms
+from gridhelm.storage.tables import decisions, to_ms
 
 SITE = "demo"
-REPLICA = "simulated"
+KEY_PREFIX = "simulated-"
 DAYS_BEFORE_TODAY = 3
 POLL_S = 20.0
 # One evening's outage shows what an unbalance looks like.
 OUTAGE_AFTER = timedelta(days=1, hours=19)
 OUT_OF_SERVICE = ("dg2", "dg3")
 
-logger = logging.getLogger(__name__)
 
-
-@contextmanager
-def simulated_ems(service: Service) -> Iterator[None]:
+@asynccontextmanager
+async def simulated_ems(service: Service) -> AsyncIterator[None]:
     """Runs beside the service, and only if the user named neither a registry nor a database."""
     if service.settings.registry or service.settings.database_url:
         yield
         return
-    stop = threading.Event()
-    thread = threading.Thread(target=_keep_up, args=(service, stop), name="demo", daemon=True)
-    thread.start()
+    task = asyncio.create_task(repeat(lambda: simulate(service, datetime.now(UTC)), POLL_S))
     try:
         yield
     finally:
-        stop.set()
-        thread.join()
+        task.cancel()
+        await asyncio.wait([task])
 
 
-def simulate(served: ServedSite, store: Store, now: datetime) -> Iterator[DecisionRow]:
-    """A decision for each step of the last few days that comes after those already simulated."""
-    site = served.site
+async def simulate(service: Service, now: datetime) -> None:
+    """Ask for each step of the last few days that comes after those already simulated."""
+    served = service.fleet.sites[SITE]
     first = datetime.combine(now.date() - timedelta(days=DAYS_BEFORE_TODAY), time(), UTC)
-    profile = Profile(site.step_minutes)
-    with store.engine.connect() as connection:
-        last = _last_answer(connection, first)
-        start = last.valid_until if last else first
-        if start <= now:
-            profile.load(connection, site.name, profile.missing_days(start))
-    while start <= now:
-        body = _readings(site, start) | _assets(site, last)
+    last = await service.ledger.read(lambda connection: _last_answer(connection, first))
+    while (start := last.valid_until if last else first) <= now:
+        body = _readings(served.site, start) | _assets(served.site, last)
         if start == first + OUTAGE_AFTER:
             for name in OUT_OF_SERVICE:
                 body["generators"][name]["available"] = False
-        last, row = _decide(served, profile, json.dumps(body))
-        yield row
-        start = last.valid_until
-
-
-def _keep_up(service: Service, stop: threading.Event) -> None:
-    store = service.ledger.store
-    while not stop.is_set():
-        try:
-            steps = simulate(service.fleet.sites[SITE], store, datetime.now(UTC))
-            if rows := list(takewhile(lambda _: not stop.is_set(), steps)):
-                store.add_to_database(rows)
-        except Exception:
-            logger.exception("the demo's simulation failed, and will be tried again")
-        stop.wait(POLL_S)
+        text = json.dumps(body)
+        # The key keeps two demos that share a data folder from storing a step twice.
+        call = Intake.read(
+            served, DispatchRequest.model_validate_json(text), text, f"{KEY_PREFIX}{to_ms(start)}"
+        )
+        last = Answer.model_validate_json(await service.dispatch(call, reported=False))
 
 
 def _last_answer(connection: sa.Connection, since: datetime) -> Answer | None:
     query = sa.select(decisions.c.answer).where(
-        decisions.c.replica == REPLICA, *within(SITE, to_ms(since), None)
+        decisions.c.idempotency_key.startswith(KEY_PREFIX), *within(SITE, to_ms(since), None)
     )
     found = connection.scalar(query.order_by(decisions.c.time_ms.desc()).limit(1))
     return Answer.model_validate_json(found) if found else None
@@ -110,15 +87,3 @@ def _assets(site: Site, last: Answer | None) -> dict[str, Any]:
         "generators": {name: point.model_dump() for name, point in last.generators.items()},
         "batteries": {name: {"soc": point.soc_after} for name, point in last.batteries.items()},
     }
-
-
-def _decide(served: ServedSite, profile: Profile, body: str) -> tuple[Answer, DecisionRow]:
-    request = DispatchRequest.model_validate_json(body)
-    start = request.timestamp
-    # The key keeps two demos that share a data folder from storing a step twice.
-    call = Intake.read(served, request, body, f"{REPLICA}-{to_ms(start)}")
-    context = served.dispatcher.context(call.observation(profile.week_before(start)))
-    dispatch = served.dispatcher.decide(call.state, context)
-    answer = build_answer(new_decision_id(), served, start, dispatch, call.notices())
-    profile.record(to_ms(start), call.readings)
-    return answer, call.row(answer, context, dispatch.solve_ms, replica=REPLICA, in_profile=True)

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import Depends, Path, Query, Request
 from fastapi.security import HTTPBearer
 
-from gridhelm.api.access import Grant
+from gridhelm.api.access import Grant, Keys, site_for
 from gridhelm.plant.site import FOLDER_NAME_PATTERN
 from gridhelm.runtime.fleet import ServedSite
 from gridhelm.runtime.service import Service
@@ -18,12 +18,17 @@ def service_of(request: Request) -> Service:
     return service
 
 
+def grant_of(request: Request) -> Grant:
+    keys: Keys = request.app.state.keys
+    return keys.grant(request.headers.get("authorization"))
+
+
 async def _service(request: Request) -> Service:
     return service_of(request)
 
 
 async def caller(request: Request, _: Annotated[object, Depends(BEARER)]) -> Grant:
-    return service_of(request).keys.grant(request.headers.get("authorization"))
+    return grant_of(request)
 
 
 TheService = Annotated[Service, Depends(_service)]
@@ -33,7 +38,7 @@ PathName = Annotated[str, Path(pattern=FOLDER_NAME_PATTERN)]
 
 
 async def _readable_site(site: PathName, service: TheService, grant: Caller) -> ServedSite:
-    return service.site_for(grant, site)
+    return site_for(service.fleet, grant, site)
 
 
 ReadableSite = Annotated[ServedSite, Depends(_readable_site)]

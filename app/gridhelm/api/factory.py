@@ -1,9 +1,13 @@
 """Putting the application together."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from importlib.metadata import version
 
 from fastapi import FastAPI
 
+from gridhelm.api.access import Keys
+from gridhelm.api.demo import simulated_ems
 from gridhelm.api.middleware import LocalOnly, Observed
 from gridhelm.api.openapi import DESCRIPTION, PROBLEM_RESPONSES, DocumentedApi
 from gridhelm.api.page import routes as page
@@ -26,19 +30,25 @@ ROUTERS = (
 
 
 def create_app(service: Service) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        async with service.running(), simulated_ems(service):
+            yield
+
     app = DocumentedApi(
         title="gridhelm",
         version=version("gridhelm"),
         description=DESCRIPTION,
         responses=PROBLEM_RESPONSES,
         redoc_url=None,
-        lifespan=lambda _: service.running(),
+        lifespan=lifespan,
     )
     app.state.service = service
+    app.state.keys = Keys(service.settings.api_keys.get_secret_value())
     for router in ROUTERS:
         app.include_router(router)
     install_handlers(app)
-    if not service.keys:
+    if not app.state.keys:
         app.add_middleware(LocalOnly)
     app.add_middleware(Observed, metrics=service.metrics)
     return app

@@ -7,8 +7,8 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from gridhelm.api.access import is_local_request
-from gridhelm.api.metrics import Metrics
 from gridhelm.api.problems import problem
+from gridhelm.runtime.metrics import Metrics
 
 logger = logging.getLogger(__name__)
 

@@ -21,6 +21,7 @@ from gridhelm.plant.request import (
 )
 from gridhelm.plant.telemetry import FieldError
 from gridhelm.registry.store import NotFoundError
+from gridhelm.runtime.errors import ConflictError, UnavailableError
 
 MEDIA_TYPE = "application/problem+json"
 MOST_FAULTS_SHOWN = 20
@@ -46,13 +47,6 @@ class Problem(BaseModel):
     errors: list[Fault] = []
 
 
-class UnavailableError(HTTPException):
-    """A 503 that is worth trying again."""
-
-    def __init__(self, detail: str) -> None:
-        super().__init__(503, detail, {"Retry-After": "1"})
-
-
 def problem(
     status: int, detail: str, faults: Sequence[Fault] = (), headers: Mapping[str, str] | None = None
 ) -> Response:
@@ -61,7 +55,7 @@ def problem(
 
 
 def install_handlers(app: FastAPI) -> None:
-    for kind in (HTTPException, RequestValidationError, InputError, Exception):
+    for kind in (HTTPException, RequestValidationError, InputError, UnavailableError, Exception):
         app.add_exception_handler(kind, _handle)
 
 
@@ -74,6 +68,10 @@ async def _handle(_: Request, error: Exception) -> Response:
             return problem(422, "; ".join(f"{fault.field}: {fault.message}" for fault in faults), faults)
         case FieldError():
             return problem(422, str(error), [Fault(field=error.field, message=error.reason)])
+        case UnavailableError():
+            return problem(503, str(error), headers={"Retry-After": "1"})
+        case ConflictError():
+            return problem(409, str(error))
         case InputError():
             return problem(404 if isinstance(error, NotFoundError) else 422, str(error))
     return problem(500, "The service failed; its log has the cause.")

@@ -16,7 +16,6 @@ from pathlib import Path
 import uvicorn
 
 from gridhelm.api.access import Keys, is_loopback
-from gridhelm.api.demo import simulated_ems
 from gridhelm.api.factory import create_app
 from gridhelm.api.logs import log_as_json
 from gridhelm.api.openapi import EXAMPLE_REQUEST
@@ -50,7 +49,7 @@ def serve(settings: Settings) -> None:
             timeout_keep_alive=KEEP_ALIVE_S,
             timeout_graceful_shutdown=DRAIN_S + int(settings.deadline_s),
         )
-        with _listen(settings) as listener, simulated_ems(service):
+        with _listen(settings) as listener:
             _announce(service, listener)
             uvicorn.Server(config).run([listener])
 
@@ -97,7 +96,7 @@ def _announce(service: Service, listener: socket.socket) -> None:
     if not service.fleet.sites:
         logger.warning("the registry holds no site yet; `gridhelm train` adds one")
     if settings.registry is None:
-        key = ' -H "Authorization: Bearer $KEY"' if service.keys else ""
+        key = ' -H "Authorization: Bearer $KEY"' if settings.api_keys.get_secret_value() else ""
         print(f"The demo site is at {url}, and its API at {url}/docs. Ask for a decision:\n")
         # Stamped now, so that the answer shows on the page.
         request = EXAMPLE_REQUEST | {"timestamp": datetime.now(UTC).isoformat(timespec="seconds")}

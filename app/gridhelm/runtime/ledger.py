@@ -8,8 +8,8 @@ from typing import TypeVar
 import sqlalchemy as sa
 from sqlalchemy.exc import SQLAlchemyError
 
-from gridhelm.api.problems import UnavailableError
-from gridhelm.runtime.workers import Batches, Workers
+from gridhelm.runtime.errors import UnavailableError
+from gridhelm.runtime.threads import Batches, ThreadPool
 from gridhelm.storage import queries
 from gridhelm.storage.database import reason
 from gridhelm.storage.store import Store
@@ -32,8 +32,8 @@ class Ledger:
         self._spool_timeout_s = max(deadline_s, 1.0)
         self._to_database = Batches("database", store.add_to_database, deadline_s)
         self._to_spool = Batches("spool", store.add_to_spool, self._spool_timeout_s)
-        self._readers = Workers("reader", threads=4)
-        self._courier = Workers("courier", threads=1)
+        self._readers = ThreadPool("reader", threads=4)
+        self._courier = ThreadPool("courier", threads=1)
 
     async def add(self, row: DecisionRow, wait_s: float) -> Receipt | None:
         """Durable on return, unless its idempotency key was taken: then this is the key's receipt."""

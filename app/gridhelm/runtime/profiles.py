@@ -9,9 +9,9 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from gridhelm.api.problems import UnavailableError
 from gridhelm.dispatch.arrays import Array
 from gridhelm.dispatch.observation import PAST_DAYS, SECONDS_PER_DAY, RecentReadings
+from gridhelm.runtime.errors import UnavailableError
 from gridhelm.runtime.ledger import Ledger
 from gridhelm.storage import queries
 from gridhelm.storage.tables import from_ms, to_ms

@@ -9,25 +9,21 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
 import numpy as np
-from starlette.exceptions import HTTPException
 
-from gridhelm.api.access import Grant, Keys, Role
-from gridhelm.api.metrics import Metrics
-from gridhelm.api.problems import UnavailableError
 from gridhelm.dispatch.arrays import Context
 from gridhelm.dispatch.dispatcher import Dispatch
 from gridhelm.dispatch.solver import SolveLimits
 from gridhelm.plant.decision import Notice
-from gridhelm.plant.errors import suggestion
-from gridhelm.plant.telemetry import FieldError
-from gridhelm.registry.store import NotFoundError, Registry
+from gridhelm.registry.store import Registry
 from gridhelm.runtime.answer import build_answer
-from gridhelm.runtime.fleet import Fleet, ServedSite
+from gridhelm.runtime.errors import ConflictError, UnavailableError
+from gridhelm.runtime.fleet import Fleet
 from gridhelm.runtime.intake import Intake, new_decision_id
 from gridhelm.runtime.ledger import Ledger
+from gridhelm.runtime.metrics import Metrics
 from gridhelm.runtime.profiles import Profile, Profiles
 from gridhelm.runtime.settings import Settings
-from gridhelm.runtime.workers import Workers
+from gridhelm.runtime.threads import ThreadPool
 from gridhelm.storage.store import Store
 
 POLL_S = 1.0
@@ -47,14 +43,13 @@ logger = logging.getLogger(__name__)
 class Service:
     def __init__(self, settings: Settings, registry: Registry) -> None:
         self.settings = settings
-        self.keys = Keys(settings.api_keys.get_secret_value())
         self.ledger = Ledger(Store(settings.database, settings.spool_file), settings.deadline_s)
         self.fleet = Fleet(registry)
         self.fleet.refresh()
         self.metrics = Metrics(self.fleet, self.ledger)
         self._replica = secrets.token_hex(4)
         self._profiles = Profiles(self.ledger, self._replica)
-        self._solvers = Workers("solver", threads=min(8, max(2, os.cpu_count() or 1)))
+        self._solvers = ThreadPool("solver", threads=min(8, max(2, os.cpu_count() or 1)))
         self._in_flight = 0
 
     @asynccontextmanager
@@ -65,7 +60,7 @@ class Service:
             self._profiles.follow_replicas,
             lambda: asyncio.to_thread(self.fleet.refresh),
         )
-        tasks = [asyncio.create_task(_repeat(chore)) for chore in chores]
+        tasks = [asyncio.create_task(repeat(chore, POLL_S)) for chore in chores]
         try:
             yield
         finally:
@@ -77,32 +72,17 @@ class Service:
             self._solvers.close()
             self.ledger.close()
 
-    def site_for(self, grant: Grant, name: str | None, role: Role = Role.READ) -> ServedSite:
-        """The site of that name, or with no name the only one, if the caller has that role for it."""
-        sites = self.fleet.sites
-        if name is None:
-            visible = [each for each in sites if grant.sees(each)]
-            if len(visible) != 1:
-                raise FieldError("site", f"is required, as {len(visible)} sites are served")
-            name = visible[0]
-        grant.require(name, role)
-        if name not in sites:
-            raise NotFoundError(
-                f"site: {name[:64]!r} is not served{suggestion(name[:64], filter(grant.sees, sites))}"
-            )
-        return sites[name]
-
-    async def dispatch(self, call: Intake, *, dry_run: bool) -> str:
-        """The answer as JSON."""
+    async def dispatch(self, call: Intake, *, dry_run: bool = False, reported: bool = True) -> str:
+        """The answer as JSON. Unless `reported`, the decision stays out of the log and the metrics."""
         if self._in_flight >= self.settings.max_in_flight:
             raise UnavailableError("Too many requests are being decided.")
         self._in_flight += 1
         try:
-            return await self._dispatch(call, dry_run)
+            return await self._dispatch(call, dry_run, reported)
         finally:
             self._in_flight -= 1
 
-    async def _dispatch(self, call: Intake, dry_run: bool) -> str:
+    async def _dispatch(self, call: Intake, dry_run: bool, reported: bool) -> str:
         started, served, timestamp = time.monotonic(), call.served, call.request.timestamp
         profile, notices = self._profiles.of(served.name, served.site.step_minutes), call.notices()
         wait_s = self._seconds_until(PROFILE_LOADED, started)
@@ -121,11 +101,12 @@ class Service:
         )
         if earlier := await self.ledger.add(row, wait_s):
             if earlier.request_hash != row.request_hash:
-                raise HTTPException(409, "Idempotency-Key: it was used for this site with another body.")
+                raise ConflictError("Idempotency-Key: it was used for this site with another body.")
             return earlier.answer
         profile.record(row.time_ms, call.readings)
-        # Reporting can wait until the answer is on its way.
-        asyncio.get_running_loop().call_soon(self.metrics.report, answer, dispatch.solve_ms)
+        if reported:
+            # This can wait until the answer is on its way.
+            asyncio.get_running_loop().call_soon(self.metrics.report, answer, dispatch.solve_ms)
         return row.answer
 
     async def _decide(self, call: Intake, profile: Profile, started: float) -> tuple[Context, Dispatch]:
@@ -151,10 +132,10 @@ class Service:
         return max(0.0, started + share_of_deadline * self.settings.deadline_s - time.monotonic())
 
 
-async def _repeat(chore: Callable[[], Awaitable[None]]) -> None:
+async def repeat(chore: Callable[[], Awaitable[None]], pause_s: float) -> None:
     while True:
         try:
             await chore()
         except Exception:
             logger.exception("a background task failed, and will be tried again")
-        await asyncio.sleep(POLL_S)
+        await asyncio.sleep(pause_s)

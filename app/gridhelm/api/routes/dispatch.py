@@ -9,8 +9,8 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
 from starlette.requests import ClientDisconnect
 
-from gridhelm.api.access import Role
-from gridhelm.api.dependencies import service_of
+from gridhelm.api.access import Role, site_for
+from gridhelm.api.dependencies import grant_of, service_of
 from gridhelm.api.openapi import DISPATCH_OPERATION, IDEMPOTENCY_KEY_PATTERN
 from gridhelm.plant.request import DispatchRequest
 from gridhelm.plant.telemetry import FieldError
@@ -30,11 +30,11 @@ router = APIRouter(tags=["dispatch"])
 async def dispatch(request: Request) -> Response:
     """Decide one step from live readings. The decision is stored before it is answered."""
     service = service_of(request)
-    grant = service.keys.grant(request.headers.get("authorization"))
+    grant = grant_of(request)
     dry_run, key = _dry_run(request), _idempotency_key(request)
     body = await read_body(request)
     sent = _parse(body)
-    served = service.site_for(grant, sent.site, Role.READ if dry_run else Role.DISPATCH)
+    served = site_for(service.fleet, grant, sent.site, Role.READ if dry_run else Role.DISPATCH)
     answer = await service.dispatch(Intake.read(served, sent, body.decode(), key), dry_run=dry_run)
     return Response(answer, media_type="application/json")
 

@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, HTTPException, Path, Request
 from pydantic import BaseModel, ValidationError
 
+from gridhelm.api.access import site_for
 from gridhelm.api.dependencies import Caller, TheService
 from gridhelm.api.page.explanation import Explanation, explain
 from gridhelm.api.routes.dispatch import read_body
@@ -43,7 +44,7 @@ async def explain_dry_run(request: Request, service: TheService, grant: Caller) 
     """A dry run has no id, so the page hands back what it asked and what it got."""
     try:
         run = DryRun.model_validate_json(await read_body(request))
-        return _explain_run(service.site_for(grant, run.answer.site).site, run)
+        return _explain_run(site_for(service.fleet, grant, run.answer.site).site, run)
     except ValidationError:
         raise FieldError("body", "must hold the `request` and the `answer` of a dry run") from None
 

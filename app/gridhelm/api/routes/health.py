@@ -6,7 +6,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import BaseModel, Field
 
 from gridhelm.api.dependencies import Caller, TheService
-from gridhelm.api.problems import UnavailableError
+from gridhelm.runtime.errors import UnavailableError
 
 router = APIRouter(tags=["health"])
 

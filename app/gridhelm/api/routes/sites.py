@@ -11,11 +11,11 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
 from gridhelm.api.dependencies import Caller, ReadableSite, TheService
-from gridhelm.api.problems import UnavailableError
 from gridhelm.api.routes.decisions import shown
 from gridhelm.plant.decision import Notice
 from gridhelm.plant.site import Site
 from gridhelm.plant.telemetry import FieldError
+from gridhelm.runtime.errors import UnavailableError
 from gridhelm.runtime.fleet import ServedSite
 from gridhelm.storage import queries, series
 from gridhelm.storage.summary import MS_PER_DAY, Totals, midnight_ms, period_ms, totals

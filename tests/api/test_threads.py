@@ -4,22 +4,22 @@ import time
 
 import pytest
 
-from gridhelm.runtime.workers import Batches, Workers
+from gridhelm.runtime.threads import Batches, ThreadPool
 
 
 def test_a_hung_thread_is_replaced_and_work_that_timed_out_waiting_never_runs():
     hung, release, ran = threading.Event(), threading.Event(), []
 
     async def scenario():
-        workers = Workers("test", threads=1)
-        first = asyncio.create_task(workers.run(lambda: hung.set() or release.wait(), 1))
+        pool = ThreadPool("test", threads=1)
+        first = asyncio.create_task(pool.run(lambda: hung.set() or release.wait(), 1))
         await asyncio.to_thread(hung.wait)
-        for late in (workers.run(lambda: ran.append("late"), 0), first):
+        for late in (pool.run(lambda: ran.append("late"), 0), first):
             with pytest.raises(TimeoutError):
                 await late
-        await workers.run(lambda: ran.append("next"), 30)
+        await pool.run(lambda: ran.append("next"), 30)
         release.set()
-        workers.close()
+        pool.close()
 
     asyncio.run(scenario())
     assert ran == ["next"]
@@ -48,13 +48,11 @@ def test_what_arrives_during_a_write_shares_the_next():
 @pytest.mark.parametrize("work_s", [0, 0.001, 0.002, 0.02])
 def test_standing_by_loses_no_result_whenever_the_work_ends(work_s):
     async def scenario():
-        workers = Workers("test", threads=2)
-        found = [
-            await workers.run(lambda n=n: time.sleep(work_s) or n, 30, stand_by_s=0.001) for n in range(20)
-        ]
+        pool = ThreadPool("test", threads=2)
+        found = [await pool.run(lambda n=n: time.sleep(work_s) or n, 30, stand_by_s=0.001) for n in range(20)]
         with pytest.raises(ZeroDivisionError):
-            await workers.run(lambda: time.sleep(work_s) or 1 / 0, 30, stand_by_s=0.001)
-        workers.close()
+            await pool.run(lambda: time.sleep(work_s) or 1 / 0, 30, stand_by_s=0.001)
+        pool.close()
         return found
 
     assert asyncio.run(scenario()) == list(range(20))

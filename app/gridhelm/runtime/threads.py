@@ -33,7 +33,7 @@ class _Job:
             _settle(self.future, *self.outcome.get_nowait())
 
 
-class Workers:
+class ThreadPool:
     """Unlike in a ThreadPoolExecutor, a thread that hangs is replaced, and does not hold up the exit."""
 
     def __init__(self, name: str, threads: int) -> None:
@@ -104,7 +104,7 @@ class Batches(Generic[Item, Result]):
 
     def __init__(self, name: str, write: Callable[[Sequence[Item]], Result], hung_after_s: float) -> None:
         self._write, self._hung_after_s = write, hung_after_s
-        self._workers = Workers(name, threads=1)
+        self._thread = ThreadPool(name, threads=1)
         self._waiting: list[tuple[Item, asyncio.Future[Result]]] = []
         self._writing: asyncio.Task[None] | None = None
 
@@ -116,7 +116,7 @@ class Batches(Generic[Item, Result]):
             return await future
 
     def close(self) -> None:
-        self._workers.close()
+        self._thread.close()
 
     async def _write_all(self) -> None:
         while batch := [(item, future) for item, future in self._waiting if not future.done()]:
@@ -128,7 +128,7 @@ class Batches(Generic[Item, Result]):
         items = [item for item, _ in batch]
         result, error = None, None
         try:
-            result = await self._workers.run(lambda: self._write(items), self._hung_after_s)
+            result = await self._thread.run(lambda: self._write(items), self._hung_after_s)
         except Exception as failure:
             error = failure
         for _, future in batch:
