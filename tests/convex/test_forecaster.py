@@ -5,7 +5,6 @@ import pytest
 import torch
 
 from gridhelm.dispatch.forecast.forecaster import Forecaster
-from gridhelm.dispatch.forecast.stages import calendar, step_of_week
 from gridhelm_training.convex.forecasting import fit_forecaster
 from gridhelm_training.convex.settings import PRESETS
 from tests.backtest.histories import timeline
@@ -30,8 +29,9 @@ def forecast(history):
     weights, _ = fit_forecaster(history, [range(HOURS)], PRESETS["quick"], np.random.default_rng(0))
 
     def quantiles(observation):
-        week_step = step_of_week(SITE, observation.timestamp)
-        return Forecaster(weights).quantiles(observation, week_step, calendar(60, week_step))
+        found = Forecaster(SITE, weights)(observation)
+        prices = [np.tile(price, (16, 1)) for price in (found.import_price, found.export_price)]
+        return np.array([np.sort(found.load_kw).T, np.sort(found.pv_kw).T, *prices])
 
     return quantiles
 

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 Array: TypeAlias = NDArray[np.floating[Any]]
 Indices: TypeAlias = NDArray[np.integer[Any]]
+Mask: TypeAlias = NDArray[np.bool_]
 Inputs: TypeAlias = Mapping[str, ArrayLike]
 """Values for a model's mutable parameters, by the parameter's name."""
 Weights: TypeAlias = Mapping[str, NDArray[Any]]

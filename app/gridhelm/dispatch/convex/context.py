@@ -4,7 +4,7 @@ import numpy as np
 
 from gridhelm.dispatch.arrays import Array, Context, Weights
 from gridhelm.dispatch.convex.storage_worth import SEGMENTS, StorageWorth
-from gridhelm.dispatch.forecast.forecaster import QUANTILES, Forecaster
+from gridhelm.dispatch.forecast import Forecaster
 from gridhelm.dispatch.forecast.stages import STAGES, calendar, step_of_week
 from gridhelm.dispatch.observation import Observation
 from gridhelm.plant.site import Site
@@ -23,30 +23,25 @@ SIZE = 1 + SEGMENTS + 3 * len(STAGE_GROUPS) + 2 * SPREAD_GROUPS + 2
 class ContextMaker:
     def __init__(self, site: Site, weights: Weights) -> None:
         self._site = site
-        self._forecaster = Forecaster(weights)
+        self._forecaster = Forecaster(site, weights)
         self._storage_worth = StorageWorth(site) if site.batteries else None
         self._power_unit_kw = float(weights["power_unit_kw"][0])
-        # Each scenario takes, in each stage, one of the quantiles: [load, PV][stage][scenario].
-        self._scenarios = weights["scenario_ranks"].astype(np.intp) * STAGES + np.arange(STAGES)[:, None]
         self._groups = np.array(
             [[(low <= s < high) / (high - low) for low, high in STAGE_GROUPS] for s in range(STAGES)]
         )
         self._fuel_prices = [g.fuel_cost_per_hour(g.max_kw) / g.max_kw for g in site.generators]
 
     def __call__(self, observation: Observation) -> Context:
-        week_step = step_of_week(self._site, observation.timestamp)
-        dates = calendar(self._site.step_minutes, week_step)
-        quantiles = self._forecaster.quantiles(observation, week_step, dates)
-        load_kw, pv_kw = quantiles[0].take(self._scenarios[0]), quantiles[1].take(self._scenarios[1])
-        prices = quantiles[2:].sum(axis=1) / QUANTILES
+        forecast = self._forecaster(observation)
+        load_kw, pv_kw = forecast.load_kw, forecast.pv_kw
+        prices = np.array([forecast.import_price, forecast.export_price])
+        dates = calendar(self._site.step_minutes, step_of_week(self._site, observation.timestamp))
         price_unit = self._going_price(prices)
 
         context = np.zeros(SIZE, np.float32)
         context[PRICE_UNIT] = price_unit
         if self._storage_worth:
-            worth = self._storage_worth.per_kwh(
-                load_kw, pv_kw, prices, observation.now[2:], dates.stages.hours
-            )
+            worth = self._storage_worth.per_kwh(load_kw, pv_kw, prices, observation.now[2:], forecast.hours)
             context[WORTH] = worth / price_unit
         net = np.sort(load_kw - pv_kw, axis=1) / self._power_unit_kw
         mean = net.sum(axis=1) / net.shape[1]

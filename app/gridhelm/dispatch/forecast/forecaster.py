@@ -9,9 +9,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from gridhelm.dispatch.arrays import Array, Weights
-from gridhelm.dispatch.forecast.stages import CLOCK_FEATURES, LOOKS_BACK, STAGES, Calendar
+from gridhelm.dispatch.forecast.forecast import Forecast, PastWeek
+from gridhelm.dispatch.forecast.stages import (
+    CLOCK_FEATURES,
+    LOOKS_BACK,
+    STAGES,
+    Calendar,
+    calendar,
+    step_of_week,
+)
 from gridhelm.dispatch.network import Network
 from gridhelm.dispatch.observation import PAST_DAYS, Observation
+from gridhelm.plant.site import Site
 from gridhelm.plant.state import SERIES
 
 QUANTILES = 16
@@ -31,21 +40,35 @@ class Evidence:
     """[series][stage]: the mean of the past week at that time of day."""
     scale: Array
     """[series][1]: the usual size of a departure from it."""
+    past: PastWeek
 
 
 class Forecaster:
-    def __init__(self, weights: Weights) -> None:
+    def __init__(self, site: Site, weights: Weights) -> None:
+        self._site = site
         self._network = Network(weights, "forecaster")
         self._typical_week = weights["typical_week"]
+        # Each scenario takes, in each stage, one of the quantiles: [load, PV][stage][scenario].
+        self._scenarios = weights["scenario_ranks"].astype(np.intp) * STAGES + np.arange(STAGES)[:, None]
 
-    def quantiles(self, observation: Observation, week_step: int, calendar: Calendar) -> Array:
-        """[series][quantile][stage]"""
-        evidence = gather_evidence(observation, week_step, calendar, self._typical_week)
+    def __call__(self, observation: Observation) -> Forecast:
+        week_step = step_of_week(self._site, observation.timestamp)
+        dates = calendar(self._site.step_minutes, week_step)
+        evidence = gather_evidence(observation, week_step, dates, self._typical_week)
         departures = np.sort(self._network(evidence.features), axis=1)
-        quantiles: Array = evidence.usual[:, None] + evidence.scale[:, None] * departures
-        quantiles = _follow_forecast(quantiles, observation.ahead, calendar.stages.mean_ahead)
-        np.maximum(quantiles[1], 0, out=quantiles[1])
-        return quantiles
+        quantiles = evidence.usual[:, None] + evidence.scale[:, None] * departures
+        quantiles = _follow_forecast(quantiles, observation.ahead, dates.stages.mean_ahead)
+        import_price, export_price = quantiles[2:].sum(axis=1) / QUANTILES
+        return Forecast(
+            step_hours=self._site.step_hours,
+            hours=dates.stages.hours,
+            load_kw=quantiles[0].take(self._scenarios[0]),
+            pv_kw=np.maximum(quantiles[1].take(self._scenarios[1]), 0),
+            import_price=import_price,
+            export_price=export_price,
+            sent=observation.ahead,
+            past=evidence.past,
+        )
 
 
 def gather_evidence(
@@ -80,7 +103,8 @@ def gather_evidence(
     np.clip(signals, -LARGEST_SIGNAL, LARGEST_SIGNAL, out=signals)
     features[:, SIGNALS + 3] = 1 - coverage
     features[:, SIGNALS + 4 :] = calendar.clock
-    return Evidence(features, usual[:, ahead], scale)
+    known = ~np.isnan(np.append(observation.past[1:, 0], observation.now[0]))
+    return Evidence(features, usual[:, ahead], scale, PastWeek(week[0].ravel(), week[1].ravel(), known))
 
 
 def _past_week(observation: Observation, week_step: int, typical_week: Array) -> tuple[Array, float]:
