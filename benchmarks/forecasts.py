@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from benchmarks.case import Case, Figures
-from gridhelm.registry.loading import load_dispatcher
+from gridhelm.registry.loading import load_model
 from gridhelm.registry.store import Registry
 from gridhelm_training.backtest.run import BOUND_SOLVE_LIMITS
 from gridhelm_training.backtest.what_if import with_forecasts
@@ -16,7 +16,7 @@ PV_FORECAST_ERROR = 0.1
 def what_if(case: Case, months: list[int]) -> Figures:
     site, usual, stretches = case.site, case.timeline, case.scored_stretches(months)
     registry = Registry(case.registry)
-    ours = model_policy(load_dispatcher(registry, site, registry.versions(site.name)[-1]))
+    ours = model_policy(load_model(registry, site, registry.versions(site.name)[-1]).dispatcher)
     timelines = {
         "as usual": usual,
         "PV forecast": with_forecasts(usual, {"pv_kw": PV_FORECAST_ERROR}, seed=0),

@@ -22,9 +22,9 @@ from gridhelm.dispatch.arrays import Weights
 from gridhelm.plant.errors import InputError
 from gridhelm.plant.site import Site
 from gridhelm.registry.files import write_atomically
+from gridhelm.registry.loading import load_model
 from gridhelm.registry.store import Registry
 from gridhelm_training.backtest.period import select_stretches
-from gridhelm_training.backtest.policies import load_model
 from gridhelm_training.backtest.run import backtest
 from gridhelm_training.backtest.what_if import with_pv_noise
 from gridhelm_training.baselines import myopic_policy

@@ -2,9 +2,11 @@
 
 import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from gridhelm.registry import loading
 from gridhelm.registry.store import Registry
 from tests.api.support import PLANT, as_toml, codes, decide, publish, running, service_of
 from tests.serving import wait_until
@@ -31,6 +33,34 @@ def test_activation_over_http_serves_at_once_and_reaches_a_replica(registry):
         wait_until(lambda: decide(replica)["model_version"] == second)
         assert client.get(f"/models/plant/{first}").json()["seed"] == 0
         assert f'gridhelm_active_model{{site="plant",version="{second}"}} 1.0' in client.get("/metrics").text
+
+
+def test_activations_of_several_sites_at_once_all_take(registry):
+    sites = [PLANT.model_copy(update={"name": f"site-{n}"}) for n in range(4)]
+    for each in sites:
+        publish(registry, each)
+    wanted = {each.name: publish(registry, each, seed=1, active=False) for each in sites}
+    with running(registry.root) as client, ThreadPoolExecutor(4) as pool:
+        responses = pool.map(client.post, [f"/models/{name}/{wanted[name]}/activate" for name in wanted])
+        assert [response.status_code for response in responses] == [200] * 4
+        assert {each.name: decide(client, each)["model_version"] for each in sites} == wanted
+
+
+def test_an_activation_that_did_not_take_is_an_error_and_another_mends_it(registry, monkeypatch):
+    first, second = publish(registry, PLANT), publish(registry, PLANT, seed=1, active=False)
+    build, outcomes = loading.dispatcher_for, iter([True, False])
+
+    def failing_the_second_time(*arguments):
+        assert next(outcomes, True)
+        return build(*arguments)
+
+    with running(registry.root) as client:
+        monkeypatch.setattr(loading, "dispatcher_for", failing_the_second_time)
+        refused = client.post(f"/models/plant/{second}/activate")
+        assert (refused.status_code, decide(client)["model_version"]) == (409, first)
+        assert "does not serve" in refused.json()["detail"]
+        assert client.post(f"/models/plant/{second}/activate").status_code == 200
+        assert decide(client)["model_version"] == second
 
 
 def test_a_site_that_comes_or_goes_is_noticed(registry):

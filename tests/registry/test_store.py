@@ -7,7 +7,7 @@ import pytest
 from gridhelm.plant.errors import InputError
 from gridhelm.registry import store
 from gridhelm.registry.changes import replace_site
-from gridhelm.registry.loading import MisfitError, load_dispatcher
+from gridhelm.registry.loading import MisfitError, load_model
 from gridhelm.registry.manifest import Training
 from gridhelm.registry.store import BadModelError, NewerModelError, NotFoundError, Registry
 from gridhelm_training.demo import synthetic_history
@@ -92,7 +92,7 @@ def test_a_model_of_a_later_release_asks_for_an_upgrade(registry, change):
     path = file_of(registry, version, "manifest.json")
     path.write_text(json.dumps(json.loads(path.read_text()) | change))
     with pytest.raises(NewerModelError, match="upgrade"):
-        load_dispatcher(registry, SITE, version)
+        load_model(registry, SITE, version)
 
 
 @pytest.mark.parametrize(
@@ -119,7 +119,7 @@ def test_assets_listed_in_another_order_get_the_same_decision(registry):
     version, answers = publish(registry, SITE), []
     observation = Timeline.from_history(SITE, synthetic_history(SITE, 2)).observation(30)
     for each in (SITE, site(grid(), LARGE, SMALL)):
-        dispatcher = load_dispatcher(registry, each, version)
+        dispatcher = load_model(registry, each, version).dispatcher
         now = state(each, load_kw=60, import_price=5, small={"soc": 0.9}, large={"soc": 0.1})
         answer = dispatcher.decide(now, dispatcher.context(observation))
         answers.append((answer.status, answer.decision, answer.value_per_kwh))
@@ -138,7 +138,7 @@ def test_assets_listed_in_another_order_get_the_same_decision(registry):
 )
 def test_other_assets_do_not_fit(registry, changed, reason):
     with pytest.raises(MisfitError, match=reason):
-        load_dispatcher(registry, changed, publish(registry, SITE))
+        load_model(registry, changed, publish(registry, SITE))
 
 
 def test_replacing_a_site_file_names_each_change_and_no_reordering(registry):

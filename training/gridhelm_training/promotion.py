@@ -7,10 +7,9 @@ from datetime import timedelta
 import numpy as np
 import pandas as pd
 
-from gridhelm.plant.errors import InputError
 from gridhelm.plant.site import Site
 from gridhelm.registry.changes import replace_site, stored_site
-from gridhelm.registry.loading import MisfitError, dispatcher_for, load_dispatcher, misfit
+from gridhelm.registry.loading import MisfitError, dispatcher_for, last_sound_model, misfit
 from gridhelm.registry.store import BadModelError, NewerModelError, Registry
 from gridhelm_training.closed_loop import model_policy, score
 from gridhelm_training.pipeline import Trained
@@ -108,20 +107,17 @@ def _rival(registry: Registry, site: Site) -> Rival:
         versions = registry.activations(site.name)
     except BadModelError as error:
         return Verdict(True, f"no other model can be found to compare with ({error})")
-    fault = ""
-    for version in reversed(versions):
-        try:
-            load_dispatcher(registry, site, version)
-        except MisfitError as error:
-            return Verdict(True, f"{version} can no longer serve ({error})")
-        except NewerModelError as error:
-            return Verdict(False, f"it cannot be compared with {version} ({error})")
-        except InputError as error:
-            fault = fault or f"{version} cannot be loaded ({error})"
-            continue
-        model = Trained(registry.manifest(site.name, version), registry.weights(site.name, version))
-        return Incumbent(version, fault and f", which serves because {fault}", model)
-    return Verdict(True, fault or "the site had no active model")
+    model, passed_over = last_sound_model(registry, site, versions)
+    for version, why in passed_over.items():
+        if isinstance(why, NewerModelError):
+            return Verdict(False, f"it cannot be compared with {version} ({why})")
+        if isinstance(why, MisfitError):
+            return Verdict(True, f"{version} can no longer serve ({why})")
+    fault = next((f"{version} cannot be loaded ({why})" for version, why in passed_over.items()), "")
+    if model is None:
+        return Verdict(True, fault or "the site had no active model")
+    remark = fault and f", which serves because {fault}"
+    return Incumbent(model.version, remark, Trained(model.manifest, model.weights))
 
 
 def _compare(timeline: Timeline, new: Trained, old: Incumbent) -> Verdict:

@@ -69,10 +69,10 @@ def backtest(
 
     from gridhelm.plant.site_file import read_site
     from gridhelm.registry.files import write_atomically
+    from gridhelm.registry.loading import load_model
     from gridhelm.registry.store import Registry
     from gridhelm_training.backtest import report, tables
     from gridhelm_training.backtest.period import select_stretches
-    from gridhelm_training.backtest.policies import load_model
     from gridhelm_training.backtest.study import WhatIf, read_timeline, study
 
     _check_outputs([html_file, json_file, csv_file, steps_file], inputs=[site_file, history_file])

@@ -73,11 +73,11 @@ def activate(
     site: SiteName, version: Annotated[str, Argument(help=VERSION_HELP)], registry: RegistryFolder
 ) -> None:
     """Serve this version, under the site's current file. Running services follow within seconds."""
-    from gridhelm.registry.loading import load_dispatcher
+    from gridhelm.registry.loading import load_model
 
     store = _open(registry, site)
     version = _in_full(store, site, version)
-    load_dispatcher(store, store.site(site), version)
+    load_model(store, store.site(site), version)
     store.activate(site, version)
     typer.echo(f"{site} {version} is active.")
 
@@ -85,11 +85,11 @@ def activate(
 @models.command()
 def rollback(site: SiteName, registry: RegistryFolder) -> None:
     """Go back to the version that was active before. The site's file stays as it is."""
-    from gridhelm.registry.loading import load_dispatcher
+    from gridhelm.registry.loading import load_model
 
     store = _open(registry, site)
     current = store.site(site)
-    version = store.rollback(site, check=lambda earlier: load_dispatcher(store, current, earlier))
+    version = store.rollback(site, check=lambda earlier: load_model(store, current, earlier))
     typer.echo(f"{site} {version} is active again.")
 
 
@@ -174,10 +174,10 @@ def _in_brief(manifest: "Manifest") -> str:
 
 
 def _hindrance(store: "Registry", site: "Site", version: str) -> str | None:
-    from gridhelm.registry.loading import load_dispatcher
+    from gridhelm.registry.loading import load_model
 
     try:
-        load_dispatcher(store, site, version)
+        load_model(store, site, version)
     except InputError as error:
         return str(error)
     return None

@@ -1,16 +1,29 @@
 """Joining a stored model to a site's current file."""
 
+from collections.abc import Iterable
+from dataclasses import dataclass
+
 from gridhelm.dispatch.algorithms import CRITICS
 from gridhelm.dispatch.arrays import Weights
 from gridhelm.dispatch.dispatcher import Dispatcher
 from gridhelm.plant.errors import InputError
 from gridhelm.plant.site import Site
-from gridhelm.registry.manifest import Training
+from gridhelm.registry.manifest import Manifest, Training
 from gridhelm.registry.store import BadModelError, NewerModelError, Registry
 
 
 class MisfitError(InputError):
     """The site's assets are no longer those that the model was trained for."""
+
+
+@dataclass(frozen=True, slots=True)
+class StoredModel:
+    """A version, ready to decide under one site file."""
+
+    version: str
+    manifest: Manifest
+    weights: Weights
+    dispatcher: Dispatcher
 
 
 def misfit(trained_for: Site, site: Site) -> str | None:
@@ -45,12 +58,36 @@ def dispatcher_for(site: Site, training: Training, weights: Weights) -> Dispatch
     return Dispatcher(ordered, CRITICS[training.algorithm](ordered, weights))
 
 
-def load_dispatcher(registry: Registry, site: Site, version: str) -> Dispatcher:
-    """A stored model under that site file. Whatever keeps it from serving is an InputError."""
+def load_model(registry: Registry, site: Site, version: str | None = None) -> StoredModel:
+    """A version, by default the active one. Whatever keeps it from serving is an InputError."""
+    version = version or registry.active_version(site.name)
+    if version is None:
+        raise InputError(f"{registry.root} has no active model of site '{site.name}'; train one first")
     manifest, weights = registry.manifest(site.name, version), registry.weights(site.name, version)
     try:
-        return dispatcher_for(site, manifest, weights)
+        return StoredModel(version, manifest, weights, dispatcher_for(site, manifest, weights))
     except InputError:
         raise
     except Exception as error:
         raise BadModelError(f"model {site.name}/{version} cannot be loaded ({error!r})") from error
+
+
+def last_sound_model(
+    registry: Registry, site: Site, activations: Iterable[str], in_memory: StoredModel | None = None
+) -> tuple[StoredModel | None, dict[str, InputError]]:
+    """The model to serve, and why each version activated after it was passed over, the latest first.
+
+    A misfit ends the search: older versions were trained for an older site still. `in_memory` stands in
+    for its own files, should they have been damaged since.
+    """
+    passed_over: dict[str, InputError] = {}
+    for version in dict.fromkeys(reversed([*activations])):
+        try:
+            return load_model(registry, site, version), passed_over
+        except InputError as error:
+            passed_over[version] = error
+            if isinstance(error, MisfitError):
+                break
+            if in_memory and in_memory.version == version:
+                return in_memory, passed_over
+    return None, passed_over

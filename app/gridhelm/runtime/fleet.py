@@ -11,8 +11,11 @@ from gridhelm.plant.decision import Notice
 from gridhelm.plant.errors import InputError
 from gridhelm.plant.site import Site
 from gridhelm.plant.telemetry import Plausible
-from gridhelm.registry.loading import MisfitError, load_dispatcher
+from gridhelm.registry.loading import MisfitError, StoredModel, last_sound_model, load_model
 from gridhelm.registry.store import BadModelError, Registry
+from gridhelm.runtime.errors import ConflictError
+
+MODEL_FILES = ("manifest.json", "weights.safetensors")
 
 logger = logging.getLogger(__name__)
 
@@ -27,13 +30,17 @@ class ServedSite:
     definition_hash: str
     dispatcher: Dispatcher
     plausible: Plausible
-    version: str | None = None
-    """The model that decides; None if the plain rule does."""
+    model: StoredModel | None = None
+    """None while the site has none that fits it."""
     active_version: str | None = None
     """The latest sound version to have been activated, whether or not it still fits the site."""
     training_ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
     notices: tuple[Notice, ...] = ()
     """What is wrong in the registry. They go out with every decision."""
+
+    @property
+    def version(self) -> str | None:
+        return self.model.version if self.model else None
 
 
 class Fleet:
@@ -48,21 +55,37 @@ class Fleet:
         with self._lock:
             names = self.registry.site_names()
             for name in names:
-                watched = self._watched.get(name)
-                if watched is None or any(_stamp(path) != stamp for path, stamp in watched.items()):
+                if self.has_changed(name):
                     self._reload(name)
             self.sites = {name: self.sites[name] for name in names if name in self.sites}
             self._watched = {name: self._watched[name] for name in names}
 
+    def has_changed(self, name: str) -> bool:
+        """Whether the site's files are other than those that were loaded."""
+        watched = self._watched.get(name)
+        return watched is None or any(_stamp(path) != stamp for path, stamp in watched.items())
+
     def activate(self, name: str, version: str) -> None:
-        """Only a version that loads and fits the site."""
-        self._load_model(self.registry.site(name), version)
-        self.registry.activate(name, version)
-        self.refresh()
+        """Only a version that loads and fits the site. It serves on return."""
+        with self._lock:
+            load_model(self.registry, self.registry.site(name), version)
+            self.registry.activate(name, version)
+            # Even if no file has changed: activating again must mend a load that failed.
+            self._reload(name)
+            served = self.sites.get(name)
+        if served is None or served.version != version:
+            causes = " ".join(notice.message for notice in served.notices) if served else ""
+            raise ConflictError(f"{version} was activated, but does not serve. {causes}".strip())
 
     def _reload(self, name: str) -> None:
-        self._watched[name] = {}
-        self._watch(name, "site.toml", "active.json")
+        # Stamped before they are read, so that a change during the read is seen the next time.
+        stamps = self._stamps(name, "site.toml", "active.json")
+        try:
+            self._load(name, stamps)
+        finally:
+            self._watched[name] = stamps
+
+    def _load(self, name: str, stamps: dict[Path, object]) -> None:
         before = self.sites.get(name)
         notices = []
         try:
@@ -78,62 +101,59 @@ class Fleet:
                     message="The site's new file is refused; the last good one holds.",
                 )
             )
-        served = self._with_last_good_model(name, site, before, notices)
+        activations = self._activations(name, before, notices)
+        stamps_by_version = {
+            version: self._stamps(name, *(f"versions/{version}/{file}" for file in MODEL_FILES))
+            for version in activations
+        }
+        served, tried = self._with_last_sound_model(site, activations, before, notices)
+        for version in tried:
+            stamps.update(stamps_by_version[version])
         self.sites = {**self.sites, name: replace(served, notices=tuple(notices))}
         for notice in notices:
             logger.error("site %s: %s", name, notice.message)
         logger.info("serving", extra={"fields": {"site": name, "model_version": served.version}})
 
-    def _with_last_good_model(
-        self, name: str, site: Site, before: ServedSite | None, notices: list[Notice]
-    ) -> ServedSite:
-        for version in self._candidates(name, before, notices):
-            self._watch(name, f"versions/{version}/manifest.json", f"versions/{version}/weights.safetensors")
-            try:
-                return self._load_model(site, version)
-            except MisfitError as error:
+    def _with_last_sound_model(
+        self, site: Site, activations: list[str], before: ServedSite | None, notices: list[Notice]
+    ) -> tuple[ServedSite, list[str]]:
+        """Also gives the versions that were tried."""
+        in_memory = before.model if before and before.site == site else None
+        model, passed_over = last_sound_model(self.registry, site, activations, in_memory)
+        active = model.version if model else None
+        ranges = model.manifest.data.ranges if model else {}
+        for version, error in passed_over.items():
+            if isinstance(error, MisfitError):
                 notices.append(Notice(code="model_misfit", message=f"{version}: {error}. Train a new one."))
-                ranges = self.registry.manifest(name, version).data.ranges
-                return replace(
-                    _without_model(site), active_version=version, plausible=Plausible.of(site, ranges)
-                )
-            except InputError as error:
+                active, ranges = version, self.registry.manifest(site.name, version).data.ranges
+            else:
                 notices.append(Notice(code="model_refused", message=f"{version} is refused: {error}."))
-                if before and before.version == version and before.site == site:
-                    return before
-        return _without_model(site)
+        definition = site.model_dump_json()
+        served = ServedSite(
+            name=site.name,
+            site=site,
+            definition=definition,
+            definition_hash=hashlib.sha256(definition.encode()).hexdigest()[:32],
+            dispatcher=model.dispatcher if model else Dispatcher(site, None),
+            plausible=Plausible.of(site, ranges),
+            model=model,
+            active_version=active,
+            training_ranges=ranges if model else {},
+        )
+        return served, [*passed_over, *([model.version] if model else [])]
 
-    def _candidates(self, name: str, before: ServedSite | None, notices: list[Notice]) -> list[str]:
-        """The active version, then those that were active before it."""
+    def _activations(self, name: str, before: ServedSite | None, notices: list[Notice]) -> list[str]:
+        """Oldest first. The version that serves now is the last resort."""
+        serving = [before.version] if before and before.version else []
         try:
-            versions = self.registry.activations(name)[::-1]
+            return serving + self.registry.activations(name)
         except (BadModelError, OSError):
             notices.append(Notice(code="model_refused", message=f"{name}/active.json cannot be read."))
-            versions = []
-        return list(dict.fromkeys([*versions, *([before.version] if before and before.version else [])]))
+            return serving
 
-    def _load_model(self, site: Site, version: str) -> ServedSite:
-        dispatcher = load_dispatcher(self.registry, site, version)
-        ranges = self.registry.manifest(site.name, version).data.ranges
-        return replace(
-            _without_model(site),
-            dispatcher=dispatcher,
-            plausible=Plausible.of(site, ranges),
-            version=version,
-            active_version=version,
-            training_ranges=ranges,
-        )
-
-    def _watch(self, name: str, *files: str) -> None:
-        """Before they are read, so that a change during the read is seen the next time."""
+    def _stamps(self, name: str, *files: str) -> dict[Path, object]:
         paths = [self.registry.root / name / file for file in files]
-        self._watched[name].update({path: _stamp(path) for path in paths})
-
-
-def _without_model(site: Site) -> ServedSite:
-    definition = site.model_dump_json()
-    digest = hashlib.sha256(definition.encode()).hexdigest()[:32]
-    return ServedSite(site.name, site, definition, digest, Dispatcher(site, None), Plausible.of(site, {}))
+        return {path: _stamp(path) for path in paths}
 
 
 def _stamp(path: Path) -> object:

@@ -11,7 +11,7 @@ from gridhelm.plant.physics import TOLERANCE_KW
 from gridhelm.plant.request import DispatchRequest
 from gridhelm.plant.site import Site
 from gridhelm.plant.telemetry import ANY_POWER, read_state
-from gridhelm.registry.loading import load_dispatcher
+from gridhelm.registry.loading import load_model
 from gridhelm.registry.store import DEMO_REGISTRY, Registry
 from gridhelm.runtime.answer import Answer
 from gridhelm.runtime.intake import CONTEXT_DTYPE
@@ -50,7 +50,7 @@ def _decide_again(registry: Registry, row: queries.Row) -> Dispatch:
     state = read_state(site, request, ANY_POWER)
     if row.status == "fallback":
         return Dispatcher(site, None).decide_by_rule(state, "as it did then", pv_capped=request.pv_capped)
-    dispatcher = load_dispatcher(registry, site, row.model_version)
+    dispatcher = load_model(registry, site, row.model_version).dispatcher
     context = np.frombuffer(row.context, CONTEXT_DTYPE).astype(np.float32)
     return dispatcher.decide(state, context, pv_capped=request.pv_capped)
 

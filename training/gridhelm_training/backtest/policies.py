@@ -1,15 +1,11 @@
 """The policies that `gridhelm backtest` knows by name."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
 
 from gridhelm.dispatch.arrays import Weights
-from gridhelm.dispatch.dispatcher import Dispatcher
 from gridhelm.plant.errors import InputError
 from gridhelm.plant.site import Site
-from gridhelm.registry.loading import dispatcher_for
-from gridhelm.registry.manifest import Manifest
-from gridhelm.registry.store import Registry
+from gridhelm.registry.loading import StoredModel
 from gridhelm_training.baselines import mpc_policy, myopic_policy, self_consumption_policy
 from gridhelm_training.closed_loop import Policy, model_policy
 from gridhelm_training.dqn.policies import actor_policy, critic_policy
@@ -25,24 +21,8 @@ PARTS_OF_MIP_DQN: dict[str, Callable[[Site, Weights], Policy]] = {
 }
 
 
-@dataclass(frozen=True)
-class Model:
-    manifest: Manifest
-    weights: Weights
-    dispatcher: Dispatcher
-
-
-def load_model(registry: Registry, site: Site, version: str | None = None) -> Model:
-    """A version, by default the active one, under the limits and costs of `site`."""
-    version = version or registry.active_version(site.name)
-    if version is None:
-        raise InputError(f"{registry.root} has no active model of site '{site.name}'; train one first")
-    manifest, weights = registry.manifest(site.name, version), registry.weights(site.name, version)
-    return Model(manifest, weights, dispatcher_for(site, manifest, weights))
-
-
 def named_policies(
-    site: Site, models: list[Model], kinds: Collection[str] | None = None
+    site: Site, models: list[StoredModel], kinds: Collection[str] | None = None
 ) -> dict[str, Policy]:
     """The policies of the given kinds; by default all that there are."""
     found: dict[str, Policy] = {}
@@ -57,7 +37,7 @@ def named_policies(
     return found | {name: make(site) for name, make in BASELINES.items() if kinds is None or name in kinds}
 
 
-def _refuse_missing(models: list[Model], kinds: Collection[str]) -> None:
+def _refuse_missing(models: list[StoredModel], kinds: Collection[str]) -> None:
     if "model" in kinds and not models:
         raise InputError("--policy model needs a --registry")
     for part in PARTS_OF_MIP_DQN:

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from gridhelm.plant.errors import InputError
 from gridhelm.plant.site import Site
+from gridhelm.registry.loading import StoredModel
 from gridhelm_training.backtest.period import share_trained_on
-from gridhelm_training.backtest.policies import Model, named_policies
+from gridhelm_training.backtest.policies import named_policies
 from gridhelm_training.backtest.results import BOUND, Backtest
 from gridhelm_training.backtest.run import backtest
 from gridhelm_training.backtest.what_if import with_forecasts, with_pv_noise
@@ -61,7 +62,7 @@ def read_timeline(path: Path, site: Site) -> Timeline:
 def study(
     timeline: Timeline,
     stretches: list[range],
-    models: list[Model],
+    models: list[StoredModel],
     kinds: Collection[str] | None,
     what_if: WhatIf,
     workers: int,
@@ -74,7 +75,7 @@ def study(
     return replace(found, notes=[*what_if.notes(), *overlaps(timeline, stretches, models), *found.notes])
 
 
-def overlaps(timeline: Timeline, stretches: list[range], models: list[Model]) -> Iterator[str]:
+def overlaps(timeline: Timeline, stretches: list[range], models: list[StoredModel]) -> Iterator[str]:
     for model in models:
         if share := share_trained_on(timeline, stretches, model.manifest.data):
             yield (
