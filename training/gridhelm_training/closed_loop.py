@@ -52,7 +52,9 @@ def score(policy: Policy, timeline: Timeline, stretches: Iterable[range]) -> Sco
 
 def model_policy(dispatcher: Dispatcher) -> Policy:
     """A model as the service runs it."""
-    return lambda state, observation: dispatcher.decide(state, dispatcher.context(observation)).decision
+    return lambda state, observation: (
+        dispatcher.decide(state, dispatcher.context(observation, state)).decision
+    )
 
 
 def weights_policy(site: Site, algorithm: str, weights: Weights) -> Policy:

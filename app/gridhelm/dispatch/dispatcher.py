@@ -8,9 +8,11 @@ from typing import Literal
 import numpy as np
 
 from gridhelm.dispatch.arrays import Context
+from gridhelm.dispatch.band import order_for
 from gridhelm.dispatch.critic import Critic
 from gridhelm.dispatch.merit_order import merit_order_decision
 from gridhelm.dispatch.observation import Observation
+from gridhelm.dispatch.order import Order
 from gridhelm.dispatch.solver import UNTIL_PROVED, NoSolutionError, SolveLimits
 from gridhelm.plant.decision import Decision, Notice, Outcome
 from gridhelm.plant.limits import step_limits
@@ -39,6 +41,7 @@ class Dispatch:
     """By battery; empty when no critic decided."""
     pv_limit_kw: float | None
     warnings: list[Notice]
+    order: Order
     solve_ms: float = 0.0
 
 
@@ -49,7 +52,7 @@ class Dispatcher:
     site: Site
     critic: Critic | None
 
-    def context(self, observation: Observation) -> Context:
+    def context(self, observation: Observation, state: State, standing: Order | None = None) -> Context:
         return self.critic.context(observation) if self.critic else np.zeros(0, np.float32)
 
     def decide(
@@ -106,7 +109,8 @@ class Dispatcher:
         self, state: State, decision: Decision, outcome: Outcome, status: Status, values: dict[str, float]
     ) -> Dispatch:
         pv_limit_kw = decision.pv_kw if outcome.curtailed_kw else None
-        return Dispatch(decision, outcome, status, values, pv_limit_kw, self._warnings(state, outcome))
+        order = order_for(self.site, state, decision, values)
+        return Dispatch(decision, outcome, status, values, pv_limit_kw, self._warnings(state, outcome), order)
 
     def _warnings(self, state: State, outcome: Outcome) -> list[Notice]:
         found = {}

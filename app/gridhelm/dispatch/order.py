@@ -1,5 +1,6 @@
 """The standing order: what local control does between calls, when load and PV move."""
 
+from datetime import datetime
 from typing import Literal
 
 from pydantic import Field
@@ -27,3 +28,5 @@ class Order(Record):
     """None off the grid."""
     follower: str | None
     """Off the grid: the unit that takes up what load and PV do."""
+    valid_from: datetime | None = None
+    """Set by whoever passes the order on as the one that stands."""

@@ -5,12 +5,14 @@ from datetime import datetime, timedelta
 from pydantic import BaseModel, Field
 
 from gridhelm.dispatch.dispatcher import Dispatch, Status
+from gridhelm.dispatch.order import GridBand, Mode, Order
 from gridhelm.plant.decision import Costs, GeneratorSetPoint, Notice
 from gridhelm.runtime.fleet import ServedSite
 
 
 class BatterySetPoint(BaseModel):
     power_kw: float = Field(description="Target at the AC bus, kW. Positive discharges, negative charges")
+    mode: Mode | None = Field(None, description="For an inverter that takes only modes")
     soc_after: float = Field(description="State of charge after a whole step, a fraction of 1")
     value_per_kwh: float | None = Field(description="Worth of one more stored kWh; null in a fallback")
 
@@ -29,6 +31,8 @@ class Answer(BaseModel):
     generators: dict[str, GeneratorSetPoint]
     batteries: dict[str, BatterySetPoint]
     grid_kw: float = Field(description="Expected, not commanded, kW. Positive imports, negative exports")
+    grid_band: GridBand | None = Field(None, description="The standing order; null off the grid")
+    follower: str | None = Field(None, description="Off the grid, the unit that takes up what load and PV do")
     pv_kw: float = Field(description="Renewable power used, kW")
     pv_limit_kw: float | None = Field(description="Cap to send to the inverters, kW; null for none")
     curtailed_kw: float
@@ -37,6 +41,16 @@ class Answer(BaseModel):
     cost: float = Field(description="This step's true cost, unbalance included, in the site's currency")
     costs: Costs
     warnings: list[Notice]
+
+    @property
+    def order(self) -> Order:
+        return Order(
+            battery_kw={name: point.power_kw for name, point in self.batteries.items()},
+            modes={name: point.mode for name, point in self.batteries.items() if point.mode},
+            grid_band=self.grid_band,
+            follower=self.follower,
+            valid_from=self.valid_from,
+        )
 
 
 def build_answer(
@@ -54,12 +68,15 @@ def build_answer(
         batteries={
             name: BatterySetPoint(
                 power_kw=power_kw,
+                mode=dispatch.order.modes[name],
                 soc_after=outcome.after.batteries[name].soc,
                 value_per_kwh=dispatch.value_per_kwh.get(name),
             )
             for name, power_kw in decision.battery_kw.items()
         },
         grid_kw=decision.grid_kw,
+        grid_band=dispatch.order.grid_band,
+        follower=dispatch.order.follower,
         pv_kw=decision.pv_kw,
         pv_limit_kw=dispatch.pv_limit_kw,
         curtailed_kw=outcome.curtailed_kw,

@@ -114,7 +114,9 @@ class Service:
         solve_limits = SolveLimits(deadline=started + SOLVER_STOPPED * self.settings.deadline_s)
 
         def solve() -> tuple[Context, Dispatch]:
-            context = dispatcher.context(call.observation(profile.week_before(call.request.timestamp)))
+            context = dispatcher.context(
+                call.observation(profile.week_before(call.request.timestamp)), call.state
+            )
             return context, dispatcher.decide(call.state, context, solve_limits, pv_capped=pv_capped)
 
         # In a crowd the loop must stay free, to keep deadlines and to refuse what is too much.

@@ -1,0 +1,118 @@
+"""The standing order that goes with a decision. It follows from what stored energy is worth.
+
+A battery asks `worth / η_discharge + wear` for a kWh that it gives, and bids `worth × η_charge` for one
+that it takes. So it covers load where the import price is above its ask, and stores surplus where its bid
+is above the export price.
+"""
+
+import math
+from collections.abc import Mapping
+
+from gridhelm.dispatch.order import GridBand, Mode, Order
+from gridhelm.plant.decision import Decision
+from gridhelm.plant.limits import Span, step_limits
+from gridhelm.plant.physics import TOLERANCE_KW
+from gridhelm.plant.site import Site
+from gridhelm.plant.state import State
+
+
+def order_for(
+    site: Site,
+    state: State,
+    decision: Decision,
+    value_per_kwh: Mapping[str, float],
+    import_cap_kw: float = math.inf,
+) -> Order:
+    """With no values, as in a fallback, the batteries serve self-consumption."""
+    if site.grid is None or not state.grid.available:
+        follower = _follower(site, state, decision)
+        modes = {
+            name: "self_consume" if name == follower else _fixed_mode(power_kw)
+            for name, power_kw in decision.battery_kw.items()
+        }
+        return Order(battery_kw=decision.battery_kw, modes=modes, grid_band=None, follower=follower)
+    limits = step_limits(site, state)
+    link = Span(limits.grid.low_kw, max(decision.grid_kw, min(limits.grid.high_kw, import_cap_kw)))
+    covers, stores = _local_uses(site, state, decision, limits.batteries, value_per_kwh)
+    band = _band(site, state, decision, link, any(covers.values()), any(stores.values()))
+    modes = {
+        name: _mode(power_kw, decision.grid_kw, covers.get(name, False), stores.get(name, False))
+        for name, power_kw in decision.battery_kw.items()
+    }
+    return Order(battery_kw=decision.battery_kw, modes=modes, grid_band=band, follower=None)
+
+
+def _local_uses(
+    site: Site, state: State, decision: Decision, spans: list[Span], value_per_kwh: Mapping[str, float]
+) -> tuple[dict[str, bool], dict[str, bool]]:
+    """For each available battery: whether it should cover load, and whether it should store surplus."""
+    surplus_price = max(state.export_price, 0.0) if site.pv.curtailable else state.export_price
+    covers, stores = {}, {}
+    for battery, span in zip(site.batteries, spans, strict=True):
+        if not state.batteries[battery.name].available:
+            continue
+        worth, power_kw = value_per_kwh.get(battery.name), decision.battery_kw[battery.name]
+        ask = -math.inf if worth is None else worth / battery.discharge_efficiency + battery.wear_cost_per_kwh
+        bid = math.inf if worth is None else worth * battery.charge_efficiency
+        # Where the worth jumps, the decision itself shows on which side of the price it lies.
+        holds_back = decision.grid_kw > TOLERANCE_KW and power_kw < span.high_kw - TOLERANCE_KW
+        lets_go = decision.grid_kw < -TOLERANCE_KW and power_kw > span.low_kw + TOLERANCE_KW
+        covers[battery.name] = ask < state.import_price and not holds_back
+        stores[battery.name] = bid > surplus_price and not lets_go
+    return covers, stores
+
+
+def _band(site: Site, state: State, decision: Decision, link: Span, covers: bool, stores: bool) -> GridBand:
+    grid_kw, battery_kw = decision.grid_kw, sum(decision.battery_kw.values())
+    moves = abs(battery_kw) > TOLERANCE_KW
+    edge_kw = next((kw for kw in (0.0, *link) if abs(grid_kw - kw) <= TOLERANCE_KW), None)
+    if moves and edge_kw is not None:
+        # The batteries' power is only what load and PV left, so it must not be held when those move.
+        low_kw = high_kw = edge_kw
+    else:
+        # A battery that covers load must not export when the load drops, nor one that stores surplus import.
+        high_kw = 0.0 if covers or (battery_kw < 0 and grid_kw < 0) else link.high_kw
+        low_kw = 0.0 if stores or (battery_kw > 0 and grid_kw > 0) else link.low_kw
+        if moves:
+            low_kw = link.low_kw if battery_kw > 0 > grid_kw else low_kw
+            high_kw = link.high_kw if battery_kw < 0 < grid_kw else high_kw
+    return GridBand(low_kw=low_kw, high_kw=high_kw, curtail_below_kw=_curtail_below_kw(site, state, link))
+
+
+def _curtail_below_kw(site: Site, state: State, link: Span) -> float:
+    if not site.pv.curtailable or min(state.import_price, state.export_price) >= 0:
+        return link.low_kw
+    return link.high_kw if state.import_price < 0 else 0.0
+
+
+def _mode(power_kw: float, grid_kw: float, covers: bool, stores: bool) -> Mode:
+    charges, discharges = power_kw < -TOLERANCE_KW, power_kw > TOLERANCE_KW
+    imports, exports = grid_kw > TOLERANCE_KW, grid_kw < -TOLERANCE_KW
+    if charges and (imports or (exports and not stores)):
+        return "charge"
+    if discharges and (exports or (imports and not covers)):
+        return "discharge"
+    if covers or discharges:
+        return "self_consume" if stores or charges else "cover_load"
+    return "charge_surplus" if stores or charges else "hold"
+
+
+def _fixed_mode(power_kw: float) -> Mode:
+    return "hold" if abs(power_kw) <= TOLERANCE_KW else "discharge" if power_kw > 0 else "charge"
+
+
+def _follower(site: Site, state: State, decision: Decision) -> str | None:
+    """The grid-forming unit in service with the most room to move both ways, and then upward."""
+    limits = step_limits(site, state)
+    units = [
+        (battery.name, decision.battery_kw[battery.name], span)
+        for battery, span in zip(site.batteries, limits.batteries, strict=True)
+        if battery.grid_forming and state.batteries[battery.name].available
+    ]
+    units += [
+        (generator.name, point.power_kw, Span(generator.min_kw, allowed.cap_kw))
+        for generator, allowed in zip(site.generators, limits.generators, strict=True)
+        if generator.grid_forming and (point := decision.generators[generator.name]).on
+    ]
+    room_kw = {name: (min(high - kw, kw - low), high - kw) for name, kw, (low, high) in units}
+    return max(room_kw, key=room_kw.__getitem__, default=None)
