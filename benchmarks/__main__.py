@@ -13,7 +13,7 @@ import pandas as pd
 
 from benchmarks import capacity, forecasts, schedules, training_cost
 from benchmarks.case import Case, Figures
-from tests.postgres import running_postgres
+from benchmarks.postgres import running_postgres
 
 PARTS = ["capacity", "long-history", "forecasts"]
 

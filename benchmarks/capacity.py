@@ -10,10 +10,10 @@ from http.client import HTTPConnection
 import psutil
 
 from benchmarks.case import BARE, Case, Figures
+from benchmarks.postgres import Postgres
 from benchmarks.schedules import JSON
+from benchmarks.serving import GRIDHELM, serving
 from benchmarks.traffic import CLIENTS
-from tests.postgres import Postgres
-from tests.serving import GRIDHELM, serving
 
 MOST_REQUESTS = 4000
 SITES = 100

@@ -20,12 +20,12 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
+from benchmarks.postgres import Postgres, running_postgres
+from benchmarks.serving import GRIDHELM, Server, serving, wait_until
 from benchmarks.traffic import CLIENTS, Reply, send
 from gridhelm.registry.store import DEMO_REGISTRY, Registry
 from gridhelm.storage.database import open_database, parse_url
 from gridhelm.storage.tables import decisions
-from tests.postgres import Postgres, running_postgres
-from tests.serving import GRIDHELM, Server, serving, wait_until
 
 COLUMNS = (
     "Failure",
@@ -76,7 +76,7 @@ class Trial:
 
 
 def solver_fails(fault: str, trial: Trial) -> None:
-    with trial.serve(command=[sys.executable, "-m", "tests.faulty_solver", fault]) as server:
+    with trial.serve(command=[sys.executable, "-m", "benchmarks.faulty_solver", fault]) as server:
         trial.load(server)
         trial.settle(server)
 

@@ -24,6 +24,9 @@ from typing import NamedTuple
 import sqlalchemy as sa
 from playwright.sync_api import Browser, Page
 
+from benchmarks.chromium import DRAWN, running_chromium
+from benchmarks.postgres import running_postgres
+from benchmarks.serving import Server, serving
 from gridhelm.api.demo import SITE, simulate
 from gridhelm.registry.store import DEMO_REGISTRY, Registry
 from gridhelm.runtime.service import Service
@@ -31,9 +34,6 @@ from gridhelm.runtime.settings import load_settings
 from gridhelm.storage.database import parse_url
 from gridhelm.storage.store import Store
 from gridhelm.storage.tables import DecisionRow, decisions, to_ms
-from tests.page.chromium import DRAWN, running_chromium
-from tests.postgres import running_postgres
-from tests.serving import Server, serving
 
 TARGET_S = 2.0
 STEP_MINUTES = 15

@@ -7,6 +7,7 @@ import httpx
 import numpy as np
 
 from benchmarks.case import BARE, Case, Figures
+from benchmarks.serving import serving
 from gridhelm.client import Answer
 from gridhelm.dispatch.observation import PAST_DAYS, Observation
 from gridhelm.plant.decision import Decision
@@ -16,7 +17,6 @@ from gridhelm_training.backtest.run import BOUND_SOLVE_LIMITS
 from gridhelm_training.baselines import mpc_policy, myopic_policy, perfect_foresight_bound
 from gridhelm_training.closed_loop import Policy, Step, drive
 from gridhelm_training.simulation import decision_of, request_for
-from tests.serving import serving
 
 JSON = {"Content-Type": "application/json"}
 

@@ -9,8 +9,8 @@ import pandas as pd
 import psutil
 
 from benchmarks.case import Case, Figures
+from benchmarks.serving import GRIDHELM
 from gridhelm_training.history import write_history
-from tests.serving import GRIDHELM
 
 SAMPLE_S = 0.5
 LONGER = 10

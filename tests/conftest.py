@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from tests.postgres import find_binaries, running_postgres
+from benchmarks.postgres import find_binaries, running_postgres
 
 
 def pytest_configure(config):

@@ -10,10 +10,10 @@ import pandas as pd
 import pytest
 import typer.main
 
+from benchmarks.serving import serving
 from gridhelm.cli import cli
 from gridhelm.plant.synthetic import synthetic_readings
 from tests.lifecycle.support import TINY_OPTIONS, gridhelm
-from tests.serving import serving
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-from tests.serving import serving
+from benchmarks.serving import serving
 
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
 

@@ -11,12 +11,12 @@ import httpx
 import pytest
 import sqlalchemy as sa
 
+from benchmarks.postgres import PASSWORD
+from benchmarks.serving import GRIDHELM, serving, wait_until
 from gridhelm.registry.store import DEMO_REGISTRY, Registry
 from gridhelm.storage.database import open_database, parse_url
 from gridhelm.storage.tables import decisions
 from tests.api.support import PLANT, body, publish
-from tests.postgres import PASSWORD
-from tests.serving import GRIDHELM, serving, wait_until
 
 
 def test_the_demo_answers_its_curl_line_and_its_example_and_writes_nothing_into_the_package(tmp_path):

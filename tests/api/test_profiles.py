@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
+from benchmarks.serving import wait_until
 from gridhelm.dispatch.dispatcher import Dispatcher
 from tests.api.support import PLANT, body, decide, running
-from tests.serving import wait_until
 
 
 @pytest.fixture

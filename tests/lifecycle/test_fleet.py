@@ -12,13 +12,13 @@ from types import SimpleNamespace
 
 import pytest
 
+from benchmarks.postgres import free_port
 from gridhelm.plant.errors import InputError
 from gridhelm.registry.store import Registry
 from gridhelm_training.fleet import FleetTraining, Recipe
 from gridhelm_training.fleet_workers import Workers, local_workers, ray_workers
 from tests.api.support import as_toml
 from tests.lifecycle.support import TINY, TINY_OPTIONS, corrupt, gridhelm, invoke, shop, write_site
-from tests.postgres import free_port
 
 RECIPE = Recipe(algorithm="convex", preset="quick", changes={k: str(v) for k, v in TINY.items()}, seed=0)
 

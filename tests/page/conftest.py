@@ -4,14 +4,14 @@ from contextlib import ExitStack
 import pytest
 from playwright.sync_api import expect
 
+from benchmarks.chromium import find_chromium, running_chromium
+from benchmarks.serving import serving
 from gridhelm.registry.store import Registry
 from gridhelm.storage.database import open_database, sqlite_url
 from gridhelm.storage.writer import Writer
 from tests.api.support import PATIENT_S
-from tests.page.chromium import find_chromium, running_chromium
 from tests.page.fleet import KEYS, fill_registry, send_decisions, year_of_rows
 from tests.page.visit import PATIENCE_MS, visiting
-from tests.serving import serving
 
 
 # Not for the session: while Playwright runs, no other test can start an event loop in this thread.

@@ -9,12 +9,12 @@ from itertools import pairwise
 import pytest
 from playwright.sync_api import expect
 
+from benchmarks.serving import serving
 from gridhelm.api.demo import SITE, simulate, simulated_ems
 from gridhelm.registry.store import DEMO_REGISTRY, Registry
 from gridhelm.runtime.service import Service
 from gridhelm.runtime.settings import load_settings
 from gridhelm.storage.tables import decisions
-from tests.serving import serving
 
 NOW = datetime(2027, 6, 10, 5, 30, tzinfo=UTC)
 

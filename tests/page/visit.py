@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from playwright.sync_api import Browser, Page
 
-from tests.page.chromium import DRAWN
+from benchmarks.chromium import DRAWN
 
 PATIENCE_MS = 60_000
 PHONE = {"viewport": {"width": 320, "height": 640}, "is_mobile": True, "has_touch": True}

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import httpx
 
-from tests.postgres import free_port
+from benchmarks.postgres import free_port
 
 GRIDHELM = [sys.executable, "-c", "from gridhelm.cli import main; main()"]
 

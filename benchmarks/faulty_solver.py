@@ -1,4 +1,4 @@
-"""Ways for a solver to fail. `python -m tests.faulty_solver FAULT serve` runs gridhelm with one."""
+"""Ways for a solver to fail. `python -m benchmarks.faulty_solver FAULT serve` runs gridhelm with one."""
 
 import sys
 import time
