@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from gridhelm.registry import loading
 from benchmarks.serving import wait_until
+from gridhelm.registry import loading
 from gridhelm.registry.store import Registry
 from tests.api.support import PLANT, as_toml, codes, decide, publish, running, service_of
 from tests.sites import battery
