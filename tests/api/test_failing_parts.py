@@ -7,11 +7,11 @@ from contextlib import closing
 
 import pytest
 
+from benchmarks import faulty_solver
 from benchmarks.serving import wait_until
 from gridhelm.dispatch.convex.critic import ConvexCritic
 from gridhelm.dispatch.dispatcher import Dispatcher
 from gridhelm.runtime.replay import replay
-from tests import faulty_solver
 from tests.api.support import PLANT, body, codes, decide, running, service_of, stored_ids
 
 

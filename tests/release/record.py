@@ -94,10 +94,10 @@ def record_sqlite(folder: Path) -> dict:
         ]
         server.process.kill()
         server.process.wait()
-    for name in ("decisions.db", "decisions.db-spool"):
+    for name, packed in {"decisions.db": "decisions.db.gz", "decisions.db-spool": "spool.gz"}.items():
         with closing(sqlite3.connect(database.with_name(name))) as connection:
             connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-        (RECORDED / f"{name}.gz").write_bytes(gzip.compress(database.with_name(name).read_bytes()))
+        (RECORDED / packed).write_bytes(gzip.compress(database.with_name(name).read_bytes()))
     return found
 
 

@@ -75,7 +75,7 @@ def test_every_decision_is_solved_again(installation):
 
 def test_the_spool_is_delivered_and_its_keys_still_hold(installation):
     spooled = json.loads(unpack("shown.json"))["sqlite"]["spooled"]
-    load_settings(database_url=installation.database_url).spool_file.write_bytes(unpack("decisions.db-spool"))
+    load_settings(database_url=installation.database_url).spool_file.write_bytes(unpack("spool"))
     with installation.serving() as client:
         wait_until(lambda: len(stored_ids(client)) == len(installation.shown["decisions"]) + len(spooled), 60)
         for answer in spooled:
