@@ -1,92 +1,103 @@
-"""The actor and the twin critics, and one update of them."""
+"""The actor and the twin critics, and one update of them: TD3 (Fujimoto et al., 2018), as Hou et al. vary it.
 
-import numpy as np
+Their actor learns at every update, and from the critic's target. A prime marks a target network.
+"""
+
+from copy import deepcopy
+from itertools import pairwise
+
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import huber_loss
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from gridhelm.dispatch.dqn.network import Layer
-from gridhelm_training.dqn.perceptron import Perceptron, TensorLayers, activations, backward
 from gridhelm_training.dqn.repair import Repair
+from gridhelm_training.dqn.replay import Transitions
 from gridhelm_training.dqn.settings import DqnSettings
 
 
-class Agent:
-    """The twins are one network: its last hidden layer is twice as wide, and each output reads one half."""
+def relu_layers(*sizes: int) -> list[nn.Module]:
+    return [layer for n, m in pairwise(sizes) for layer in (nn.Linear(n, m), nn.ReLU(inplace=True))]
 
-    def __init__(
-        self,
-        observed: int,
-        actions: int,
-        settings: DqnSettings,
-        random: np.random.Generator,
-        repair: Repair | None = None,
-    ) -> None:
-        self._observed, self._settings, self._repair = observed, settings, repair
-        room = repair.room_size if repair else 0
-        self.row_sizes = [room, observed + actions, 1, 1, room, observed]
-        """A replay row: room, observation and action, reward, discount, next room, next observation."""
-        width, depth = settings.width, settings.hidden_layers
-        self.actor = Perceptron([observed, *[settings.actor_width] * depth, actions], random)
-        self.critics = Perceptron([observed + actions, *[width] * (depth - 1), 2 * width, 2], random)
-        self._own_half = torch.eye(2).repeat_interleave(width, dim=1)
-        for layers in (self.critics.layers, self.critics.target):
-            layers[-1][0].mul_(self._own_half)
-        self._first_target = self._first_twin(self.critics.target)
+
+class TwinCritic(nn.Module):
+    """Q1(s, a) and Q2(s, a), which share all hidden layers but the last."""
+
+    def __init__(self, inputs: int, width: int, depth: int) -> None:
+        super().__init__()
+        sizes = [inputs, *[width] * (depth - 1)]
+        self.shared = nn.Sequential(*relu_layers(*sizes))
+        self.first = nn.Sequential(*relu_layers(sizes[-1], width), nn.Linear(width, 1))
+        self.second = nn.Sequential(*relu_layers(sizes[-1], width), nn.Linear(width, 1))
+
+    def forward(self, observations: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+        hidden = self.shared(torch.cat([observations, actions], dim=1))
+        return self.first(hidden), self.second(hidden)
+
+    def q1(self, observations: Tensor, actions: Tensor) -> Tensor:
+        q: Tensor = self.first(self.shared(torch.cat([observations, actions], dim=1)))
+        return q
+
+
+class Agent(nn.Module):
+    def __init__(self, observed: int, actions: int, settings: DqnSettings, repair: Repair | None) -> None:
+        super().__init__()
+        self._settings, self._repair = settings, repair
+        hidden = [settings.actor_width] * settings.hidden_layers
+        self.actor = nn.Sequential(*relu_layers(observed, *hidden), nn.Linear(hidden[-1], actions), nn.Tanh())
+        self.critic = TwinCritic(observed + actions, settings.width, settings.hidden_layers)
+        self.target_actor = deepcopy(self.actor).requires_grad_(False)
+        self.target_critic = deepcopy(self.critic).requires_grad_(False)
+        self._learned = [*self.actor.parameters(), *self.critic.parameters()]
+        self._targets = [*self.target_actor.parameters(), *self.target_critic.parameters()]
+        self.optimizer = torch.optim.Adam(self._learned, settings.learning_rate, fused=True)
 
     def networks(self) -> dict[str, list[Layer]]:
         """The actor and the first critic, as arrays that follow the training."""
-        both = {"actor": self.actor.layers, "critic": self._first_twin(self.critics.layers)}
+        both = {"actor": [*self.actor], "critic": [*self.critic.shared, *self.critic.first]}
         return {
-            name: [Layer(w.numpy().T, b.numpy()[:, 0]) for w, b in layers] for name, layers in both.items()
+            name: [
+                Layer(layer.weight.detach().numpy().T, layer.bias.detach().numpy())
+                for layer in layers
+                if isinstance(layer, nn.Linear)
+            ]
+            for name, layers in both.items()
         }
 
-    def update(self, batch: Tensor, noise: Tensor, rate: float) -> tuple[float, float]:
-        """Returns the actor's and the critics' loss. Each column of `batch` is a replay row."""
-        rooms, taken, rewards, discounts, rooms_after, after = torch.split_with_sizes(batch, self.row_sizes)
-        labels = rewards.addcmul(discounts, self._target_value(after, rooms_after, noise))
-        critic_loss = self._critic_gradient(taken, labels)
-        self.critics.descend(rate)
-        actor_loss = self._actor_gradient(taken[: self._observed], rooms)
-        self.actor.descend(rate)
-        return actor_loss, critic_loss
+    def update(self, batch: Transitions) -> tuple[float, float]:
+        """Returns the actor's and the critics' loss. They share no weights, so one step serves both."""
+        actor_loss, critic_loss = self._actor_loss(batch), self._critic_loss(batch)
+        self.optimizer.zero_grad()
+        torch.autograd.backward([actor_loss, critic_loss])
+        self.optimizer.step()
+        return actor_loss.item(), critic_loss.item()
 
     def move_targets(self) -> None:
-        for network in (self.actor, self.critics):
-            network.flat_target.lerp_(network.flat, self._settings.target_share)
+        """θ' ← τ·θ + (1 − τ)·θ'"""
+        get_ema_multi_avg_fn(decay=1 - self._settings.target_share)(self._targets, self._learned, None)
 
-    def _target_value(self, observations: Tensor, rooms: Tensor, noise: Tensor) -> Tensor:
-        actions = activations(self.actor.target, observations)[-1].tanh_().add_(noise).clamp_(-1, 1)
-        if self._repair:
-            actions = self._repair(actions, rooms).actions
-        values = activations(self.critics.target, torch.cat([observations, actions]))[-1]
-        return torch.minimum(values[:1], values[1:])
+    def _critic_loss(self, batch: Transitions) -> Tensor:
+        """Huber(Q1(s, a) − y) + Huber(Q2(s, a) − y). At a delta of 1 that is the authors' SmoothL1."""
+        settings = self._settings
+        with torch.no_grad():
+            # a' = π'(s') + ε, with ε ~ N(0, σ²) clipped to ±c
+            noise = settings.target_noise * torch.randn_like(batch.actions)
+            noise = noise.clamp(-settings.target_noise_clip, settings.target_noise_clip)
+            next_actions = (self.target_actor(batch.next_observations) + noise).clamp(-1, 1)
+            if self._repair:
+                next_actions = self._repair(next_actions, batch.next_limits)
+            # y = r + γ·min(Q1'(s', a'), Q2'(s', a'))
+            next_q = torch.minimum(*self.target_critic(batch.next_observations, next_actions))
+            y = batch.rewards + batch.discounts * next_q
+        q1, q2 = self.critic(batch.observations, batch.actions)
+        return huber_loss(q1, y, delta=settings.huber_delta) + huber_loss(q2, y, delta=settings.huber_delta)
 
-    def _critic_gradient(self, taken: Tensor, labels: Tensor) -> float:
-        """Of the sum of the twins' Huber losses. At a delta of 1 that is SmoothL1."""
-        found, delta = activations(self.critics.layers, taken), self._settings.huber_delta
-        slope = (found[-1] - labels).clamp_(-delta, delta).div_(taken.shape[1])
-        backward(self.critics.layers, found, slope, into=self.critics.gradient)
-        self.critics.gradient[-1][0].mul_(self._own_half)
-        return 2 * huber_loss(found[-1], labels.expand(2, -1), delta=delta).item()
-
-    def _actor_gradient(self, observations: Tensor, rooms: Tensor) -> float:
-        """Of −Q'(s, π(s)), where Q' is the first twin's target."""
-        found = activations(self.actor.layers, observations)
-        asked = found[-1].tanh_()
-        repaired = self._repair(asked, rooms) if self._repair else None
-        judged = activations(
-            self._first_target, torch.cat([observations, repaired.actions if repaired else asked])
-        )
-        slope = backward(self._first_target, judged, torch.full_like(judged[-1], -1.0))
-        slope = torch.mm(self._first_target[0][0][:, self._observed :].T, slope)
-        if self._repair and repaired:
-            slope = self._repair.slope(asked, repaired, slope)
-        before_tanh = slope.addcmul(slope, asked * asked, value=-1).div_(asked.shape[1])
-        backward(self.actor.layers, found, before_tanh, into=self.actor.gradient)
-        return -judged[-1].mean().item()
-
-    def _first_twin(self, layers: TensorLayers) -> TensorLayers:
-        *shared, (weight, bias), (out_weight, out_bias) = layers
-        width = self._settings.width
-        return [*shared, (weight[:width], bias[:width]), (out_weight[:1, :width], out_bias[:1])]
+    def _actor_loss(self, batch: Transitions) -> Tensor:
+        """−Q1'(s, π(s)). With the repair, Q1' judges the repaired action, and π is drawn towards it."""
+        asked = self.actor(batch.observations)
+        if not self._repair:
+            return -self.target_critic.q1(batch.observations, asked).mean()
+        repaired = self._repair(asked, batch.limits)
+        q = self.target_critic.q1(batch.observations, repaired)
+        return self._repair.pull_loss(asked, repaired.detach()) - q.mean()

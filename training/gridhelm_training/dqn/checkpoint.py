@@ -1,29 +1,17 @@
-"""A training run's state on disk: one safetensors file, with the rest as JSON in its header."""
+"""A training run's state on disk, and what it must match for a run to go on from it."""
 
 import hashlib
+import io
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors
-import safetensors.numpy
-from pydantic import BaseModel, ValidationError
+import torch
 
-from gridhelm.dispatch.arrays import Weights
 from gridhelm.plant.errors import InputError
 from gridhelm.registry.files import write_atomically
 from gridhelm_training.dqn.settings import DqnSettings
 from gridhelm_training.learner import TrainingJob
-
-HEADER_KEY = "gridhelm-mip-dqn-1"
-
-
-class Progress(BaseModel):
-    origin: dict[str, str]
-    """What the run depends on. Only a run of the same origin may go on from here."""
-    random_state: dict[str, Any]
-    transitions: int
-    curves: dict[str, list[float]]
 
 
 def origin_of(job: TrainingJob, settings: DqnSettings) -> dict[str, str]:
@@ -40,25 +28,26 @@ def origin_of(job: TrainingJob, settings: DqnSettings) -> dict[str, str]:
     }
 
 
-def save_checkpoint(path: Path, progress: Progress, arrays: Weights) -> None:
-    content = safetensors.numpy.save(dict(arrays), metadata={HEADER_KEY: progress.model_dump_json()})
+def save_checkpoint(path: Path, origin: dict[str, str], state: dict[str, Any]) -> None:
+    content = io.BytesIO()
+    torch.save({"origin": origin, "state": state}, content)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, content)
+        write_atomically(path, content.getvalue())
     except OSError as error:
         raise InputError(f"{path}: cannot write the checkpoint: {error.strerror}") from None
 
 
-def load_checkpoint(path: Path, origin: dict[str, str]) -> tuple[Progress, Weights]:
+def load_checkpoint(path: Path, origin: dict[str, str]) -> dict[str, Any]:
     try:
-        with safetensors.safe_open(path, framework="numpy") as file:
-            progress = Progress.model_validate_json((file.metadata() or {}).get(HEADER_KEY, ""))
-        arrays = safetensors.numpy.load_file(path)
-    except (OSError, safetensors.SafetensorError, ValidationError):
+        saved = torch.load(path, weights_only=True)
+        changed = [name for name, value in origin.items() if saved["origin"][name] != value]
+        state: dict[str, Any] = saved["state"]
+    except Exception:  # torch.load raises whatever its parser meets in a foreign file
         raise InputError(f"{path}: not a MIP-DQN checkpoint that can be read; name another file") from None
-    if changed := [name for name, value in origin.items() if progress.origin.get(name) != value]:
+    if changed:
         raise InputError(
             f"{path}: this run differs from the checkpoint in its {' and '.join(changed)}; "
             "repeat the first command, or name another file"
         )
-    return progress, arrays
+    return state

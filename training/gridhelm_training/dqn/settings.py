@@ -32,11 +32,16 @@ class DqnSettings(BaseModel):
     replay_passes: float = Field(
         8, gt=0, le=1000, description="An episode's updates, times batch over replay"
     )
-    warm_up_steps: Count = Field(10_000, description="Steps of random actions before the first update")
+    warm_up_steps: Count = Field(10_000, description="Steps before the first update")
+    uniform_warm_up: bool = Field(
+        False, description="Warm up with uniform actions; false: with the untrained actor plus noise"
+    )
     collect_steps: Count = Field(1000, description="New steps in each collection")
     collect_every: Count = Field(10, description="Episodes between collections")
     exploration_noise: NotNegative = Field(0.5, description="Standard deviation of the noise on an action")
-    exploration_decay: Share = Field(0.99, description="Per episode, of the chance that an action gets noise")
+    exploration_decay: Share = Field(
+        0.99, description="Per collection, of the chance that an action gets noise"
+    )
     least_exploration: Share = Field(0.3, description="Where that chance stops falling")
     target_noise: NotNegative = Field(
         0.2, description="Standard deviation of the noise on the target's action"
@@ -81,6 +86,7 @@ PRESETS: dict[str, DqnSettings] = {
         huber_delta=20,
         replay_size=100_000,
         replay_passes=3,
+        uniform_warm_up=True,
         collect_steps=600,
         collect_every=1,
         exploration_noise=0.6,
