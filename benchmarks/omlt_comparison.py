@@ -31,8 +31,9 @@ from gridhelm.dispatch.dispatcher import Dispatcher
 from gridhelm.dispatch.dqn.action_set import ActionSet
 from gridhelm.dispatch.dqn.critic import DqnCritic
 from gridhelm.dispatch.dqn.encoding import Encoding
-from gridhelm.dispatch.dqn.network import Layer, read_network
+from gridhelm.dispatch.dqn.networks import read_network
 from gridhelm.dispatch.dqn.rows import action_inputs, add_action
+from gridhelm.dispatch.network import Layer
 from gridhelm.dispatch.planner import Planner
 from gridhelm.dispatch.solver import UNTIL_PROVED
 from gridhelm.plant.errors import InputError
@@ -57,7 +58,7 @@ def plant_problem(encoding: Encoding, state: State) -> Program:
 def omlt_model(layers: list[Layer], observation: Array, plant: Program, *, rebuilt: bool) -> Model:
     """OMLT takes its big-Ms from the inputs' ranges: all of them, as the authors do, or this state's."""
     m = _as_pyomo(plant)
-    action_size, q_column = len(layers[0].weight) - len(observation), len(m.x) - 1
+    action_size, q_column = layers[0].weight.shape[1] - len(observation), len(m.x) - 1
     actions = [m.x[column] for column in range(q_column - action_size, q_column)]
     ranges = [(value, value) for value in observation.tolist()] + [action.bounds for action in actions]
     ranges = ranges if rebuilt else [(min(low, -1.0), max(high, 1.0)) for low, high in ranges]
@@ -91,7 +92,7 @@ def _definition(layers: list[Layer], ranges: list[tuple[float, float]]) -> Model
     network.add_layer(before)
     for n, (weight, bias) in enumerate(layers, start=1):
         layer = DenseLayer(
-            [len(weight)], [len(bias)], weight, bias, activation="relu" if n < len(layers) else "linear"
+            [weight.shape[1]], [len(bias)], weight.T, bias, activation="relu" if n < len(layers) else "linear"
         )
         network.add_layer(layer)
         network.add_edge(before, layer)
@@ -111,8 +112,8 @@ def solve_with_omlt(m: Model, cap_s: float) -> tuple[float, float]:
 
 def measure(case: Case, count: int, cap_s: float) -> Array:
     """By state and way: seconds and Q. The states are spread over a test day that MIP-DQN drives."""
-    weights = dqn_weights(case, f"authors-{SEEDS[0]}", PRESETS["authors"], SEEDS[0])
-    critic, layers = DqnCritic(case.site, weights), read_network(weights, "critic")
+    weights = dqn_weights(case, PRESETS["authors"], SEEDS[0])
+    critic, layers = DqnCritic(case.site, weights), read_network(weights, "critic").layers
     timeline = case.timeline
     day = select_stretches(timeline, days=str(LAST_TRAINING_DAY + 1))[0]
     steps = list(drive(model_policy(Dispatcher(case.site, critic)), timeline, day))

@@ -96,13 +96,13 @@ def dqn_models(case: Case, long_episodes: int) -> Iterator[tuple[str, Weights]]:
         for seed in SEEDS:
             yield (
                 f"`{preset}`, {len(SEEDS)} seeds",
-                dqn_weights(case, f"{preset}-{seed}", PRESETS[preset], seed),
+                dqn_weights(case, PRESETS[preset], seed),
             )
     for rate in LONG_RATES if long_episodes else ():
         settings = PRESETS["authors"].model_copy(update={"episodes": long_episodes, "learning_rate": rate})
         yield (
             f"`authors`, {long_episodes:,} episodes at {rate:g}",
-            dqn_weights(case, f"long-{rate:g}", settings, SEEDS[0]),
+            dqn_weights(case, settings, SEEDS[0]),
         )
 
 

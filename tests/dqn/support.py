@@ -5,7 +5,8 @@ from itertools import pairwise
 import numpy as np
 
 from gridhelm.dispatch.dqn.encoding import CONTEXT
-from gridhelm.dispatch.dqn.network import Layer, network_weights
+from gridhelm.dispatch.dqn.networks import network_weights
+from gridhelm.dispatch.network import Layer, Network
 from gridhelm_training.dqn.scaling import fit_encoding
 from gridhelm_training.dqn.settings import PRESETS
 from gridhelm_training.learner import TrainingJob
@@ -49,9 +50,9 @@ def random_weights(of, readings, hidden, seed=0):
     weights = encoding.weights() | {"reward_scale": np.ones(1)}
     for name, sizes in {"actor": [observed, 4, actions], "critic": [observed + actions, *hidden, 1]}.items():
         layers = [
-            Layer(rng.normal(0, 1.5 / np.sqrt(n + 1), (n, m)), rng.normal(0, 0.1, m))
+            Layer(rng.normal(0, 1.5 / np.sqrt(n + 1), (n, m)).T, rng.normal(0, 0.1, m))
             for n, m in pairwise(sizes)
         ]
-        weights |= network_weights(layers, name)
+        weights |= network_weights(Network(layers), name)
     weights["critic.0.weight"][:observed] *= 0.2
     return weights

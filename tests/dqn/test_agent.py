@@ -1,71 +1,60 @@
+"""One update against the equations, worked in NumPy."""
+
 import numpy as np
 import pytest
 import torch
-from torch.nn.functional import smooth_l1_loss
+from torch.nn.utils import parameters_to_vector
 
 from gridhelm_training.dqn.agent import Agent
+from gridhelm_training.dqn.replay import ReplayBuffer, Transitions
 from gridhelm_training.dqn.settings import DqnSettings
 
-OBSERVED, ACTIONS, WIDTH, BATCH = 5, 2, 8, 32
+OBSERVED, ACTIONS, BATCH = 5, 2, 32
 
 
-def copy_of(layers):
-    return [
-        (weight.detach().clone().requires_grad_(), bias.detach().clone().requires_grad_())
-        for weight, bias in layers
-    ]
+def run(inputs, *modules):
+    parts = [part.detach().numpy() for module in modules for part in module.parameters()]
+    for weight, bias in zip(parts[::2], parts[1::2], strict=True):
+        total = inputs @ weight.T + bias
+        inputs = np.maximum(total, 0)
+    return total
 
 
-def run(layers, inputs):
-    for weight, bias in layers[:-1]:
-        inputs = torch.relu(weight @ inputs + bias)
-    return layers[-1][0] @ inputs + layers[-1][1]
-
-
-def twin(layers, which, inputs):
-    *shared, (weight, bias), (out_weight, out_bias) = layers
-    own = slice(which * WIDTH, (which + 1) * WIDTH)
-    head = [(weight[own], bias[own]), (out_weight[[which], own], out_bias[[which]])]
-    return run([*shared, *head], inputs)
-
-
-def flat(layers):
-    return torch.cat([part.detach().ravel() for layer in layers for part in layer])
+def twins(critic, observations, actions):
+    inputs = np.hstack([observations, actions])
+    return np.array([run(inputs, critic.shared, head) for head in (critic.first, critic.second)])
 
 
 @pytest.mark.parametrize(("depth", "delta"), [(1, 1), (3, 1), (2, 3)])
-def test_updates_equal_those_of_autograd_and_adam(depth, delta):
+def test_the_losses_and_the_targets_follow_the_equations(depth, delta):
+    torch.manual_seed(0)
     settings = DqnSettings(
-        hidden_layers=depth, width=WIDTH, actor_width=6, target_share=0.3, huber_delta=delta
+        hidden_layers=depth, width=8, target_share=0.3, huber_delta=delta, target_noise=0, learning_rate=0.05
     )
-    agent = Agent(OBSERVED, ACTIONS, settings, np.random.default_rng(0))
-    actor, critics = copy_of(agent.actor.layers), copy_of(agent.critics.layers)
-    actor_target, critics_target = copy_of(actor), copy_of(critics)
-    adams = [torch.optim.Adam([part for layer in net for part in layer], 0.01) for net in (actor, critics)]
-    draws = torch.Generator().manual_seed(0)
+    agent = Agent(OBSERVED, ACTIONS, settings, repair=None)
     for _ in range(4):
-        batch = 2 * torch.randn(2 * OBSERVED + ACTIONS + 2, BATCH, generator=draws)
-        noise = 0.5 * torch.randn(ACTIONS, BATCH, generator=draws)
-        state, action, reward, discount, after = batch.split([OBSERVED, ACTIONS, 1, 1, OBSERVED])
-        following = torch.cat([after, (run(actor_target, after).tanh() + noise).clamp(-1, 1)])
-        label = reward + discount * torch.minimum(*(twin(critics_target, n, following) for n in (0, 1)))
-        taken = torch.cat([state, action])
-        critic_loss = delta * sum(
-            smooth_l1_loss(twin(critics, n, taken), label.detach(), beta=delta) for n in (0, 1)
-        )
-        actor_loss = -twin(critics_target, 0, torch.cat([state, run(actor, state).tanh()])).mean()
-        for adam, loss in zip(adams, (actor_loss, critic_loss), strict=True):
-            adam.zero_grad()
-            loss.backward()
-            adam.step()
-        for target, layer in zip(actor_target + critics_target, actor + critics, strict=True):
-            for old, new in zip(target, layer, strict=True):
-                old.data = 0.7 * old.data + 0.3 * new.data
+        batch = Transitions(*(2 * torch.randn(BATCH, n) for n in (0, OBSERVED, ACTIONS, 1, 1, 0, OBSERVED)))
+        _, s, a, r, discount, _, s_next = (part.numpy() for part in batch)
+        a_next = np.tanh(run(s_next, agent.target_actor))
+        y = r + discount * twins(agent.target_critic, s_next, a_next).min(axis=0)
+        errors = np.abs(twins(agent.critic, s, a) - y)
+        critic_loss = 2 * np.where(errors < delta, errors**2 / 2, delta * (errors - delta / 2)).mean()
+        actor_loss = -twins(agent.target_critic, s, np.tanh(run(s, agent.actor)))[0].mean()
+        pairs = [(agent.actor, agent.target_actor), (agent.critic, agent.target_critic)]
+        before = [parameters_to_vector(target.parameters()) for _, target in pairs]
 
-        losses = agent.update(batch, noise, 0.01)
+        assert agent.update(batch) == pytest.approx((actor_loss, critic_loss), abs=1e-4)
         agent.move_targets()
+        for old, pair in zip(before, pairs, strict=True):
+            learned, target = (parameters_to_vector(each.parameters()) for each in pair)
+            assert not torch.equal(learned, old)
+            torch.testing.assert_close(target, 0.3 * learned + 0.7 * old)
 
-        assert losses == pytest.approx((actor_loss.item(), critic_loss.item()), abs=1e-5)
-        torch.testing.assert_close(agent.actor.flat, flat(actor))
-        torch.testing.assert_close(agent.critics.flat, flat(critics))
-        torch.testing.assert_close(agent.critics.flat_target, flat(critics_target))
+
+def test_a_full_replay_drops_its_oldest_steps():
+    replay = ReplayBuffer(capacity=3, limits=0, observed=1, actions=1)
+    for n in range(5):
+        replay.add([], [n], [0.5], -n, 0.9, [], [n + 1])
+    batch = replay.sample(200)
+    assert set(batch.observations.flatten().tolist()) == {2, 3, 4}
+    assert torch.equal(batch.next_observations, 1 - batch.rewards)

@@ -79,8 +79,8 @@ def test_both_repairs_leave_the_least_unbalance(seed):
     of, now = cases.site, cases.state()
     encoding = Encoding.from_weights(of, random_weights(of, [now.readings], [1], seed))
     asked, repair = rng.uniform(-1, 1, (10, encoding.action_size)), Repair(encoding, pull=0)
-    rooms = torch.tensor(repair.room(now), dtype=torch.float32)[:, None].expand(-1, len(asked))
-    batch = repair(torch.tensor(asked.T, dtype=torch.float32), rooms).actions.T.double().numpy()
+    limits = torch.tensor(repair.limits(now), dtype=torch.float32).expand(len(asked), -1)
+    batch = repair(torch.tensor(asked, dtype=torch.float32), limits).double().numpy()
     least = pytest.approx(oracle.least_misses(of, now)[0], abs=1e-3 * cases.size_kw)
     for action, repaired in zip(asked, batch, strict=True):
         for decision in (

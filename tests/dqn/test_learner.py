@@ -100,6 +100,21 @@ def test_a_file_that_is_no_checkpoint_is_not_overwritten(tmp_path):
     assert path.read_text() == "timestamp,load_kw\n"
 
 
+@pytest.mark.filterwarnings("ignore:overflow")
 def test_a_run_that_diverges_is_an_error_and_no_model():
     with pytest.raises(InputError, match="diverged in episode 1"):
         learn(job(toy_timeline()), settings("authors", **TINY, reward_scale=1e-37))
+
+
+def test_the_authors_explore_as_their_code_does(monkeypatch):
+    """The actor with noise warms up. After episodes 0, 10 and 20, the chance of noise falls by 0.99."""
+    chances, noisy_action = [], learner._Run._noisy_action
+
+    def recorded(run, chance, observation):
+        chances.append((run.episode, round(chance, 6)))
+        return noisy_action(run, chance, observation)
+
+    monkeypatch.setattr(learner._Run, "_noisy_action", recorded)
+    learn(job(toy_timeline()), settings("authors", **TINY | {"episodes": 21, "replay_passes": 1}))
+    assert list(dict.fromkeys(chances)) == [(0, 1), (1, 0.99), (11, 0.9801), (21, 0.970299)]
+    assert chances.count((0, 1)) >= TINY["warm_up_steps"]

@@ -10,7 +10,7 @@ from gridhelm.dispatch.dqn import search
 from gridhelm.dispatch.dqn.action_set import Boxes
 from gridhelm.dispatch.dqn.bounds import bound
 from gridhelm.dispatch.dqn.critic import DqnCritic
-from gridhelm.dispatch.dqn.network import Layer, read_network, sums
+from gridhelm.dispatch.network import Layer, Network
 from gridhelm.dispatch.solver import UNTIL_PROVED, SolveLimits
 from gridhelm_training.dqn.policies import critic_policy
 from tests.backtest.histories import timeline
@@ -30,8 +30,8 @@ def q_of(critic, weights, now, powers_kw, on):
     switches = np.tile([2.0 * on[g] - 1 for g in encoding.switched], (len(powers_kw), 1))
     observed = np.tile(encoding.observe(now, NO_CONTEXT), (len(powers_kw), 1))
     values = np.hstack([observed, (powers_kw - encoding.rest_kw(now)) / encoding.unit_kw, switches])
-    for weight, bias in read_network(weights, "critic"):
-        total = values @ weight + bias
+    for n in range(sum(name.startswith("critic.") for name in weights) // 2):
+        total = values @ weights[f"critic.{n}.weight"] + weights[f"critic.{n}.bias"]
         values = np.maximum(total, 0)
     return total[:, 0]
 
@@ -93,13 +93,13 @@ def test_narrowing_leaves_the_optimum_of_the_mip_over_all_actions(seed, monkeypa
 def test_bounds_hold_throughout_each_box():
     rng = np.random.default_rng(0)
     layers = [
-        Layer(rng.normal(size=(n, m)), rng.normal(size=m)) for n, m in itertools.pairwise([3, 9, 9, 9, 1])
+        Layer(rng.normal(size=(m, n)), rng.normal(size=m)) for n, m in itertools.pairwise([3, 9, 9, 9, 1])
     ]
     low = rng.uniform(-1, 1, (50, 3))
     high = low + rng.uniform(0, 1, (50, 3)) ** 3
     bounds = bound(layers, Boxes(low, high))
     points = low + (high - low) * rng.uniform(-0.2, 1.2, (500, 50, 3)).clip(0, 1)
-    *hidden, q = sums(layers, points)
+    *hidden, q = (each.T.reshape(500, 50, -1) for each in Network(layers).sums(points.reshape(-1, 3).T))
     hidden = np.concatenate(hidden, axis=2)
     assert ((bounds.low - 1e-9 <= hidden) & (hidden <= bounds.high + 1e-9)).all()
     assert (q[..., 0] <= bounds.height + (bounds.slopes * points).sum(axis=2) + 1e-9).all()

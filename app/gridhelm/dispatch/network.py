@@ -1,20 +1,37 @@
 """A small ReLU network's forward pass, without torch."""
 
+from typing import NamedTuple, Self
+
 import numpy as np
 
 from gridhelm.dispatch.arrays import Array, Weights
 
 
-class Network:
-    """Layer i is `NAME.i.weight` (outputs × inputs) and `NAME.i.bias`. Leading axes stack networks."""
+class Layer(NamedTuple):
+    weight: Array
+    """Outputs × inputs. Leading axes stack networks."""
+    bias: Array
 
-    def __init__(self, weights: Weights, name: str) -> None:
+
+class Network:
+    """Takes a vector of inputs, or a matrix with a column for each sample. The last layer has no ReLU."""
+
+    def __init__(self, layers: list[Layer]) -> None:
+        self.layers = layers
+
+    @classmethod
+    def from_weights(cls, weights: Weights, name: str) -> Self:
+        """Layer i is `NAME.i.weight` and `NAME.i.bias`."""
         depth = sum(key.startswith(f"{name}.") and key.endswith(".bias") for key in weights)
-        self._layers = [(weights[f"{name}.{i}.weight"], weights[f"{name}.{i}.bias"]) for i in range(depth)]
+        return cls([Layer(weights[f"{name}.{i}.weight"], weights[f"{name}.{i}.bias"]) for i in range(depth)])
 
     def __call__(self, inputs: Array) -> Array:
-        for weight, bias in self._layers[:-1]:
-            inputs = np.maximum(weight @ inputs + bias, 0)
-        weight, bias = self._layers[-1]
-        outputs: Array = weight @ inputs + bias
-        return outputs
+        return self.sums(inputs)[-1]
+
+    def sums(self, inputs: Array) -> list[Array]:
+        """What each layer's neurons hold before their ReLU: z = W·max(z of the layer before, 0) + b."""
+        found: list[Array] = []
+        for weight, bias in self.layers:
+            products = weight @ (np.maximum(found[-1], 0) if found else inputs)
+            found.append(products + (bias if bias.ndim == products.ndim else bias[..., None]))
+        return found

@@ -9,9 +9,8 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import huber_loss
-from torch.optim.swa_utils import get_ema_multi_avg_fn
 
-from gridhelm.dispatch.dqn.network import Layer
+from gridhelm.dispatch.network import Layer, Network
 from gridhelm_training.dqn.repair import Repair
 from gridhelm_training.dqn.replay import Transitions
 from gridhelm_training.dqn.settings import DqnSettings
@@ -19,6 +18,11 @@ from gridhelm_training.dqn.settings import DqnSettings
 
 def relu_layers(*sizes: int) -> list[nn.Module]:
     return [layer for n, m in pairwise(sizes) for layer in (nn.Linear(n, m), nn.ReLU(inplace=True))]
+
+
+def _in_numpy(*layers: nn.Module) -> Network:
+    linear = [layer for layer in layers if isinstance(layer, nn.Linear)]
+    return Network([Layer(layer.weight.detach().numpy(), layer.bias.detach().numpy()) for layer in linear])
 
 
 class TwinCritic(nn.Module):
@@ -53,17 +57,9 @@ class Agent(nn.Module):
         self._targets = [*self.target_actor.parameters(), *self.target_critic.parameters()]
         self.optimizer = torch.optim.Adam(self._learned, settings.learning_rate, fused=True)
 
-    def networks(self) -> dict[str, list[Layer]]:
+    def networks(self) -> dict[str, Network]:
         """The actor and the first critic, as arrays that follow the training."""
-        both = {"actor": [*self.actor], "critic": [*self.critic.shared, *self.critic.first]}
-        return {
-            name: [
-                Layer(layer.weight.detach().numpy().T, layer.bias.detach().numpy())
-                for layer in layers
-                if isinstance(layer, nn.Linear)
-            ]
-            for name, layers in both.items()
-        }
+        return {"actor": _in_numpy(*self.actor), "critic": _in_numpy(*self.critic.shared, *self.critic.first)}
 
     def update(self, batch: Transitions) -> tuple[float, float]:
         """Returns the actor's and the critics' loss. They share no weights, so one step serves both."""
@@ -73,9 +69,11 @@ class Agent(nn.Module):
         self.optimizer.step()
         return actor_loss.item(), critic_loss.item()
 
+    @torch.no_grad()
     def move_targets(self) -> None:
         """θ' ← τ·θ + (1 − τ)·θ'"""
-        get_ema_multi_avg_fn(decay=1 - self._settings.target_share)(self._targets, self._learned, None)
+        for target, learned in zip(self._targets, self._learned, strict=True):
+            target.lerp_(learned, self._settings.target_share)
 
     def _critic_loss(self, batch: Transitions) -> Tensor:
         """Huber(Q1(s, a) − y) + Huber(Q2(s, a) − y). At a delta of 1 that is the authors' SmoothL1."""

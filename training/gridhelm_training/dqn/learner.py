@@ -13,7 +13,7 @@ import torch
 from tqdm import tqdm
 
 from gridhelm.dispatch.arrays import Array, Weights
-from gridhelm.dispatch.dqn.network import act, network_weights
+from gridhelm.dispatch.dqn.networks import act, network_weights
 from gridhelm.plant.errors import InputError
 from gridhelm_training.dqn.agent import Agent
 from gridhelm_training.dqn.checkpoint import load_checkpoint, origin_of, save_checkpoint
@@ -143,8 +143,8 @@ class _Run:
 
     def weights(self) -> Weights:
         weights = {**self._env.encoding.weights(), "reward_scale": np.array([self._env.reward_scale], float)}
-        for name, layers in self._agent.networks().items():
-            weights |= network_weights(layers, name)
+        for name, network in self._agent.networks().items():
+            weights |= network_weights(network, name)
         return weights
 
     def state_dict(self) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from gridhelm.dispatch.arrays import Array, Weights
 from gridhelm.dispatch.dqn.actions import decision_for
 from gridhelm.dispatch.dqn.critic import DqnCritic
 from gridhelm.dispatch.dqn.encoding import Encoding, context_of
-from gridhelm.dispatch.dqn.network import act, read_network
+from gridhelm.dispatch.dqn.networks import act, read_network
 from gridhelm.dispatch.observation import Observation
 from gridhelm.dispatch.solver import UNTIL_PROVED
 from gridhelm.plant.decision import Decision

@@ -41,7 +41,7 @@ class ConvexCritic:
     def __init__(self, site: Site, weights: Weights) -> None:
         self._site = site
         self._make_context = ContextMaker(site, weights)
-        self._network = Network(weights, "value")
+        self._network = Network.from_weights(weights, "value")
         self._input_mean, self._input_scale = weights["input_mean"], weights["input_scale"]
         self._hinges = weights["hinges"].astype(float)
         self._power_unit_kw = float(weights["power_unit_kw"][0])

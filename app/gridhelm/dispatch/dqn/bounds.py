@@ -6,7 +6,7 @@ import numpy as np
 
 from gridhelm.dispatch.arrays import Array
 from gridhelm.dispatch.dqn.action_set import Boxes
-from gridhelm.dispatch.dqn.network import Layer
+from gridhelm.dispatch.network import Layer
 
 
 class Bounds(NamedTuple):
@@ -34,8 +34,8 @@ def _neuron_bounds(layers: list[Layer], boxes: Boxes) -> tuple[list[Array], list
     swings, error = radius[:, :, None] * np.eye(size), np.zeros_like(centre)
     lows, highs, blame = [], [], np.zeros_like(centre)
     for weight, bias in layers[:-1]:
-        centre, error = centre @ weight + bias, error @ np.abs(weight)
-        swings = (swings.reshape(count * size, len(weight)) @ weight).reshape(count, size, len(bias))
+        centre, error = centre @ weight.T + bias, error @ np.abs(weight.T)
+        swings = (swings.reshape(count * size, weight.shape[1]) @ weight.T).reshape(count, size, len(bias))
         sizes = np.abs(swings)
         reach = sizes.sum(axis=1) + error
         lows.append(centre - reach)
@@ -49,12 +49,12 @@ def _neuron_bounds(layers: list[Layer], boxes: Boxes) -> tuple[list[Array], list
 
 def _plane_above(layers: list[Layer], lows: list[Array], highs: list[Array]) -> tuple[Array, Array]:
     """From the output backwards, each ReLU gives way to a line on the side that can only raise Q."""
-    slopes, height = layers[-1].weight.T, layers[-1].bias
+    slopes, height = layers[-1].weight, layers[-1].bias
     for (weight, bias), low, high in zip(layers[-2::-1], lows[::-1], highs[::-1], strict=True):
         chord, gap = _chord(low, high)
         height = height + (np.maximum(slopes, 0) * gap).sum(axis=1)
         slopes = slopes * chord
-        slopes, height = slopes @ weight.T, height + slopes @ bias
+        slopes, height = slopes @ weight, height + slopes @ bias
     return slopes, height
 
 

@@ -12,7 +12,7 @@ from gridhelm.dispatch.dqn.action_set import ActionSet
 from gridhelm.dispatch.dqn.actions import decision_for
 from gridhelm.dispatch.dqn.encoding import Encoding, context_of
 from gridhelm.dispatch.dqn.maximiser import Maximiser
-from gridhelm.dispatch.dqn.network import act, forward, read_network, with_state_folded
+from gridhelm.dispatch.dqn.networks import act, read_network, with_state_folded
 from gridhelm.dispatch.dqn.rows import action_inputs, add_action, network_model
 from gridhelm.dispatch.observation import Observation
 from gridhelm.dispatch.planner import Plan, Planner
@@ -28,11 +28,11 @@ class DqnCritic:
     def __init__(self, site: Site, weights: Weights, *, balanced: bool = True) -> None:
         """Without `balanced` Q is maximised under the units' limits alone, which only a comparison wants."""
         self.encoding, self._balanced = Encoding.from_weights(site, weights), balanced
-        self._actor, self._layers = read_network(weights, "actor"), read_network(weights, "critic")
+        self._actor, self._q = read_network(weights, "actor"), read_network(weights, "critic")
         self.money_per_q = float(weights["reward_scale"][0])
         self._planner = Planner(site, 1, partial(add_action, self.encoding))
         any_state = np.zeros(len(self.encoding.observed))
-        self._network = CompiledModel(network_model(with_state_folded(self._layers, any_state)))
+        self._network_rows = CompiledModel(network_model(with_state_folded(self._q, any_state).layers))
 
     def context(self, observation: Observation) -> Context:
         return context_of(self.encoding.site, observation)
@@ -43,11 +43,11 @@ class DqnCritic:
         actions = ActionSet(self.encoding, state, balanced=self._balanced)
         suggestion = decision_for(self.encoding, state, act(self._actor, observation), repair=self._balanced)
         suggested = self.encoding.action(state, suggestion)
-        folded = with_state_folded(self._layers, observation)
+        folded = with_state_folded(self._q, observation)
 
         def solve(plant: Program, solve_limits: SolveLimits) -> Solution:
             maximiser = Maximiser(
-                self._network, folded, actions, suggested, self._prepared(plant), solve_limits
+                self._network_rows, folded, actions, suggested, self._prepared(plant), solve_limits
             )
             return maximiser.solution()
 
@@ -59,7 +59,7 @@ class DqnCritic:
     def q(self, state: State, context: Context, action: Array) -> float:
         """By a forward pass, in money."""
         inputs = np.concatenate([self.encoding.observe(state, context), action])
-        return self.money_per_q * float(forward(self._layers, inputs)[0])
+        return self.money_per_q * float(self._q(inputs)[0])
 
     def value_per_kwh(
         self, state: State, context: Context, decision: Decision, after: State

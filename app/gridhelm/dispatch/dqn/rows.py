@@ -9,7 +9,7 @@ from gridhelm.dispatch.arrays import Array, Inputs
 from gridhelm.dispatch.compiler import Model, Program, parameter
 from gridhelm.dispatch.dqn.action_set import ActionSet
 from gridhelm.dispatch.dqn.encoding import Encoding
-from gridhelm.dispatch.dqn.network import Layer
+from gridhelm.dispatch.network import Layer
 
 OBJECTIVE_PER_Q = 1000.0
 """Puts the differences in Q that matter well above the solver's tolerances."""
@@ -42,7 +42,7 @@ def network_model(layers: list[Layer]) -> Model:
     The first bias holds the state, so it is a parameter. So are all bounds, which serve as big-Ms.
     """
     m = pyo.ConcreteModel()
-    entries, neurons = range(len(layers[0].weight)), range(sum(len(bias) for _, bias in layers[:-1]))
+    entries, neurons = range(layers[0].weight.shape[1]), range(sum(len(bias) for _, bias in layers[:-1]))
     m.first_bias = parameter(range(len(layers[0].bias)))
     m.action_low, m.action_high = parameter(entries), parameter(entries)
     m.most_out, m.most_slack = parameter(neurons), parameter(neurons)
@@ -56,14 +56,12 @@ def network_model(layers: list[Layer]) -> Model:
     inputs, first = list(m.action.values()), 0
     for weight, bias in layers[:-1]:
         own = range(first, first + len(bias))
-        for n, column, constant in zip(own, weight.T, bias.tolist(), strict=True):
-            m.rows.add(
-                _dot(column, inputs) + (constant if first else m.first_bias[n]) == m.out[n] - m.slack[n]
-            )
+        for n, row, constant in zip(own, weight, bias.tolist(), strict=True):
+            m.rows.add(_dot(row, inputs) + (constant if first else m.first_bias[n]) == m.out[n] - m.slack[n])
             m.rows.add(m.out[n] <= m.most_out[n] * m.fires[n])
             m.rows.add(m.slack[n] <= m.most_slack[n] * (1 - m.fires[n]))
         inputs, first = [m.out[n] for n in own], own.stop
-    m.rows.add(_dot(layers[-1].weight[:, 0], inputs) + float(layers[-1].bias[0]) == m.q)
+    m.rows.add(_dot(layers[-1].weight[0], inputs) + float(layers[-1].bias[0]) == m.q)
     m.objective = pyo.Objective(expr=-OBJECTIVE_PER_Q * m.q)
     return m
 

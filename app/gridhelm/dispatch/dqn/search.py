@@ -12,7 +12,7 @@ import numpy as np
 from gridhelm.dispatch.arrays import Array
 from gridhelm.dispatch.dqn.action_set import ActionSet, Boxes
 from gridhelm.dispatch.dqn.bounds import bound
-from gridhelm.dispatch.dqn.network import Layer, forward, sums
+from gridhelm.dispatch.network import Network
 from gridhelm.dispatch.solver import SolveLimits
 
 FEW_OPEN_NEURONS = 4
@@ -41,7 +41,7 @@ class Region:
 
 
 def narrow_down(
-    layers: list[Layer],
+    critic: Network,
     actions: ActionSet,
     start: Array,
     is_feasible: Callable[[Array], bool],
@@ -50,13 +50,13 @@ def narrow_down(
     """`start` must be feasible."""
     known, boxes = start, _allowed(actions, actions.whole)
     for _ in range(MOST_ROUNDS):
-        bounds = bound(layers, boxes)
+        bounds = bound(critic.layers, boxes)
         corners = actions.best_corners(boxes, bounds.slopes)
-        known = _better(layers, known, _allowed(actions, Boxes(corners, corners)).low, is_feasible)
+        known = _better(critic, known, _allowed(actions, Boxes(corners, corners)).low, is_feasible)
         ceilings = bounds.height + (bounds.slopes * corners).sum(axis=1)
-        hopeful = ceilings > forward(layers, known) + Q_TOLERANCE
+        hopeful = ceilings > critic(known) + Q_TOLERANCE
         boxes = boxes.where(hopeful)
-        region = _around(layers, known, boxes, bounds.low[hopeful], bounds.high[hopeful])
+        region = _around(critic, known, boxes, bounds.low[hopeful], bounds.high[hopeful])
         crowded = 2 * len(boxes.low) > MOST_BOXES_AT_ONCE or len(start) > MOST_ACTIONS_TO_CUT
         if region.open_neurons.sum() <= FEW_OPEN_NEURONS or crowded or not solve_limits.seconds_left:
             break
@@ -69,15 +69,15 @@ def _allowed(actions: ActionSet, boxes: Boxes) -> Boxes:
     return narrowed.where(left)
 
 
-def _better(layers: list[Layer], known: Array, tried: Array, is_feasible: Callable[[Array], bool]) -> Array:
+def _better(critic: Network, known: Array, tried: Array, is_feasible: Callable[[Array], bool]) -> Array:
     both = np.vstack([known, tried])
-    values = forward(layers, both)[:, 0]
+    values = critic(both.T)[0]
     best: Array = both[values.argmax()]
     return best if values.max() > values[0] + Q_TOLERANCE and is_feasible(best) else known
 
 
-def _around(layers: list[Layer], known: Array, boxes: Boxes, low: Array, high: Array) -> Region:
-    at_known = np.concatenate(sums(layers, known)[:-1])
+def _around(critic: Network, known: Array, boxes: Boxes, low: Array, high: Array) -> Region:
+    at_known = np.concatenate(critic.sums(known)[:-1])
     return Region(
         np.vstack([known, boxes.low]).min(axis=0),
         np.vstack([known, boxes.high]).max(axis=0),

@@ -46,7 +46,7 @@ class Evidence:
 class Forecaster:
     def __init__(self, site: Site, weights: Weights) -> None:
         self._site = site
-        self._network = Network(weights, "forecaster")
+        self._network = Network.from_weights(weights, "forecaster")
         self._typical_week = weights["typical_week"]
         # Each scenario takes, in each stage, one of the quantiles: [load, PV][stage][scenario].
         self._scenarios = weights["scenario_ranks"].astype(np.intp) * STAGES + np.arange(STAGES)[:, None]
