@@ -24,10 +24,11 @@ from typing import NamedTuple
 import sqlalchemy as sa
 from playwright.sync_api import Browser, Page
 
-from benchmarks.chromium import DRAWN, running_chromium
+from benchmarks.browsers import DRAWN, running_chromium
 from benchmarks.postgres import running_postgres
 from benchmarks.serving import Server, serving
-from gridhelm.api.demo import SITE, simulate
+from gridhelm.api.demo.ems import simulate
+from gridhelm.api.demo.registry import SITE
 from gridhelm.registry.store import DEMO_REGISTRY, Registry
 from gridhelm.runtime.service import Service
 from gridhelm.runtime.settings import load_settings

@@ -1,13 +1,15 @@
+"""PAGE_DATABASE=postgresql and PAGE_BROWSER=firefox run the same tests on those."""
+
 import os
 from contextlib import ExitStack
 
 import pytest
 from playwright.sync_api import expect
 
-from benchmarks.chromium import find_chromium, running_chromium
+from benchmarks.browsers import find_chromium, running_chromium, running_firefox
 from benchmarks.serving import serving
 from gridhelm.registry.store import Registry
-from gridhelm.storage.database import open_database, sqlite_url
+from gridhelm.storage.database import open_database, parse_url
 from gridhelm.storage.writer import Writer
 from tests.api.support import PATIENT_S
 from tests.page.fleet import KEYS, fill_registry, send_decisions, year_of_rows
@@ -17,20 +19,24 @@ from tests.page.visit import PATIENCE_MS, visiting
 # Not for the session: while Playwright runs, no other test can start an event loop in this thread.
 @pytest.fixture(scope="package")
 def browser():
-    if find_chromium() is None:
+    in_firefox = os.environ.get("PAGE_BROWSER") == "firefox"
+    if not in_firefox and find_chromium() is None:
         stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
         stop("Chromium is not installed: put chromium on the PATH to test the page")
     expect.set_options(timeout=PATIENCE_MS)
-    with running_chromium() as chromium:
-        yield chromium
+    with running_firefox() if in_firefox else running_chromium() as running:
+        yield running
 
 
 @pytest.fixture(scope="package")
-def server(tmp_path_factory):
+def server(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("fleet")
     fill_registry(Registry(folder))
-    with serving(folder, registry=folder, api_keys=KEYS, deadline_s=PATIENT_S) as running:
-        with open_database(sqlite_url(folder / "decisions.db")) as engine:
+    url = f"sqlite:///{folder}/decisions.db"
+    if os.environ.get("PAGE_DATABASE") == "postgresql":
+        url = request.getfixturevalue("postgres").new_database()
+    with serving(folder, registry=folder, database_url=url, api_keys=KEYS, deadline_s=PATIENT_S) as running:
+        with open_database(parse_url(url)) as engine:
             Writer(engine).add(list(year_of_rows()))
         running.client.headers["Authorization"] = "Bearer boss"
         send_decisions(running.client)

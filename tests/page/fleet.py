@@ -16,6 +16,8 @@ BERLIN = PLANT.model_copy(update={"timezone": "Europe/Berlin", "currency": "EUR"
 SWAP = BERLIN.model_copy(update={"name": "swap"})
 YEAR = site(grid(), battery(), name="year", timezone="Europe/Berlin", step_minutes=15)
 QUIET = site(generator(min_up_minutes=60), name="quiet")
+TIMED = QUIET.model_copy(update={"name": "timed"})
+RENAMED = site(grid(export_price_factor=0.5), battery("old"), name="renamed")
 ODD = site(
     grid(export_price_factor=0.5),
     generator(MARKUP),
@@ -27,6 +29,7 @@ ODD = site(
 
 SHORTFALL_AT = "2025-01-21T13:00:00Z"
 LONE_UNBALANCE_AT = "2025-07-09T10:15:00Z"
+ENGINE_RAN_AT = "2023-05-05T10:00:00Z"
 
 
 def ms(time: str) -> int:
@@ -38,8 +41,12 @@ def fill_registry(registry: Registry) -> None:
     _publish_validated(registry, ODD, {MARKUP: [1, 2]})
     publish(registry, SWAP)
     publish(registry, SWAP, seed=1, active=False)
-    for without_model in (YEAR, QUIET):
+    publish(registry, RENAMED)
+    registry.put_site(as_toml(RENAMED).replace('"old"', '"new"'))
+    for without_model in (YEAR, QUIET, TIMED):
         registry.put_site(as_toml(without_model))
+    (registry.root / "broken").mkdir()
+    (registry.root / "broken" / "site.toml").write_text(as_toml(QUIET).replace("max_kw", "max_kv"))
 
 
 def send_decisions(client) -> None:
@@ -47,14 +54,19 @@ def send_decisions(client) -> None:
     decide(client, BERLIN, timestamp="2025-01-21T12:00:00Z")
     decide(client, BERLIN, timestamp=SHORTFALL_AT, load_kw=600)
     decide(client, BERLIN, timestamp="2025-01-21T14:00:00Z", load_kw=150, ess={"discharge_limit_kw": 7})
+    decide(client, TIMED, load_kw=50, gen={"available": False})
     decide(client, ODD, timestamp=datetime.now(UTC).isoformat(), **{MARKUP: {"power_kw": 5, "on": False}})
 
 
 def year_of_rows():
-    """2025 in Berlin, at a steady 80 kW from the grid. One quarter of an hour is 0.4 kW short."""
+    """2025 in Berlin, at a steady 80 kW from the grid. One quarter of an hour is 0.4 kW short.
+
+    Long before, the site still had a generator.
+    """
     start, step = datetime.fromisoformat("2025-01-01T00:00+01:00"), timedelta(minutes=15)
     steady = {"site": YEAR.name, "step_minutes": 15, "load_kw": 80.0, "grid_kw": 80.0, "soc": 0.5}
     lone_ms = ms(LONE_UNBALANCE_AT)
+    yield row("engine", **steady | {"generator_kw": 44.0, "time_ms": ms(ENGINE_RAN_AT)})
     for position in range(365 * 96):
         time = start + position * step
         time_ms = to_ms(time)

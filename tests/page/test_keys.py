@@ -26,9 +26,18 @@ def test_a_key_is_asked_for_kept_in_the_tab_and_forgotten(new_visit, server):
     assert visit.page.context.storage_state() == {"cookies": [], "origins": []}
     assert not any("reader" in url for url in visit.requested)
 
+    visit.go("sites/plant/what-if")
+    visit.page.evaluate("sessionStorage.setItem('gridhelm-key', 'withdrawn')")
+    visit.button("Solve").click()
+    expect(visit.page.get_by_role("alert")).to_have_text("The service does not know that key.")
+    enter(visit, "reader")
+    expect(visit.button("Solve")).to_be_visible()
+
+    hanging = []
+    visit.page.route("**/sites", lambda route: hanging.append(route))
     visit.button("Forget key").click()
-    expect(visit.page.get_by_role("heading", name="Enter your key")).to_be_visible()
-    assert visit.page.evaluate("sessionStorage.length") == 0
+    assert visit.main.get_by_role("heading").all_inner_texts() == ["Enter your key"]
+    assert (hanging, visit.page.evaluate("sessionStorage.length")) == ([], 0)
 
 
 def test_a_read_key_for_one_site_sees_only_that_and_may_try_but_not_activate(new_visit, server):
@@ -63,5 +72,5 @@ def test_an_admin_activates_a_model_only_after_confirming(visit, server):
 
     visit.page.once("dialog", lambda dialog: dialog.accept())
     visit.button("Activate").click()
-    expect(visit.link("v2-")).to_contain_text("Active")
+    expect(visit.page.get_by_role("row", name="v2-")).to_contain_text("Active")
     assert active_versions(server) == ["v2"]

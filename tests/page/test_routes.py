@@ -99,6 +99,27 @@ def test_a_year_is_cut_into_local_days_and_keeps_one_second_of_unbalance(client)
         assert [each["id"] for each in year["unbalances"]] == ["d0"]
 
 
+def test_each_incident_is_listed_once_by_its_worst_decision(client):
+    evening = [(f"2025-01-10T{hour}:00Z", {"unbalance_kw": 100 + hour}) for hour in (15, 16, 17, 19, 20, 21)]
+    store(client, *evening, ("2025-01-12T08:00Z", {"unbalance_kw": -3}))
+    assert [each["id"] for each in series(client, "2025-01-08", "2025-01-15")["unbalances"]] == ["d5", "d6"]
+
+
+def test_a_refused_site_is_listed_for_its_keys_until_its_file_is_mended(client, tmp_path):
+    def refused(name):
+        service_of(client).fleet.refresh()
+        return client.get("/sites", headers={"Authorization": f"Bearer {name}"}).json()["refused"]
+
+    (tmp_path / "new").mkdir()
+    (tmp_path / "new" / "site.toml").write_text("name = ")
+    (new,) = refused("reader")
+    assert new["name"] == "new"
+    assert new["reason"].startswith("site.toml: not valid TOML")
+    assert refused("only-plant") == []
+    (tmp_path / "new" / "site.toml").write_text((tmp_path / "plant" / "site.toml").read_text())
+    assert refused("reader") == []
+
+
 def test_periods_that_cannot_be_drawn_are_refused_by_name(client):
     for query, field in [
         ({"since": "yesterday"}, "since"),

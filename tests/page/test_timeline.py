@@ -6,7 +6,8 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.api.support import decide
-from tests.page.fleet import LONE_UNBALANCE_AT, SWAP, ms
+from tests.page.fleet import ENGINE_RAN_AT, LONE_UNBALANCE_AT, SWAP, ms
+from tests.page.visit import RED_MARKER
 
 WHOLE_YEAR = "sites/year?since=2024-12-31T23:00Z&until=2025-12-31T23:00Z"
 
@@ -26,13 +27,13 @@ def press(visit, *keys):
         visit.page.get_by_role("slider").press(key)
 
 
-def test_one_small_unbalance_is_marked_in_a_year_and_a_click_leads_to_it(visit):
+def test_one_small_unbalance_is_marked_in_a_year_and_a_zoom_leads_to_it(visit):
     visit.go(WHOLE_YEAR)
     expect(visit.main).to_contain_text("35,040 decisions")
     expect(visit.main).to_contain_text("Unbalance in this period: 0.1 kWh unserved")
     expect(visit.link("0.4 kW unserved on 9 Jul 2025, 12:15")).to_be_visible()
 
-    marker = visit.main.locator(".point[style*='fill: rgb(224, 48, 43)']")
+    marker = visit.main.locator(RED_MARKER)
     marker.scroll_into_view_if_needed()
     box, track = marker.bounding_box(), visit.main.locator(".track").bounding_box()
     x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
@@ -41,7 +42,7 @@ def test_one_small_unbalance_is_marked_in_a_year_and_a_click_leads_to_it(visit):
 
     visit.page.mouse.move(x, y)
     expect(readout(visit)).to_contain_text(re.compile("^9 Jul 2025, 00:00.*Peak unbalance 0.4 kW unserved"))
-    visit.page.mouse.click(x, y)
+    visit.link("zoom in").click()
     expect(visit.main).to_contain_text("96 decisionsLoad")
     expect(visit.link("0.4 kW unserved on 9 Jul 2025, 12:15")).to_be_visible()
     assert visit.page.evaluate("document.querySelector('.plot').data.find(t => t.marker?.symbol).x") == [
@@ -67,7 +68,9 @@ def test_days_on_which_the_clocks_change_have_their_true_hours(visit):
     visit.settle()
     press(visit, "Home", *["ArrowRight"] * 8)
     expect(readout(visit)).to_contain_text(re.compile("26 Oct 2025, 02:00.02:15 CEST"))
-    press(visit, *["ArrowRight"] * 4)
+    press(visit, *["ArrowRight"] * 3)
+    expect(readout(visit)).to_contain_text("26 Oct 2025, 02:45 CEST \N{EN DASH} 26 Oct 2025, 02:00 CET")
+    press(visit, "ArrowRight")
     expect(readout(visit)).to_contain_text(re.compile("26 Oct 2025, 02:00.02:15 CET"))
 
 
@@ -111,7 +114,7 @@ def test_an_ems_whose_clock_is_not_set_still_gets_a_chart(visit, server):
     expect(readout(visit)).to_contain_text("Explain this decisionLoad 77 kW")
 
 
-def test_a_refresh_keeps_the_focus_and_the_place_being_read(new_visit, server):
+def test_a_refresh_keeps_the_focus_the_place_being_read_and_the_dates_chosen(new_visit, server):
     visit = new_visit(server.url).with_key("only-plant")
     visit.page.clock.install()
     visit.go()
@@ -121,3 +124,52 @@ def test_a_refresh_keeps_the_focus_and_the_place_being_read(new_visit, server):
     before.wait_for_element_state("hidden")
     expect(visit.page.get_by_role("slider")).to_be_focused()
     expect(readout(visit)).to_contain_text("Load 120 kW")
+
+    visit.link("plant").first.click()
+    visit.link("Today").click()
+    expect(visit.main).to_contain_text("No decision in this period")
+    visit.settle()
+    visit.page.get_by_label("From").fill("2025-01-20")
+    visit.page.get_by_label("From").blur()
+    before = visit.page.get_by_label("From").element_handle()
+    visit.page.clock.fast_forward(30_000)
+    before.wait_for_element_state("hidden")
+    expect(visit.page.get_by_label("From")).to_have_value("2025-01-20")
+
+
+@pytest.mark.parametrize("until", ["2025-01-25", "2025-12-25"], ids=["week", "year"])
+def test_a_click_on_the_edge_of_a_red_marker_opens_its_decision(visit, until):
+    visit.go(f"sites/plant?since=2025-01-18&until={until}")
+    marker = visit.main.locator(RED_MARKER)
+    marker.scroll_into_view_if_needed()
+    box = marker.bounding_box()
+    visit.page.mouse.click(box["x"] + box["width"] - 1, box["y"] + box["height"] - 1)
+    expect(visit.main).to_contain_text("113 kW cannot be served")
+
+
+def test_a_date_in_the_address_is_the_sites_and_a_gap_opens_nothing(visit):
+    address = "sites/plant?since=2025-01-21&until=2025-01-21T23:00"
+    visit.go(address)
+    assert visit.page.evaluate("document.querySelector('.plot').layout.xaxis.range") == [
+        ms("2025-01-21T00:00+01:00"),
+        ms("2025-01-21T23:00+01:00"),
+    ]
+    expect(readout(visit)).to_contain_text("Import price 0.2 EUR/kWh")
+    track = visit.main.locator(".track").bounding_box()
+    visit.page.mouse.click(track["x"] + 0.9 * track["width"], track["y"] + 60)
+    expect(readout(visit)).to_contain_text("No decision stood at this time")
+    assert visit.page.evaluate("location.hash") == f"#/{address}"
+
+
+def test_the_past_keeps_the_energy_of_generators_that_the_site_no_longer_has(visit):
+    visit.go(f"sites/year?since={ENGINE_RAN_AT}&until=2023-05-06")
+    expect(visit.main).to_contain_text("Generated11 kWh")
+    expect(readout(visit)).to_contain_text("Generators 44 kW")
+
+
+def test_the_panels_titles_follow_a_switch_to_dark_mode(visit):
+    visit.go("sites/plant")
+    title = visit.main.locator(".plot").get_by_text("Supply and load")
+    for scheme, ink in (("dark", "rgb(230, 236, 234)"), ("light", "rgb(29, 42, 44)")):
+        visit.page.emulate_media(color_scheme=scheme)
+        expect(title).to_have_css("fill", ink)

@@ -3,7 +3,7 @@
 from playwright.sync_api import expect
 
 from tests.page.fleet import MARKUP, ODD
-from tests.page.visit import PHONE
+from tests.page.visit import PHONE, RED_MARKER
 
 VIEWS = ("", "/decision", "/what-if", "/models")
 
@@ -24,17 +24,24 @@ def test_names_and_addresses_are_shown_as_text(visit):
     expect(visit.main.locator(".assets h3")).to_have_text(["PV", MARKUP, "W" * 64, "__proto__", "Grid"])
 
 
-def test_no_view_scrolls_sideways_on_a_small_phone_and_a_tap_reads_the_chart(new_visit, server):
+def test_no_view_scrolls_sideways_on_a_small_phone_even_with_large_text_and_a_tap_reads_the_chart(
+    new_visit, server
+):
     visit = new_visit(server.url, **PHONE).with_key("boss")
     for address in ["", *(f"sites/{name}{view}" for name in (ODD.name, "plant") for view in VIEWS)]:
         visit.go(address)
         if address.endswith("what-if"):
             visit.solve()
-        assert visit.page.evaluate("document.documentElement.scrollWidth") == 320, address
+        for font_size in ("200%", ""):
+            visit.page.evaluate("size => (document.documentElement.style.fontSize = size)", font_size)
+            assert visit.page.evaluate("document.documentElement.scrollWidth") == 320, (address, font_size)
 
     visit.go("sites/plant?since=2025-01-21T12:00Z&until=2025-01-21T15:00Z")
     visit.page.get_by_role("slider").tap()
     expect(visit.main.locator(".readout")).to_contain_text("Load 600 kW")
+    visit.go("sites/plant?since=2025-01-18&until=2025-01-25")
+    visit.main.locator(RED_MARKER).tap(force=True, position={"x": 12, "y": 8})
+    expect(visit.main).to_contain_text("113 kW cannot be served")
 
 
 def test_the_keyboard_alone_leads_from_the_sites_to_a_what_if(visit):

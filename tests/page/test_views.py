@@ -4,8 +4,9 @@ import re
 
 from playwright.sync_api import expect
 
-from tests.api.support import stored_ids
-from tests.page.fleet import ODD
+from tests.api.support import decide, stored_ids
+from tests.page.fleet import ODD, RENAMED
+from tests.sites import battery, grid, site
 
 
 def cells(table_row):
@@ -26,12 +27,55 @@ def test_each_site_has_a_card_with_its_state_and_its_model(visit, server):
     expect(quiet).to_contain_text(re.compile("No decision yet.*POST /dispatch.*a plain rule decides"))
 
 
-def test_a_site_with_unserved_load_comes_first(visit, server):
+def test_a_live_shortage_comes_first_and_an_old_one_is_a_silence(visit, server):
     fleet = server.client.get("/sites").json()
-    fleet["sites"][-1]["activity"]["last_decision"]["unbalance_kw"] = 0.004
+    live = next(each for each in fleet["sites"] if each["name"] == ODD.name)
+    fleet["now"] = live["activity"]["last_decision"]["valid_from"]
+
+    def short(name, unbalance_kw, **keys):
+        last = live["activity"]["last_decision"] | {"unbalance_kw": unbalance_kw} | keys
+        return live | {"name": name, "activity": live["activity"] | {"last_decision": last}}
+
+    old = {"valid_from": "2020-01-01T00:00Z", "valid_until": "2020-01-01T01:00Z"}
+    fleet["sites"] = [short("a", 4, **old), short("b", 0.004), short("c", 224)]
     visit.page.route("**/sites", lambda route: route.fulfill(json=fleet))
     visit.go()
-    expect(visit.main.locator("article header").first).to_have_text("year0.004 kW unserved")
+    expect(visit.main.locator("article header")).to_have_text(
+        ["c224 kW unserved", "b0.004 kW unserved", "brokenNot served", "aNo recent call"]
+    )
+    expect(visit.main.locator("article").last.locator(".notice")).to_have_count(0)
+
+
+def test_a_site_whose_file_is_invalid_says_why_it_is_not_served(visit):
+    for address in ("", "sites/broken/decision"):
+        visit.go(address)
+        expect(visit.main).to_contain_text(re.compile("brokenNot servedsite.toml: .*max_kv", re.DOTALL))
+
+
+def test_a_model_that_no_longer_fits_is_not_called_active(visit):
+    visit.go("sites/renamed/models")
+    expect(visit.main.locator(".badge")).to_have_text(["Not deciding"] * 2)
+    expect(visit.main).to_contain_text("Train a new one")
+
+
+def test_an_open_decision_follows_newer_ones_and_says_when_it_cannot(visit, new_visit, server):
+    visit.go(f"sites/plant/decision?id={stored_ids(server.client, site='plant')[1]}")
+    expect(visit.main).to_contain_text("This is not the site's latest decision.")
+
+    renamed = site(grid(export_price_factor=0.5), battery("new"), name=RENAMED.name)
+    decide(server.client, renamed, timestamp="2025-03-01T10:00:00Z", load_kw=60)
+    visit = new_visit(server.url).with_key("reader")
+    visit.page.clock.install()
+    visit.go("sites/renamed/decision")
+    expect(visit.main).to_contain_text(re.compile("ran out .* days ago.*The load of 60 kW is met in full"))
+    decide(server.client, renamed, timestamp="2025-03-01T11:00:00Z", load_kw=404)
+    visit.page.clock.fast_forward(10_000)
+    expect(visit.main).to_contain_text("224 kW cannot be served")
+    expect(visit.main).not_to_contain_text("224.000")
+    visit.settle()
+    visit.page.route("**/sites", lambda route: route.abort())
+    visit.page.clock.fast_forward(10_000)
+    expect(visit.page.get_by_text("What you see is out of date.")).to_be_visible()
 
 
 def test_a_site_whose_database_is_down_is_not_called_balanced(visit, server):
@@ -72,7 +116,11 @@ def test_an_unbalance_leads_from_the_timeline_to_its_explanation_and_on(visit):
 
 def test_a_model_shows_its_validation_and_its_curves(visit):
     visit.go("sites/plant/models")
-    rows = visit.main.locator("tbody tr")
+    newer, older = (cells(visit.main.locator(".versions tbody tr").nth(each)) for each in (0, 1))
+    expect(newer).to_contain_text(["Active", "4", "1,050.00 EUR", "50.00 EUR (5%)", "200.00 EUR (20%)"])
+    expect(older).to_contain_text(["v1-", "0.00 EUR"])
+    expect(visit.main).to_contain_text("not all tried on the same days")
+    rows = visit.main.locator(".detail tbody tr")
     expect(cells(rows.nth(0))).to_have_text(["This model", "1,050.00 EUR", "50.00 EUR (5%)", "0 kWh"])
     expect(cells(rows.nth(1))).to_have_text(["Myopic rule", "1,200.00 EUR", "200.00 EUR (20%)", "3 kWh"])
     expect(visit.main.locator("figcaption")).to_have_text(["Critic loss", "Reward"])
@@ -82,37 +130,6 @@ def test_a_model_shows_its_validation_and_its_curves(visit):
     expect(visit.main).to_contain_text("This model recorded none.")
     visit.go("sites/plant/models?version=v9")
     expect(visit.main).to_contain_text("This site has no usable version v9.")
-
-
-def test_a_what_if_solves_new_readings_and_stores_nothing(visit, server):
-    before = stored_ids(server.client, site="plant")
-    visit.go("sites/plant/what-if")
-    load = visit.page.get_by_label("Load, kW")
-    expect(load).to_have_value("150")
-    load.fill("300")
-    visit.page.get_by_role("group", name="Grid").get_by_label("Available").uncheck()
-    visit.solve()
-    # 30 of PV, 200 from the generator, and the 7 to which the last request held the battery.
-    expect(visit.main).to_contain_text("Of a load of 300 kW, 63 kW cannot be served")
-
-    visit.page.get_by_label("Keep that request's forecast and live limits").uncheck()
-    outdated = visit.main.get_by_text("The readings have changed")
-    expect(outdated).to_be_visible()
-    visit.solve()
-    expect(visit.main).to_contain_text("Of a load of 300 kW, 13 kW cannot be served")
-    expect(outdated).to_be_hidden()
-
-    assert stored_ids(server.client, site="plant") == before
-    assert {url for url in visit.requested if "/dispatch" in url} == {f"{server.url}/dispatch?dry_run=true"}
-
-
-def test_a_what_if_names_and_marks_a_refused_reading(visit):
-    visit.go("sites/plant/what-if")
-    load = visit.page.get_by_label("Load, kW")
-    load.fill("150000")
-    visit.solve()
-    expect(visit.page.get_by_role("alert")).to_contain_text("it looks like watts")
-    expect(load).to_have_attribute("aria-invalid", "true")
 
 
 def test_a_new_site_says_what_comes_next_and_can_be_tried(visit):
@@ -139,6 +156,10 @@ def test_an_address_that_leads_nowhere_says_why(visit, server):
         ("sites/plant/decision?id=abc", "there is no such decision"),
         (f"sites/plant/decision?id={foreign}", "That decision is for the site"),
         ("sites/plant?days=7", "No decision in this periodThe last one was for 21 Jan 2025, 15:00."),
+        (
+            "sites/plant?since=1/2/2025&until=2025-03-01",
+            "Choose again: the address needs a since and an until",
+        ),
         ("sites/plant?since=2020-01-01&until=2025-01-01", "Choose again: the period may be at most 400 days"),
         (
             "sites/plant?since=2025-01-02&until=2025-01-01",

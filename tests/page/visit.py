@@ -5,9 +5,10 @@ from contextlib import contextmanager
 
 from playwright.sync_api import Browser, Page
 
-from benchmarks.chromium import DRAWN
+from benchmarks.browsers import DRAWN
 
 PATIENCE_MS = 60_000
+RED_MARKER = ".point[style*='fill: rgb(224, 48, 43)']"
 PHONE = {"viewport": {"width": 320, "height": 640}, "is_mobile": True, "has_touch": True}
 
 

@@ -7,7 +7,7 @@ from importlib.metadata import version
 from fastapi import FastAPI
 
 from gridhelm.api.access import Keys
-from gridhelm.api.demo import simulated_ems
+from gridhelm.api.demo.ems import simulated_ems
 from gridhelm.api.middleware import LocalOnly, Observed
 from gridhelm.api.openapi import DESCRIPTION, PROBLEM_RESPONSES, DocumentedApi
 from gridhelm.api.page import routes as page

@@ -3,24 +3,20 @@
 import gc
 import json
 import logging
-import shutil
 import signal
 import socket
 import sys
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import UTC, datetime
-from pathlib import Path
 
 import uvicorn
 
 from gridhelm.api.access import Keys, is_loopback
+from gridhelm.api.demo.registry import demo_registry
 from gridhelm.api.factory import create_app
 from gridhelm.api.logs import log_as_json
 from gridhelm.api.openapi import EXAMPLE_REQUEST
 from gridhelm.plant.errors import InputError
-from gridhelm.registry.store import DEMO_REGISTRY, Registry
+from gridhelm.registry.store import Registry
 from gridhelm.runtime.service import Service
 from gridhelm.runtime.settings import Settings
 from gridhelm.storage.database import describe
@@ -37,21 +33,20 @@ def serve(settings: Settings) -> None:
     log_as_json()
     # uvicorn drains on SIGTERM and then raises it again, which by default would skip all clean-up.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    with _registry(settings) as registry:
-        service = _load(settings, registry)
-        config = uvicorn.Config(
-            create_app(service),
-            log_config=None,
-            access_log=False,
-            proxy_headers=False,
-            server_header=False,
-            ws="none",
-            timeout_keep_alive=KEEP_ALIVE_S,
-            timeout_graceful_shutdown=DRAIN_S + int(settings.deadline_s),
-        )
-        with _listen(settings) as listener:
-            _announce(service, listener)
-            uvicorn.Server(config).run([listener])
+    service = _load(settings, _registry(settings))
+    config = uvicorn.Config(
+        create_app(service),
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        ws="none",
+        timeout_keep_alive=KEEP_ALIVE_S,
+        timeout_graceful_shutdown=DRAIN_S + int(settings.deadline_s),
+    )
+    with _listen(settings) as listener:
+        _announce(service, listener)
+        uvicorn.Server(config).run([listener])
 
 
 def _load(settings: Settings, registry: Registry) -> Service:
@@ -64,18 +59,12 @@ def _load(settings: Settings, registry: Registry) -> Service:
     return service
 
 
-@contextmanager
-def _registry(settings: Settings) -> Iterator[Registry]:
-    if settings.registry:
-        if not settings.registry.is_dir():
-            raise InputError(f"{settings.registry}: no such registry folder; `gridhelm train` makes one")
-        yield Registry(settings.registry)
-        return
-    settings.data_dir.mkdir(parents=True, exist_ok=True)
-    # A copy, so that activating a model writes nothing into the installed package.
-    with tempfile.TemporaryDirectory(prefix="gridhelm-demo-") as scratch:
-        shutil.copytree(DEMO_REGISTRY / "demo", Path(scratch) / "demo")
-        yield Registry(Path(scratch))
+def _registry(settings: Settings) -> Registry:
+    if settings.registry is None:
+        return demo_registry(settings.data_dir)
+    if not settings.registry.is_dir():
+        raise InputError(f"{settings.registry}: no such registry folder; `gridhelm train` makes one")
+    return Registry(settings.registry)
 
 
 def _listen(settings: Settings) -> socket.socket:

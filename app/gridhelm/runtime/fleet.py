@@ -47,6 +47,8 @@ class Fleet:
     def __init__(self, registry: Registry) -> None:
         self.registry = registry
         self.sites: dict[str, ServedSite] = {}
+        self.refused: dict[str, str] = {}
+        """Why each site that has never had a sound file is not served."""
         self._watched: dict[str, dict[Path, object]] = {}
         self._lock = threading.Lock()
 
@@ -58,6 +60,7 @@ class Fleet:
                 if self.has_changed(name):
                     self._reload(name)
             self.sites = {name: self.sites[name] for name in names if name in self.sites}
+            self.refused = {name: self.refused[name] for name in names if name not in self.sites}
             self._watched = {name: self._watched[name] for name in names}
 
     def has_changed(self, name: str) -> bool:
@@ -93,6 +96,9 @@ class Fleet:
         except InputError as error:
             logger.error("the file of site %s is refused: %s", name, error)
             if before is None:
+                # Callers are not told where the registry lies.
+                why = str(error).replace(str(self.registry.root / name / "site.toml"), "site.toml")
+                self.refused = {**self.refused, name: why}
                 return
             site = before.site
             notices.append(

@@ -18,10 +18,12 @@ from gridhelm.plant.telemetry import FieldError
 from gridhelm.runtime.errors import UnavailableError
 from gridhelm.runtime.fleet import ServedSite
 from gridhelm.storage import queries, series
-from gridhelm.storage.summary import MS_PER_DAY, Totals, midnight_ms, period_ms, totals
+from gridhelm.storage.summary import MS_PER_DAY, MS_PER_HOUR, Totals, midnight_ms, period_ms, totals
 from gridhelm.storage.tables import to_ms
 
-MOST_UNBALANCES_LISTED = 5
+MOST_INCIDENTS_LISTED = 5
+# Unbalances with no longer a pause between them are one incident.
+INCIDENT_PAUSE_MS = 3 * MS_PER_HOUR
 
 Edge = Annotated[str | None, Query(description="A local date, or a time with an offset")]
 
@@ -43,18 +45,24 @@ class Glance(BaseModel):
     activity: Activity | None = Field(description="Null while the database does not answer")
 
 
+class RefusedSite(BaseModel):
+    name: str
+    reason: str
+
+
 class SiteList(BaseModel):
     now: datetime = Field(description="By the server's clock")
     role: str = Field(description="Of the caller's key: read, dispatch or admin")
     demo: bool = Field(description="Whether this is the bundled demo, whose data is synthetic")
     sites: list[Glance]
+    refused: list[RefusedSite] = Field(description="Not served, as the site file is invalid")
 
 
 class Series(BaseModel):
     width_ms: int = Field(description="Of the intervals into which the period is cut; a day is a local one")
     points: list[series.Point]
     total: Totals
-    unbalances: list[series.Unbalance] = Field(description="The worst decision of each of the worst points")
+    unbalances: list[series.Unbalance] = Field(description="The worst decision of the worst incidents")
 
 
 @router.get("/sites")
@@ -77,7 +85,10 @@ async def list_sites(service: TheService, grant: Caller) -> SiteList:
             )
         )
     demo = service.settings.registry is None
-    return SiteList(now=now, role=grant.role.name.lower(), demo=demo, sites=glances)
+    refused = [
+        RefusedSite(name=name, reason=why) for name, why in service.fleet.refused.items() if grant.sees(name)
+    ]
+    return SiteList(now=now, role=grant.role.name.lower(), demo=demo, sites=glances, refused=refused)
 
 
 @router.get("/sites/{site}/series")
@@ -89,8 +100,8 @@ async def site_series(
 
     def read(connection: sa.Connection) -> Series:
         points = series.points(connection, served.name, served.site.zone, since_ms, until_ms)
-        unbalanced = [point for point in points if point.peak_unbalance_kw]
-        worst = nlargest(MOST_UNBALANCES_LISTED, unbalanced, key=lambda point: point.peak_unbalance_kw)
+        peaks = [max(incident, key=_by_unbalance) for incident in _incidents(points)]
+        worst = nlargest(MOST_INCIDENTS_LISTED, peaks, key=_by_unbalance)
         return Series(
             width_ms=series.width_for(until_ms - since_ms),
             points=points,
@@ -112,6 +123,19 @@ def _activity(connection: sa.Connection, served: ServedSite, now: datetime) -> A
     return Activity(
         last_decision=shown(rows[0]) if rows else None, today=totals(connection, served.name, *day_ms)
     )
+
+
+def _incidents(points: list[series.Point]) -> list[list[series.Point]]:
+    incidents: list[list[series.Point]] = []
+    for point in filter(_by_unbalance, points):
+        if not incidents or point.start_ms - incidents[-1][-1].start_ms > INCIDENT_PAUSE_MS:
+            incidents.append([])
+        incidents[-1].append(point)
+    return incidents
+
+
+def _by_unbalance(point: series.Point) -> float:
+    return point.peak_unbalance_kw
 
 
 def _checked(since_ms: int | None, until_ms: int | None) -> tuple[int, int]:

@@ -4,6 +4,12 @@ export const MINUTE = 60_000;
 export const HOUR = 60 * MINUTE;
 export const DAY = 24 * HOUR;
 
+// A call that is this late is not yet a silence.
+const GRACE_MS = 2 * MINUTE;
+
+export const hasLapsed = (decision, now) => now > Date.parse(decision.valid_until) + GRACE_MS;
+export const isPremature = (decision, now) => now < Date.parse(decision.valid_from) - GRACE_MS;
+
 export const iso = (instant) => new Date(instant).toISOString();
 export const addDays = (date, days) => iso(Date.parse(date) + days * DAY).slice(0, 10);
 
@@ -52,16 +58,29 @@ export function clockOf({ definition }) {
     return candidates.find((each) => each + offset(each) === asUtc) ?? candidates[0];
   }
 
+  /** A date, or a time without an offset, is on the site's clock. NaN if it is no time. */
+  function parse(text) {
+    const [, day, time = "T00:00"] = text.match(/^(\d{4}-\d\d-\d\d)(T[\d:.]+)?$/) ?? [];
+    // In an address, a + turns into a space.
+    if (!day) return /^\d{4}-.*T/.test(text) ? Date.parse(text.replace(" ", "+")) : NaN;
+    return Number.isNaN(Date.parse(`${day}${time}Z`)) ? NaN : instantOf(day + time);
+  }
+
+  /** Across a change of the clocks, each end names its own zone. */
+  const rangeText = (start, end) =>
+    offset(start) === offset(end) ? zoned.formatRange(start, end) : `${zoned.format(start)} – ${zoned.format(end)}`;
+
   const wall = (instant) => iso(instant + offset(instant)).slice(0, 16);
   return {
     timeZone,
     wall,
     instantOf,
+    parse,
     date: (instant) => wall(instant).slice(0, 10),
     midnight: (day) => instantOf(`${day}T00:00`),
     dayText: format(date).format,
     monthText: format({ month: "short", year: "numeric" }).format,
     text: full.format,
-    rangeText: (start, end) => zoned.formatRange(start, end),
+    rangeText,
   };
 }

@@ -1,17 +1,18 @@
-// One stored decision: by its id, the last one before a time, or the site's last.
+// One stored decision: by its id, the last one before a time, the worst of a period, or the site's last.
 
 import { get } from "./api.js";
-import { clockOf, daysUpTo } from "./clock.js";
-import { empty, h, noDecisionYet } from "./dom.js";
+import { age, clockOf, daysUpTo, hasLapsed } from "./clock.js";
+import { empty, h, noDecisionYet, notice } from "./dom.js";
 import { explained } from "./explained.js";
 import { number } from "./format.js";
-import { toDecisionAt, toPeriod, toWhatIf } from "./links.js";
+import { toDecision, toDecisionAt, toPeriod, toWhatIf } from "./links.js";
 
-export async function decisionView({ site, query }) {
+const REFRESH_MS = 10_000;
+
+export async function decisionView({ fleet, site, query }) {
   const decision = await findDecision(site, query);
-  if (!decision) {
-    return { content: query.before ? empty("No earlier decision", "This is where the site's record begins.") : empty("No decision yet", noDecisionYet()) };
-  }
+  if (!decision && query.before) return { content: empty("No earlier decision", "This is where the site's record begins.") };
+  if (!decision) return { content: empty("No decision yet", noDecisionYet()), refreshMs: REFRESH_MS };
   const explanation = await get(`decisions/${decision.id}/explanation`);
   const clock = clockOf(site);
   const [start, end] = [decision.valid_from, decision.valid_until].map(Date.parse);
@@ -21,10 +22,26 @@ export async function decisionView({ site, query }) {
     h("a", { href: toWhatIf(site.name, decision.id) }, "What if, from here"),
   ];
   const footnote = `Model ${decision.model_version ?? "none"} · solved in ${number(decision.solve_ms)} ms · id ${decision.id}`;
-  return { content: [explained(clock.rangeText(start, end), decision, explanation, links), h("p", { class: "quiet help" }, footnote)] };
+  const isLatest = decision.id === (site.activity?.last_decision ?? decision).id;
+  const content = [
+    isLatest ? lapse(decision, Date.parse(fleet.now)) : replaced(site),
+    explained(clock.rangeText(start, end), decision, explanation, links),
+    h("p", { class: "quiet help" }, footnote),
+  ];
+  return { content, refreshMs: isLatest && REFRESH_MS };
 }
 
-export async function findDecision(site, { id, before }) {
+const lapse = (decision, now) =>
+  hasLapsed(decision, now) && notice("warn", `This decision ran out ${age(Date.parse(decision.valid_until), now)}, and the EMS has asked for none since.`);
+
+const replaced = (site) =>
+  notice("plain", "This is not the site's latest decision. ", h("a", { href: toDecision(site.name) }, "Show the latest"));
+
+export async function findDecision(site, { id, before, worst_since: since, worst_until: until }) {
+  if (since && until) {
+    const [worst] = (await get(`sites/${site.name}/series`, { since, until })).unbalances;
+    return findDecision(site, worst ? { id: worst.id } : { before: until });
+  }
   if (id) {
     const decision = await get(`decisions/${encodeURIComponent(id)}`);
     if (decision.site !== site.name) throw new Error(`That decision is for the site ${decision.site}.`);

@@ -3,6 +3,7 @@
 import { card, h, swatch, table, warnings } from "./dom.js";
 import { money, number } from "./format.js";
 
+const IN_THE_SUMMARY = ["unserved_load", "surplus", "reserve_miss"];
 const COST_PARTS = { fuel: "Fuel", starts: "Generator starts", grid: "Grid, less export earnings", wear: "Battery wear", unbalance: "Unbalance" };
 
 export function explained(title, answer, explanation, links = []) {
@@ -15,8 +16,8 @@ export function explained(title, answer, explanation, links = []) {
       "section",
       { class: "card whole" },
       h("header", {}, h("h2", {}, title), h("p", { class: "row" }, links)),
-      h("p", { class: "lead" }, summary),
-      warnings(answer.warnings),
+      h("p", { class: answer.unbalance_kw ? "lead notice bad" : "lead" }, summary),
+      warnings(answer.warnings.filter(({ code }) => !IN_THE_SUMMARY.includes(code))),
       h("ul", { class: "assets" }, assets.map(assetRow)),
     ),
     sentences.length > 0 && card("What a kWh is worth", sentences),

@@ -18,7 +18,8 @@ export const kw = (value) => `${number(value)} kW`;
 export const kwh = (value) => (value < 1e5 ? `${number(value)} kWh` : `${number(value / 1000)} MWh`);
 export const percent = (fraction) => `${tenths(100 * fraction)}%`;
 export const money = (value, currency) => priced(Math.abs(value) < 1e4 ? cents(value) : whole(value), currency);
-export const price = (value, currency) => priced(Math.abs(value) < 100 ? significant(value) : whole(value), currency);
+export const priceUnit = (currency) => (currency ? `${currency}/kWh` : "per kWh");
+export const price = (value, currency) => `${Math.abs(value) < 100 ? significant(value) : whole(value)} ${priceUnit(currency)}`;
 export const count = (amount, noun) => `${number(amount)} ${noun}${amount === 1 ? "" : "s"}`;
 export const words = (name) => name.replaceAll("_", " ").replace(/^./, (first) => first.toUpperCase());
 

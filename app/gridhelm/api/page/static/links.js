@@ -10,6 +10,8 @@ export const toModels = (name, version) => withQuery(`#/sites/${name}/models`, v
 export const toWhatIf = (name, from) => withQuery(`#/sites/${name}/what-if`, from && { from });
 export const toDecision = (name, id) => withQuery(`#/sites/${name}/decision`, id && { id });
 export const toDecisionAt = (name, before) => withQuery(`#/sites/${name}/decision`, { before });
+export const toWorstDecision = (name, { since, until }) =>
+  withQuery(`#/sites/${name}/decision`, { worst_since: iso(since), worst_until: iso(until) });
 
 /** The view is empty for a site's timeline, and the site is undefined on the list of sites. */
 export function currentAddress() {

@@ -5,12 +5,13 @@ import { forgetKey, get, hasKey } from "./api.js";
 import { clockOf } from "./clock.js";
 import { decisionView } from "./decision.js";
 import { empty, failure, fill, h } from "./dom.js";
+import { keepInDraft, restoreDraft } from "./draft.js";
 import { keyView } from "./key.js";
 import { currentAddress, toDecision, toModels, toSite, toWhatIf } from "./links.js";
 import { modelsView } from "./models.js";
 import { clearPlots } from "./plot.js";
 import { siteView } from "./site.js";
-import { sitesView } from "./sites.js";
+import { refusedCard, sitesView } from "./sites.js";
 import { whatIfView } from "./what-if.js";
 
 const RETRY_MS = 5000;
@@ -26,10 +27,17 @@ const main = document.querySelector("main");
 const [demo, stale, forget] = ["demo", "stale", "forget-key"].map((id) => document.getElementById(id));
 let visits = 0;
 let timer;
+let redraw;
+
+/** What an earlier visit still waits for is never shown. */
+function newVisit() {
+  clearTimeout(timer);
+  forget.hidden = !hasKey();
+  return ++visits;
+}
 
 async function show({ refreshing = false } = {}) {
-  const visit = ++visits;
-  clearTimeout(timer);
+  const visit = newVisit();
   main.ariaBusy = !refreshing;
   try {
     const view = await build(currentAddress());
@@ -47,6 +55,8 @@ async function build({ site: name, view, query }) {
   const fleet = await get("sites");
   demo.hidden = !fleet.demo;
   if (!name) return { title: "Sites", ...(await sitesView({ fleet })) };
+  const refused = fleet.refused.find((each) => each.name === name);
+  if (refused) return { title: name, content: [h("h1", {}, "Not served"), refusedCard(refused), h("p", {}, allSites())] };
   const site = fleet.sites.find((each) => each.name === name);
   const tab = TABS.get(view);
   if (!site || !tab) {
@@ -74,26 +84,29 @@ function siteHeader(site, current) {
 }
 
 /** The focus stays on the same control if the new view has it too, and else moves to the heading. */
-function present({ title, content }, refreshing) {
-  const identity = (element) => element.id || element.getAttribute("href");
+function present({ title, content, draw }, refreshing) {
+  const identity = (element) => element.id || element.name || element.getAttribute("href");
   const focused = main.contains(document.activeElement) && identity(document.activeElement);
   clearPlots();
-  fill(main, content);
+  restoreDraft(fill(main, content));
+  redraw = draw;
   document.title = `${title} · gridhelm`;
   stale.hidden = true;
-  forget.hidden = !hasKey();
-  const same = focused && [...main.querySelectorAll("[id], [href]")].find((each) => identity(each) === focused);
+  const same = focused && [...main.querySelectorAll("[id], [name], [href]")].find((each) => identity(each) === focused);
   const heading = main.querySelector("h1");
   heading.tabIndex = -1;
   (main.querySelector("[autofocus]") || same || (refreshing ? null : heading))?.focus({ preventScroll: refreshing });
 }
 
+function askForKey({ refused }) {
+  forgetKey();
+  newVisit();
+  present({ title: "Key", ...keyView({ refused, reload: show }) }, false);
+  main.ariaBusy = false;
+}
+
 function fail(error, refreshing) {
-  if (error.status === 401) {
-    const refused = hasKey();
-    forgetKey();
-    present({ title: "Key", ...keyView({ refused, reload: show }) }, false);
-  } else if (refreshing) {
+  if (refreshing) {
     fill(stale, `What you see is out of date. ${error.message}`).hidden = false;
     refreshIn(RETRY_MS);
   } else {
@@ -109,9 +122,10 @@ function refreshIn(delayMs, pausedMs = 0) {
   timer = setTimeout(() => (paused() ? refreshIn(1000, pausedMs + 1000) : show({ refreshing: true })), delayMs);
 }
 
-forget.addEventListener("click", () => {
-  forgetKey();
-  show();
-});
+forget.addEventListener("click", () => askForKey({ refused: false }));
+addEventListener("keyrefused", () => askForKey({ refused: hasKey() }));
+main.addEventListener("input", keepInDraft);
+// A chart holds the colours that it was drawn with.
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => redraw?.());
 addEventListener("hashchange", () => show());
 show();

@@ -3,7 +3,7 @@
 import { get, post } from "./api.js";
 import { clockOf } from "./clock.js";
 import { badge, card, empty, failure, fill, h, notice, table, warnings } from "./dom.js";
-import { count, kwh, money, percent, words } from "./format.js";
+import { count, kwh, money, number, percent, words } from "./format.js";
 import { toModels } from "./links.js";
 import { axis, colour, loadPlotly, plot } from "./plot.js";
 
@@ -18,37 +18,47 @@ export async function modelsView({ fleet, site, query, reload }) {
   if (query.version && !asked) troubles.push(notice("warn", `This site has no usable version ${query.version}.`));
   const chosen = asked ?? models.find(({ active }) => active) ?? models[0];
   const [model] = await Promise.all([get(`models/${site.name}/${chosen.version}`), loadPlotly()]);
-  const clock = clockOf(site);
   const curves = Object.entries(model.curves).map(([name, values]) => curve(name, values));
-  const detail = h(
-    "div",
-    { class: "stack" },
+  const content = [
+    troubles,
+    comparison(site, models, chosen),
     h(
       "section",
-      { class: "card" },
-      h("header", {}, h("h2", {}, model.version), model.active ? badge("good", "Active") : activation(fleet.role, model, reload)),
+      { class: "card detail" },
+      h("header", {}, h("h2", {}, model.version), standing(site, model) || activation(fleet.role, model, reload)),
       h("p", { class: "quiet" }, `Trained by the ${model.algorithm} algorithm, with seed ${model.seed}, on a history of ${count(model.data.rows, "step")}.`),
       validation(model),
     ),
     card("Training curves", curves.length ? h("div", { class: "curves" }, curves.map(({ element }) => element)) : h("p", {}, "This model recorded none.")),
-  );
-  const versions = h("nav", { class: "card versions", "aria-label": "Versions" }, models.map((each) => versionLink(each, each === chosen, clock)));
-  return { content: [troubles, h("div", { class: "models" }, versions, detail)], draw: () => Promise.all(curves.map(({ draw }) => draw())) };
+  ];
+  return { content, draw: () => Promise.all(curves.map(({ draw }) => draw())) };
 }
 
-function versionLink({ site, version, active, algorithm, created_at: created }, current, clock) {
-  return h(
-    "a",
-    { href: toModels(site, version), "aria-current": current && "true" },
-    h("strong", {}, version),
-    active && badge("good", "Active"),
-    h("small", {}, `${algorithm} · ${clock.text(Date.parse(created))}`),
-  );
+/** The active version does not decide once it no longer fits the site file. */
+const standing = (site, { version, active }) =>
+  active && (version === site.model_version ? badge("good", "Active") : badge("warn", "Not deciding"));
+
+const aboveBound = ({ cost }, bound, currency) =>
+  money(cost - bound.cost, currency) + (bound.cost > 0 ? ` (${percent(cost / bound.cost - 1)})` : "");
+
+function comparison(site, models, chosen) {
+  const [clock, { currency }] = [clockOf(site), site.definition];
+  const row = (each) => {
+    const { days, model, myopic, bound } = each.validation;
+    const link = h("a", { href: toModels(site.name, each.version), "aria-current": each === chosen && "true" }, each.version);
+    const trained = clock.text(Date.parse(each.created_at));
+    const [own, rule] = [model, myopic].map((score) => aboveBound(score, bound, currency));
+    return [[link, " ", standing(site, each)], each.algorithm, trained, number(days), money(model.cost, currency), own, rule, kwh(model.unbalance_kwh)];
+  };
+  const headings = ["Version", "Algorithm", "Trained", "Held-out days", "Cost", "Above the bound", "Myopic rule, above it", "Unbalance"];
+  // The bound depends on the days and the site file alone, so it tells whether those were the same.
+  const alike = models.every(({ validation }) => validation.bound.cost === chosen.validation.bound.cost);
+  const caveat = "These versions were not all tried on the same days and site file. Compare each with its own myopic rule, not their costs.";
+  return h("section", { class: "card versions" }, h("h2", {}, "Versions"), table(headings, models.map(row)), !alike && h("p", { class: "quiet help" }, caveat));
 }
 
 function validation({ validation: { days, model, myopic, bound }, trained_for: { currency } }) {
-  const above = ({ cost }) => money(cost - bound.cost, currency) + (bound.cost > 0 ? ` (${percent(cost / bound.cost - 1)})` : "");
-  const row = (label, score) => [label, money(score.cost, currency), above(score), kwh(score.unbalance_kwh)];
+  const row = (label, score) => [label, money(score.cost, currency), aboveBound(score, bound, currency), kwh(score.unbalance_kwh)];
   return [
     h("h3", {}, `On ${count(days, "held-out day")}`),
     table(
@@ -73,12 +83,12 @@ function activation(role, { site, version }, reload) {
 function curve(name, values) {
   const [first, last] = [values[0], values.at(-1)].map((value) => value?.toPrecision(3));
   const chart = h("div", { class: "plot", role: "img", "aria-label": `${count(values.length, "value")}, from ${first} to ${last}` });
-  const trace = { x0: 1, y: values, mode: values.length > 30 ? "lines" : "lines+markers", line: { color: colour("accent"), width: 1.6 }, hoverinfo: "x+y" };
-  const layout = {
+  const trace = () => ({ x0: 1, y: values, mode: values.length > 30 ? "lines" : "lines+markers", line: { color: colour("accent"), width: 1.6 }, hoverinfo: "x+y" });
+  const layout = () => ({
     margin: { l: 48, r: 8, t: 8, b: 24 },
     xaxis: axis({ showgrid: false, zeroline: false, dtick: values.length < 8 ? 1 : undefined }),
     yaxis: axis({ nticks: 5 }),
     dragmode: false,
-  };
-  return { element: h("figure", {}, h("figcaption", {}, words(name)), chart), draw: () => plot(chart, [trace], layout) };
+  });
+  return { element: h("figure", {}, h("figcaption", {}, words(name)), chart), draw: () => plot(chart, [trace()], layout()) };
 }

@@ -3,6 +3,7 @@
 import { get } from "./api.js";
 import { DAY, addDays, clockOf, daysUpTo, iso } from "./clock.js";
 import { empty, failure, field, figure, figures, form, h, noDecisionYet, notice } from "./dom.js";
+import { dropDraft } from "./draft.js";
 import { count, kwh, money, number, percent, unbalance, unbalancedEnergy } from "./format.js";
 import { toDecision, toPeriod, toSite, toWhatIf } from "./links.js";
 import { loadPlotly } from "./plot.js";
@@ -17,8 +18,9 @@ export async function siteView({ fleet, site, query }) {
   const clock = clockOf(site);
   const now = Date.parse(fleet.now);
   const period = periodOf(query, site, clock, now);
-  const picker = periodPicker(site, period, clock);
+  const picker = periodPicker(site, period ?? periodOf({}, site, clock, now), clock);
   const refused = (why) => ({ content: [picker, failure(new Error(`Choose again: ${why}.`))] });
+  if (!period) return refused("the address needs a since and an until, each a date such as 2027-01-21 or a time");
   if (period.until <= period.since) return refused("the period must end after it begins");
   let series;
   try {
@@ -41,7 +43,7 @@ export async function recentDays(site, now) {
   const series = await seriesToDraw(site, period);
   if (!series.points.length) return {};
   const chart = timeline(site, period, series, clock);
-  const heading = h("h2", {}, h("a", { href: toSite(site.name) }, `${clock.dayText(period.since)} to ${clock.dayText(period.until - 1)}`));
+  const heading = h("h2", {}, h("a", { href: toSite(site.name) }, `${site.name}: ${clock.dayText(period.since)} to ${clock.dayText(period.until - 1)}`));
   return { content: [heading, unbalances(site, series, clock), chart.element], draw: chart.draw };
 }
 
@@ -50,10 +52,12 @@ async function seriesToDraw(site, { since, until }) {
   return series;
 }
 
-/** With none asked for, the last few days: up to today, or to the last decision if they would miss it. */
+/** With none asked for, the last few days: up to today, or to the last decision if they would miss it. Null if unreadable. */
 function periodOf(query, site, clock, now) {
-  const [since, until] = [query.since, query.until].map(Date.parse);
-  if (!Number.isNaN(since + until)) return { since, until };
+  if (query.since || query.until) {
+    const [since, until] = [query.since ?? "", query.until ?? ""].map(clock.parse);
+    return Number.isNaN(since + until) ? null : { since, until };
+  }
   const [asked] = PRESETS.find(([days]) => days === Number(query.days)) ?? [];
   const recent = { ...daysUpTo(now, asked ?? USUAL_DAYS, clock), days: asked ?? USUAL_DAYS };
   const last = Date.parse(site.activity?.last_decision?.valid_from);
@@ -63,11 +67,12 @@ function periodOf(query, site, clock, now) {
 function periodPicker(site, period, clock) {
   const preset = ([days, label]) =>
     h("a", { href: toSite(site.name, { days }), "aria-current": days === period.days && "true" }, label);
-  const dateInput = (instant) =>
-    h("input", { type: "date", required: true, min: "1900-01-01", max: "9998-12-31", value: clock.date(instant) });
-  const [first, last] = [period.since, period.until - 1].map(dateInput);
+  const dateInput = (name, instant) =>
+    h("input", { name, type: "date", required: true, min: "1900-01-01", max: "9998-12-31", value: clock.date(instant) });
+  const [first, last] = [dateInput("first", period.since), dateInput("last", period.until - 1)];
   const submit = () => {
     const [since, until] = [first.value, addDays(last.value, 1)].map(clock.midnight);
+    dropDraft();
     location.hash = toPeriod(site.name, { since, until });
   };
   return h(
@@ -89,7 +94,7 @@ function unbalances(site, { total, unbalances: worst }, clock) {
   const item = ({ id, time_ms, unbalance_kw }) =>
     h("li", {}, h("a", { href: toDecision(site.name, id) }, `${unbalance(unbalance_kw)} on ${clock.text(time_ms)}`));
   const heading = h("strong", {}, `Unbalance in this period: ${unbalancedEnergy(total)}`);
-  return worst.length > 0 && notice("bad", heading, h("ul", { "aria-label": "The worst decisions" }, worst.map(item)));
+  return worst.length > 0 && notice("bad", heading, h("ul", { "aria-label": "The worst incidents" }, worst.map(item)));
 }
 
 function totals({ definition }, total) {
@@ -102,8 +107,8 @@ function totals({ definition }, total) {
       figure("Cost", money(total.cost, definition.currency), count(total.decisions, "decision") + fallbacks),
       figure("Load", kwh(total.load_kwh), `over ${count(total.hours, "hour")}`),
       figure("PV used", kwh(total.pv_kwh), total.curtailed_kwh ? `${kwh(total.curtailed_kwh)} curtailed` : shareOfLoad(total.pv_kwh)),
-      definition.generators.length > 0 && figure("Generated", kwh(total.generator_kwh), shareOfLoad(total.generator_kwh)),
-      definition.grid && figure("Imported", kwh(total.import_kwh), `${kwh(total.export_kwh)} exported`),
+      (definition.generators.length > 0 || total.generator_kwh > 0) && figure("Generated", kwh(total.generator_kwh), shareOfLoad(total.generator_kwh)),
+      (definition.grid || total.import_kwh + total.export_kwh > 0) && figure("Imported", kwh(total.import_kwh), `${kwh(total.export_kwh)} exported`),
     ),
   );
 }

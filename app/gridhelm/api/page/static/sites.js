@@ -1,6 +1,6 @@
 // Every site at a glance.
 
-import { MINUTE, age, clockOf } from "./clock.js";
+import { age, clockOf, hasLapsed, isPremature } from "./clock.js";
 import { badge, empty, failure, figure, figures, h, noDecisionYet, notice, swatch, warnings } from "./dom.js";
 import { count, kw, money, unbalance, unbalancedEnergy } from "./format.js";
 import { toDecision, toModels, toSite, toWhatIf } from "./links.js";
@@ -8,38 +8,49 @@ import { recentDays } from "./site.js";
 
 const REFRESH_MS = 10_000;
 const WAITING_REFRESH_MS = 1500;
-const GRACE_MS = 2 * MINUTE;
-const WORST_FIRST = ["bad", "warn", "good", "plain"];
+const RANKS = { unbalanced: 0, refused: 1, unknown: 2, silent: 3, premature: 4, warned: 5, balanced: 6, unused: 7 };
 
 export async function sitesView({ fleet }) {
   const now = Date.parse(fleet.now);
-  const rank = (site) => WORST_FIRST.indexOf(condition(site, now)[0]);
-  const cards = [...fleet.sites].sort((a, b) => rank(a) - rank(b)).map((site) => siteCard(site, now));
+  const cards = [
+    ...fleet.sites.map((site) => ({ ...condition(site, now), card: siteCard(site, now) })),
+    ...fleet.refused.map((site) => ({ rank: RANKS.refused, card: refusedCard(site) })),
+  ].sort((a, b) => a.rank - b.rank || b.gravity - a.gravity).map(({ card }) => card);
   const none = empty("No site yet", [
     "Add one with ",
     h("code", {}, "gridhelm train SITE.toml HISTORY.csv --registry DIR"),
     ". It will appear here, if your key is for it.",
   ]);
-  const anyDecision = fleet.sites.some((site) => site.activity?.last_decision);
-  // A lone site leaves room for its chart. The card matters more, so it shows even if the chart cannot.
-  const recent = cards.length === 1 && anyDecision ? await recentDays(fleet.sites[0], now).catch((error) => ({ content: failure(error) })) : {};
+  const charted = fleet.sites.findLast((site) => site.activity?.last_decision);
+  // One row of cards leaves room for a chart. The card matters more, so it shows even if the chart cannot.
+  const recent = cards.length <= 2 && charted ? await recentDays(charted, now).catch((error) => ({ content: failure(error) })) : {};
   return {
     content: [h("h1", {}, "Sites"), cards.length ? h("div", { class: "sites" }, cards) : none, recent.content],
     draw: recent.draw,
-    refreshMs: fleet.demo && !anyDecision ? WAITING_REFRESH_MS : REFRESH_MS,
+    refreshMs: fleet.demo && !charted ? WAITING_REFRESH_MS : REFRESH_MS,
   };
 }
 
+export const refusedCard = ({ name, reason }) =>
+  h(
+    "article",
+    { class: "card site" },
+    h("header", {}, h("h2", {}, name), badge("bad", "Not served")),
+    notice("bad lines", reason),
+    h("p", {}, "Its EMS gets no decisions. The site is served as soon as its file is mended."),
+  );
+
 function siteCard(site, now) {
   const last = site.activity?.last_decision;
+  const { tone, text } = condition(site, now);
   return h(
     "article",
     { class: "card site" },
-    h("header", {}, h("h2", {}, h("a", { href: toSite(site.name) }, site.name)), badge(...condition(site, now))),
+    h("header", {}, h("h2", {}, h("a", { href: toSite(site.name) }, site.name)), badge(tone, text)),
     last && h("div", { class: "now" }, activity(site, now), supply(last)),
     !site.activity && notice("bad", "The database does not answer. New decisions wait in the spool until it does."),
     site.activity && !last && h("p", {}, noDecisionYet()),
-    warnings(noticesOf(site)),
+    warnings(noticesOf(site, now)),
     h(
       "footer",
       {},
@@ -49,22 +60,24 @@ function siteCard(site, now) {
   );
 }
 
-/** A decision repeats what is wrong in the registry. */
-function noticesOf(site) {
-  const all = [...site.warnings, ...(site.activity?.last_decision?.warnings ?? [])];
+/** A decision repeats what is wrong in the registry. Once it has lapsed, its warnings are not of now. */
+function noticesOf(site, now) {
+  const last = site.activity?.last_decision;
+  const all = [...site.warnings, ...(last && !hasLapsed(last, now) ? last.warnings : [])];
   return [...new Map(all.map((each) => [each.message, each])).values()];
 }
 
-/** The tone and the words of the one thing that most needs attention. */
+/** The one thing that most needs attention. Within a rank, the graver comes first. */
 function condition(site, now) {
-  const [{ activity }, notices] = [site, noticesOf(site)];
-  if (!activity) return ["warn", "Unknown"];
-  const last = activity.last_decision;
-  if (!last) return ["plain", "No decision yet"];
-  if (last.unbalance_kw) return ["bad", unbalance(last.unbalance_kw)];
-  if (now > Date.parse(last.valid_until) + GRACE_MS) return ["warn", "No recent call"];
-  if (now < Date.parse(last.valid_from) - GRACE_MS) return ["warn", "Stamped in the future"];
-  return notices.length ? ["warn", count(notices.length, "warning")] : ["good", "Balanced"];
+  const is = (rank, tone, text, gravity = 0) => ({ rank, tone, text, gravity });
+  if (!site.activity) return is(RANKS.unknown, "warn", "Unknown");
+  const last = site.activity.last_decision;
+  if (!last) return is(RANKS.unused, "plain", "No decision yet");
+  if (hasLapsed(last, now)) return is(RANKS.silent, "warn", "No recent call", Date.parse(last.valid_until));
+  if (last.unbalance_kw) return is(RANKS.unbalanced, "bad", unbalance(last.unbalance_kw), Math.abs(last.unbalance_kw));
+  if (isPremature(last, now)) return is(RANKS.premature, "warn", "Stamped in the future");
+  const warned = noticesOf(site, now).length;
+  return warned ? is(RANKS.warned, "warn", count(warned, "warning"), warned) : is(RANKS.balanced, "good", "Balanced");
 }
 
 function activity(site, now) {

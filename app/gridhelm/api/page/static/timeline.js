@@ -2,14 +2,18 @@
 
 import { iso } from "./clock.js";
 import { fill, h, swatch } from "./dom.js";
-import { count, kw, percent, price } from "./format.js";
-import { toDecisionAt, toPeriod } from "./links.js";
+import { count } from "./format.js";
+import { toDecisionAt, toPeriod, toWorstDecision } from "./links.js";
 import { axis, plot } from "./plot.js";
+import { readings } from "./readout.js";
 import { timeTicks } from "./ticks.js";
-import { drawing, isUnbalanced } from "./traces.js";
+import { drawing, isUnbalanced, kindsIn, middle } from "./traces.js";
 
 const MARGIN = { l: 44, r: 8, t: 24, b: 28 };
 const FINEST_MS = 1000;
+// How near the pointer must come to a marker, and to a point that is too thin to hit.
+const MARKER_REACH_PX = 12;
+const POINT_REACH_PX = 3;
 const HELP = "Point at the chart, or use the arrow keys, to read it. Click or press Enter to look closer; drag to zoom.";
 
 // What the operator is reading outlasts a refresh of the same chart.
@@ -17,14 +21,17 @@ let reading = {};
 
 export function timeline(site, period, { points, width_ms: widthMs }, clock) {
   const { since, until } = period;
-  const chart = h("div", { class: "plot", "aria-hidden": "true" });
+  const chart = h("div", { class: "plot", "aria-hidden": "true", onclick });
   const cursor = h("div", { class: "cursor" });
   const track = h("div", { class: "track", style: `inset: ${MARGIN.t}px ${MARGIN.r}px ${MARGIN.b}px ${MARGIN.l}px` }, cursor);
   const readout = h("div", { class: "readout" });
   const slider = { role: "slider", tabindex: 0, "aria-label": "Time", "aria-valuemin": 0, "aria-valuemax": points.length - 1 };
   const frame = h("div", { id: "chart", class: "frame", ...slider, onkeydown, onpointermove: follow, onpointerdown: follow }, chart, track);
   const usesMouse = matchMedia("(pointer: fine)").matches;
+  const kinds = kindsIn(site.definition, points);
   let selected;
+  let markerBand;
+  let aim = {};
 
   const zoomedTo = (start, end) => toPeriod(site.name, { since: start, until: end });
   const isMean = (point) => point.decisions > 1 && widthMs > FINEST_MS;
@@ -41,21 +48,43 @@ export function timeline(site, period, { points, width_ms: widthMs }, clock) {
     const share = (ms) => `${(100 * ms) / (until - since)}%`;
     Object.assign(cursor.style, { left: share(point.start_ms - since), width: share(point.end_ms - point.start_ms) });
     const when = clock.rangeText(point.start_ms, point.end_ms);
-    const values = readings(site.definition, point);
+    const values = readings(point, kinds, site.definition.currency);
     const link = h("a", { id: "closer", href: closer(point) }, isMean(point) ? `Mean of ${count(point.decisions, "decision")}: zoom in` : "Explain this decision");
     fill(
       readout,
       h("p", {}, h("strong", {}, when), link),
       h("ul", { class: "legend" }, values.map(([kind, label, value]) => h("li", {}, swatch(kind), label, " ", h("b", {}, value)))),
     );
+    frame.classList.remove("in-gap");
     frame.ariaValueNow = selected;
     frame.ariaValueText = [when, ...values.map(([, label, value]) => `${label} ${value}`)].join(", ");
   }
 
-  function follow({ clientX }) {
-    const { left, width } = track.getBoundingClientRect();
-    const position = positionAt(since + ((clientX - left) / width) * (until - since));
-    if (position !== selected) select(position);
+  /** What the pointer is on: a marker of unbalance, a point, or in a gap neither. */
+  function aimOf({ clientX, clientY }) {
+    const { left, bottom, width, height } = track.getBoundingClientRect();
+    const msPerPx = (until - since) / width;
+    const instant = since + (clientX - left) * msPerPx;
+    const [low, high] = markerBand ? markerBand.map((share) => bottom - share * height) : [];
+    const amongMarkers = clientY <= low + MARKER_REACH_PX && clientY >= high - MARKER_REACH_PX;
+    const marker = amongMarkers && nearest(points.filter(isUnbalanced), (each) => Math.abs(middle(each) - instant), MARKER_REACH_PX * msPerPx);
+    if (marker) return { point: marker, isMarker: true };
+    return { point: nearest(points, (each) => Math.max(each.start_ms - instant, instant - each.end_ms), POINT_REACH_PX * msPerPx) };
+  }
+
+  function follow(event) {
+    aim = aimOf(event);
+    if (aim.point) return select(points.indexOf(aim.point));
+    frame.classList.add("in-gap");
+    fill(readout.firstChild, h("strong", {}, "No decision stood at this time"));
+    readout.querySelectorAll("b").forEach((value) => fill(value, "–"));
+  }
+
+  /** A finger has no hover, so its tap opens only a marker. */
+  function onclick() {
+    const { point, isMarker } = aim;
+    if (isMarker) location.hash = toWorstDecision(site.name, { since: point.start_ms, until: point.end_ms });
+    else if (point && usesMouse) location.hash = closer(point);
   }
 
   function onkeydown(event) {
@@ -67,33 +96,21 @@ export function timeline(site, period, { points, width_ms: widthMs }, clock) {
   }
 
   async function draw() {
-    const { traces, layout, lowestAxis } = drawing(site.definition, points, period);
+    const { traces, layout, lowestAxis, ...drawn } = drawing(kinds, points, period);
+    markerBand = drawn.markerBand;
     const ticks = timeTicks(period, clock, track.clientWidth);
     const xaxis = axis({ type: "linear", range: [since, until], anchor: lowestAxis, fixedrange: !usesMouse, tickangle: 0, showgrid: false, ticks: "outside", ...ticks });
     await plot(chart, traces, { ...layout, xaxis, margin: MARGIN, hovermode: false, dragmode: usesMouse && "zoom" });
     chart.on?.("plotly_relayout", ({ "xaxis.range[0]": start, "xaxis.range[1]": end }) => {
       if (start < end) location.hash = zoomedTo(start, end);
     });
-    // A finger has no hover, so its tap only selects.
-    if (usesMouse) chart.addEventListener("click", () => (location.hash = closer(points[selected])));
   }
 
   select(positionAt(reading.identity === identity ? reading.instant : Infinity));
-  const help = h("p", { class: "quiet help" }, usesMouse ? HELP : "Touch the chart to read it.", " Below zero is charging and export.");
+  const help = h("p", { class: "quiet help" }, usesMouse ? HELP : "Touch the chart to read it, or a red marker to open its decision.", " Below zero is charging and export.");
   return { element: h("section", { class: "card timeline", "aria-label": "Timeline" }, readout, frame, help), draw };
 }
 
-function readings({ generators, batteries, grid, currency }, point) {
-  const peaks = [[point.peak_unserved_kw, "unserved"], [point.peak_surplus_kw, "surplus"]].filter(([peak]) => peak > 0);
-  return [
-    ["ink line", "Load", kw(point.load_kw)],
-    ["pv", "PV", kw(point.pv_kw)],
-    generators.length > 0 && ["generator", "Generators", kw(point.generator_kw)],
-    grid && ["grid", "Grid", kw(point.import_kw - point.export_kw)],
-    batteries.length > 0 && ["battery", "Batteries", kw(point.discharge_kw - point.charge_kw)],
-    point.soc !== null && ["battery line", "SOC", percent(point.soc)],
-    grid && ["price line", "Import price", price(point.import_price, currency)],
-    grid && ["edge line", "Export price", price(point.export_price, currency)],
-    ["unbalance", point.decisions > 1 ? "Peak unbalance" : "Unbalance", isUnbalanced(point) ? peaks.map(([peak, kind]) => `${kw(peak)} ${kind}`).join(", ") : "none"],
-  ].filter(Boolean);
+function nearest(items, distance, reach) {
+  return items.filter((item) => distance(item) <= reach).sort((a, b) => distance(a) - distance(b))[0];
 }

@@ -12,6 +12,17 @@ const LEAST_GAP_SHARE = 1 / 2000;
 
 export const isUnbalanced = (point) => point.peak_unserved_kw > 0 || point.peak_surplus_kw > 0;
 
+/** The kinds of asset to show: the site's, and those that it had then. */
+export function kindsIn({ generators, batteries, grid }, points) {
+  const any = (...names) => points.some((point) => names.some((name) => point[name]));
+  return {
+    generators: generators.length > 0 || any("generator_kw"),
+    batteries: batteries.length > 0 || any("soc", "charge_kw", "discharge_kw"),
+    grid: grid !== null || any("import_kw", "export_kw", "import_price"),
+  };
+}
+
+/** Also where the markers of unbalance lie, as shares of the height from the bottom. */
 export function drawing({ grid }, points, { since, until }) {
   const runs = unbrokenRuns(points, (until - since) * LEAST_GAP_SHARE);
   const unbalanced = points.filter(isUnbalanced);
@@ -27,7 +38,8 @@ export function drawing({ grid }, points, { since, until }) {
     grid && { title: "Price per kWh", height: 1, traces: prices(runs) },
   ].filter(Boolean);
   const { layout, ...rest } = arranged(panels);
-  return { ...rest, layout: { ...layout, shapes: unbalanced.length <= MOST_GUIDES ? unbalanced.map(guide) : [] } };
+  const shapes = unbalanced.length <= MOST_GUIDES ? unbalanced.map(guide) : [];
+  return { ...rest, layout: { ...layout, shapes }, markerBand: unbalanced.length > 0 && layout.yaxis2.domain };
 }
 
 function arranged(panels) {
@@ -85,7 +97,7 @@ const level = (runs, name, kind, line) => ({
 
 const prices = (runs) => [level(runs, "export_price", "edge"), level(runs, "import_price", "price")];
 
-const middle = (point) => (point.start_ms + point.end_ms) / 2;
+export const middle = (point) => (point.start_ms + point.end_ms) / 2;
 
 /** One decision's charge was measured at its start; a mean belongs in the middle. */
 function charge(runs) {

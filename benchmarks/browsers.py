@@ -1,4 +1,4 @@
-"""The machine's own Chromium, for tests and benchmarks."""
+"""The machine's own browsers, for tests and benchmarks."""
 
 import shutil
 from collections.abc import Iterator
@@ -28,5 +28,18 @@ def running_chromium() -> Iterator[Browser]:
     with (
         sync_playwright() as playwright,
         playwright.chromium.launch(executable_path=path, args=[*OFFLINE, "--disable-gpu"]) as browser,
+    ):
+        yield browser
+
+
+@contextmanager
+def running_firefox() -> Iterator[Browser]:
+    """Through WebDriver BiDi, which needs no build of Playwright's own."""
+    path = shutil.which("firefox") or shutil.which("firefox-esr")
+    if path is None:
+        raise FileNotFoundError("Firefox is not installed: `firefox` was not found on the PATH")
+    with (
+        sync_playwright() as playwright,
+        playwright.firefox.launch(channel="moz-firefox", executable_path=path) as browser,
     ):
         yield browser

@@ -9,6 +9,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from gridhelm.api.demo.registry import SITE
 from gridhelm.plant.request import DispatchRequest
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import SERIES
@@ -19,7 +20,6 @@ from gridhelm.runtime.service import Service, repeat
 from gridhelm.storage.queries import within
 from gridhelm.storage.tables import decisions, to_ms
 
-SITE = "demo"
 KEY_PREFIX = "simulated-"
 DAYS_BEFORE_TODAY = 3
 POLL_S = 20.0

@@ -1,0 +1,1 @@
+"""The bundled demo: its registry, and a simulated EMS for its sites."""

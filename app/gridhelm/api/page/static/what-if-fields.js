@@ -1,0 +1,58 @@
+// What the what-if form asks for, and what it carries over from the request that it starts from.
+
+import { priceUnit } from "./format.js";
+
+const ON_SHARE_OF_RATING = 0.02;
+const BY_SITE_FILE = { optional: true, placeholder: "By the site file" };
+const LIVE_LIMITS = ["max_kw", "charge_limit_kw", "discharge_limit_kw", "soc_min", "soc_max", "state_of_health", "import_limit_kw", "export_limit_kw"];
+
+/** Each group is a legend and the specs of its entries. */
+export function fieldGroups({ grid, generators, batteries, currency }, sent) {
+  const metered = (reading) => (typeof reading === "object" ? Object.values(reading).reduce((a, b) => a + b) : reading);
+  const available = (path, reading) => ({ label: "Available", path: [...path, "available"], value: reading?.available ?? true });
+  const exportPriceIsNeeded = grid?.export_price_factor === null && grid.export_limit_kw > 0;
+  const battery = ({ name }) => {
+    const [path, reading] = [["batteries", name], sent.batteries?.[name]];
+    const charge = { label: "SOC, %", path: [...path, "soc"], value: reading?.soc ?? 0.5, scale: 100, min: 0, max: 100 };
+    return [name, [charge, available(path, reading)]];
+  };
+  const generator = ({ name, max_kw, min_up_minutes, min_down_minutes }) => {
+    const [path, reading] = [["generators", name], sent.generators?.[name]];
+    const powerKw = reading?.power_kw ?? 0;
+    // As a rule the power tells whether a unit is on. Only a request that said otherwise needs the box.
+    const needsOn = reading?.on !== undefined && reading.on !== powerKw > ON_SHARE_OF_RATING * max_kw;
+    const minutes = { label: "Minutes on or off", path: [...path, "minutes_in_state"], value: reading?.minutes_in_state, min: 0, optional: true };
+    return [name, [
+      { label: "Power now, kW", path: [...path, "power_kw"], value: powerKw },
+      available(path, reading),
+      min_up_minutes + min_down_minutes > 0 && minutes,
+      needsOn && { label: "Running", path: [...path, "on"], value: reading.on },
+    ]];
+  };
+  return [
+    ["Site", [
+      { label: "Load, kW", path: ["load_kw"], value: metered(sent.load_kw) },
+      { label: "PV available, kW", path: ["pv_kw"], value: metered(sent.pv_kw) ?? 0 },
+    ]],
+    grid && ["Grid", [
+      { label: `Import price, ${priceUnit(currency)}`, path: ["import_price"], value: sent.import_price },
+      { label: `Export price, ${priceUnit(currency)}`, path: ["export_price"], value: sent.export_price, ...(!exportPriceIsNeeded && BY_SITE_FILE) },
+      available(["grid"], sent.grid),
+    ]],
+    ...batteries.map(battery),
+    ...generators.map(generator),
+  ].filter(Boolean).map(([legend, specs]) => [legend, specs.filter(Boolean)]);
+}
+
+/** Paths and values of what the request held beyond the form's fields. */
+export function carriedOver({ generators, batteries }, sent) {
+  const paths = [
+    ["forecast"],
+    ["pv_capped"],
+    ...[["grid"], ...generators.map(({ name }) => ["generators", name]), ...batteries.map(({ name }) => ["batteries", name])]
+      .flatMap((asset) => LIVE_LIMITS.map((limit) => [...asset, limit])),
+  ];
+  return paths
+    .map((path) => [path, path.reduce((within, key) => within?.[key], sent)])
+    .filter(([, value]) => (value ?? false) !== false);
+}
