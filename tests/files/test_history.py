@@ -183,3 +183,21 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(InputError, match="No space left"):
         write_history(plausible_history(1), path)
     assert [(file, file.read_text()) for file in tmp_path.iterdir()] == [(path, CLEAN)]
+
+
+def with_grid(*cells):
+    rows = (f"2024-01-15T0{hour}:00Z,1,0.2,0.1,{cell}" for hour, cell in enumerate(cells))
+    return "\n".join(["timestamp,load_kw,import_price,export_price,Grid available", *rows])
+
+
+@pytest.mark.parametrize(
+    "cells", [(1, 0), (1.0, 0.0), ("TRUE", "False"), ("yes", "No"), ("", "off"), ("available", "unavailable")]
+)
+def test_outages_as_users_spell_them(tmp_path, cells):
+    assert read(tmp_path, with_grid(*cells))["grid_available"].tolist() == [1, 0]
+
+
+def test_a_sensor_that_is_unavailable_is_no_outage(tmp_path):
+    assert read(tmp_path, with_grid("on", "unavailable"))["grid_available"].tolist() == [1, 1]
+    with pytest.raises(InputError, match="line 3: '230' in column 'Grid available' is not 1 or 0"):
+        read(tmp_path, with_grid(1, 230))

@@ -72,7 +72,7 @@ def test_extending_keeps_other_rows_and_columns(tmp_path):
 
 def test_extending_does_not_garble_notes_in_another_encoding(tmp_path):
     (tmp_path / "history.csv").write_bytes("timestamp,load_kw,note\n2024-01-15,1,Zähler".encode("cp1252"))
-    with pytest.raises(InputError, match=r"line 2: .*save the file as UTF-8"):
+    with pytest.raises(InputError, match=r"history.csv: not UTF-8"):
         run_import(tmp_path, every(60, [1, 2]))
 
 

@@ -14,11 +14,14 @@ from gridhelm_training.importing.clock import (
     Instants,
     one_row_per_instant,
     read_instants,
+    refuse_skipped,
     to_index,
     wall_seconds,
 )
 from gridhelm_training.importing.numbers import read_numbers, read_switch
-from gridhelm_training.importing.table import TextTable, name_key, quoted, read_table
+from gridhelm_training.importing.options import PLAIN_FILE
+from gridhelm_training.importing.spelling import name_key
+from gridhelm_training.importing.table import TextTable, quoted, read_table
 
 PRICES = ("import_price", "export_price")
 GRID_AVAILABLE = "grid_available"
@@ -36,7 +39,7 @@ def read_history(path: Path, site: Site) -> pd.DataFrame:
 
 def read_partial_history(path: Path, site: Site) -> pd.DataFrame:
     """Every row, with those series that the file has and the site can use. NaN where a cell is empty."""
-    table = read_table(path)
+    table = read_table(path, PLAIN_FILE)
     usable = COLUMNS if site.grid else ("load_kw", "pv_kw")
     columns = {name: column for name in usable if (column := table.find(name)) is not None}
     _refuse_misnamed(table, [name for name in usable if name not in columns])
@@ -45,15 +48,13 @@ def read_partial_history(path: Path, site: Site) -> pd.DataFrame:
 
 def read_to_extend(path: Path, site: Site) -> pd.DataFrame:
     """Every row and column, so that writing it back loses nothing. Unknown columns stay text."""
-    table = read_table(path)
+    table = read_table(path, PLAIN_FILE)
     columns = {name: column for name in COLUMNS if (column := table.find(name)) is not None}
     if not columns:
         raise InputError(f"{path}: not a plain history file, as it has none of {', '.join(COLUMNS)}")
     frame, instants = _rows(table, site, columns)
     for column, name in enumerate(table.names):
         if column not in (*columns.values(), instants.column) and table.sample(column):
-            garbled = table.text(column).str.contains("\N{REPLACEMENT CHARACTER}")
-            table.refuse(garbled, column, "would lose letters; save the file as UTF-8")
             text = table.text(column).replace("", None).groupby(instants.seconds).first()
             frame.insert(frame.shape[1], name, text.to_numpy(), allow_duplicates=True)
     return frame
@@ -138,7 +139,8 @@ def _rows(table: TextTable, site: Site, columns: dict[str, int]) -> tuple[pd.Dat
     for name, column in columns.items():
         wrong, complaint = implausible(name, values[name], site)
         table.refuse(wrong, column, complaint)
-    instants = read_instants(table, site.zone, values.notna().any(axis="columns"), "start")
+    instants = read_instants(table, site.zone, values)
+    refuse_skipped(table, instants.column, instants.skipped, instants.zone)
     frame = one_row_per_instant(table, values, instants.seconds, "keep one of them")
     _require_site_step(table, site, instants)
     return frame.set_axis(to_index(frame.index)), instants

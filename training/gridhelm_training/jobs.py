@@ -4,9 +4,11 @@ from pathlib import Path
 
 import pandas as pd
 
+from gridhelm.plant.errors import InputError
 from gridhelm.plant.site import MAX_KW, Site
 from gridhelm_training.importing.clock import read_moments
 from gridhelm_training.importing.numbers import read_numbers
+from gridhelm_training.importing.options import PLAIN_FILE
 from gridhelm_training.importing.table import quoted, table_headed
 
 JOB_COLUMNS = ("name", "start", "deadline", "energy_kwh")
@@ -14,7 +16,11 @@ JOB_COLUMNS = ("name", "start", "deadline", "energy_kwh")
 
 def read_jobs(site: Site, path: Path) -> pd.DataFrame:
     """The JOB_COLUMNS, with times in UTC, sorted by start. No two jobs of one load overlap."""
-    table = table_headed(path, JOB_COLUMNS)
+    if (table := table_headed(path, JOB_COLUMNS, PLAIN_FILE)) is None:
+        raise InputError(
+            f"{path}: a jobs file has the columns {', '.join(JOB_COLUMNS)}; "
+            "`gridhelm import --as jobs` makes one from a charger's export"
+        )
     name, start, deadline, energy = map(table.column, JOB_COLUMNS)
     starts, deadlines = read_moments(table, [start, deadline], site.zone)
     columns = [table.text(name), starts, deadlines, read_numbers(table, energy)]

@@ -4,7 +4,7 @@ import pandas as pd
 
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import SERIES
-from gridhelm_training.history import PRICES
+from gridhelm_training.history import GRID_AVAILABLE, PRICES
 
 
 def describe_history(site: Site, partial: pd.DataFrame, history: pd.DataFrame) -> list[str]:
@@ -20,6 +20,10 @@ def describe_history(site: Site, partial: pd.DataFrame, history: pd.DataFrame) -
             lines.append(describe_series(site, name, history[name]))
         elif name == "pv_kw":
             lines.append("pv_kw: no such column, so 0")
+    if GRID_AVAILABLE in history:
+        unmarked = partial[GRID_AVAILABLE].reindex(history.index).isna().sum()
+        remark = f"; {unmarked:,} steps with an empty cell count as available" if unmarked else ""
+        lines.append(_describe_outages(site, history[GRID_AVAILABLE]) + remark)
     return lines
 
 
@@ -29,12 +33,26 @@ def describe_span(site: Site, starts: "pd.Index[pd.Timestamp]") -> str:
 
 
 def describe_series(site: Site, name: str, values: "pd.Series[float]") -> str:
+    if name == GRID_AVAILABLE:
+        return _describe_outages(site, values)
     lowest, mean, peak = values.min(), values.mean(), values.max()
     if name in PRICES:
         unit = f"{site.currency or ''} per kWh".strip()
         return f"{name}: lowest {lowest:,.6g}, mean {mean:,.6g}, highest {peak:,.6g} {unit}"
     energy_kwh = values.sum() * site.step_hours
     return f"{name}: lowest {lowest:,.2f}, mean {mean:,.2f}, peak {peak:,.2f} kW; {energy_kwh:,.2f} kWh"
+
+
+def _describe_outages(site: Site, available: "pd.Series[float]") -> str:
+    outages = unbroken_runs(site, available.index[available == 0])
+    if outages.empty:
+        return f"{GRID_AVAILABLE}: no outage"
+    hours = outages["steps"] * site.step_hours
+    return (
+        f"{GRID_AVAILABLE}: out for {1 - available.mean():.1%} of the time; outages: {len(hours):,}, "
+        f"typically {hours.median():g} hours, the longest {hours.max():g} hours from "
+        f"{_local(site, outages['start'].iloc[int(hours.argmax())])}"
+    )
 
 
 def describe_gaps(site: Site, starts: "pd.Index[pd.Timestamp]") -> list[str]:

@@ -73,9 +73,11 @@ def check(
 def import_(
     site_file: SiteFile,
     export: Annotated[Path, Argument(metavar="EXPORT", help="A CSV or xlsx file, as you have it.")],
-    series: Annotated[str, Option("--as", help="load_kw, pv_kw, import_price or export_price.")],
-    unit: Annotated[str, Option(help="W, kW, MW, Wh, kWh, MWh, per_kWh or per_MWh.")],
-    into: Annotated[Path, Option(help="The plain history file to create or extend.")],
+    series: Annotated[
+        str, Option("--as", help="load_kw, pv_kw, import_price, export_price, grid_available or jobs.")
+    ],
+    into: Annotated[Path, Option(help="The plain history or jobs file to create or extend.")],
+    unit: Annotated[str, Option(help="W, kW, MW, Wh, kWh, MWh, per_kWh or per_MWh.")] = "",
     column: Annotated[
         list[str] | None, Option(help="A column's name or a part of it, or a sensor. Repeat it to add up.")
     ] = None,
@@ -98,6 +100,12 @@ def import_(
         Literal["day-first", "month-first"] | None,
         Option(help="For dates that read both ways.", rich_help_panel=TIMES),
     ] = None,
+    time_format: Annotated[
+        str | None, Option(help="For other spellings, such as '%Y%m%d %H%M'.", rich_help_panel=TIMES)
+    ] = None,
+    year: Annotated[
+        int | None, Option(help="For dates that have none.", min=1980, max=2099, rich_help_panel=TIMES)
+    ] = None,
     shift_weeks: Annotated[
         int, Option(help="Move later, or earlier if negative.", min=-6000, max=6000, rich_help_panel=TIMES)
     ] = 0,
@@ -114,6 +122,10 @@ def import_(
         int | None, Option(help="Which of a file's tables, from 1.", rich_help_panel=LAYOUT)
     ] = None,
     sheet: Annotated[str | None, Option(help="A workbook's sheet, by name.", rich_help_panel=LAYOUT)] = None,
+    header_row: Annotated[
+        int | None, Option(help="The line that names the columns.", min=1, rich_help_panel=LAYOUT)
+    ] = None,
+    encoding: Annotated[str, Option(help="Of a CSV file, such as cp1252.", rich_help_panel=LAYOUT)] = "UTF-8",
     decimal: Annotated[
         Literal["point", "comma"] | None,
         Option(help="For numbers that read both ways.", rich_help_panel=LAYOUT),
@@ -141,6 +153,10 @@ def import_(
         where=tuple(where or ()),
         table=table,
         sheet=sheet,
+        header_row=header_row,
+        encoding=encoding,
+        time_format=time_format,
+        year=year,
         max_gap_minutes=max_gap_minutes,
     )
     typer.echo("\n".join(import_series(export, read_site(site_file), request, into)))

@@ -2,25 +2,32 @@
 
 import re
 from dataclasses import dataclass
-from datetime import timedelta, timezone, tzinfo
-from typing import Literal
+from datetime import tzinfo
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from gridhelm_training.importing.options import StampPosition
 from gridhelm_training.importing.stamps import (
     DAY_SECONDS,
-    DateOrder,
-    offset_seconds,
+    WrittenTimes,
+    each_distinct,
+    evident_position,
+    opens_after_midnight,
     read_time_columns,
     read_written_times,
 )
-from gridhelm_training.importing.table import TextTable
+from gridhelm_training.importing.table import TextTable, line_number
+from gridhelm_training.importing.zones import (
+    offset_seconds,
+    offsets_by_abbreviation,
+    standard_time,
+    zone_in_name,
+)
 
-StampPosition = Literal["start", "end"]
 Floats = NDArray[np.float64]
-ZONE_IN_NAME = re.compile(r"(?:UTC|GMT)(?![a-z])(?: ?[+-](?:1[0-4]|0?\d)(?::?[0-5]\d)?)?", re.IGNORECASE)
+ABBREVIATION = re.compile(r"(?!GMT)[A-Z]{2,3}T")
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,9 @@ class Instants:
     column: int
     zone: tzinfo | None
     """None where the file gives offsets."""
+    skipped: "pd.Series[bool]"
+    """By line: whether it has a value at a time that the clock skips."""
+    may_be_ends: bool
 
 
 def to_index(seconds: ArrayLike) -> pd.DatetimeIndex:
@@ -55,66 +65,94 @@ def from_wall(wall: ArrayLike, zone: tzinfo, *, first_pass: bool = True) -> Floa
     return to_seconds(naive.tz_localize(zone, ambiguous=np.full(len(naive), first_pass), nonexistent="NaT"))
 
 
-def read_instants(
-    table: TextTable,
-    site_zone: tzinfo,
-    has_value: "pd.Series[bool]",
-    position: StampPosition | None = None,
-    order: DateOrder | None = None,
-    stated_zone: tzinfo | None = None,
-) -> Instants:
-    """With no `position`, stamps are starts unless their name or the clock changes show otherwise.
-
-    Times without an offset are in the stated zone, else in one that their column names, else in the site's.
-    An empty row in an hour that the clock skips is left out.
-    """
-    written = read_written_times(table, order)
-    zone = stated_zone or _zone_in_name(table.names[written.column]) or site_zone
-    if written.length is not None:
-        position = "start"
-    elif position is None and written.named_as_end:
-        position = "end"
-    if written.offset is not None:
-        seconds = written.wall - written.offset
-    else:
-        seconds = _localize(written.wall, zone)
-        if position != "start" and _misfits(seconds):
+def read_instants(table: TextTable, site_zone: tzinfo, values: pd.DataFrame) -> Instants:
+    """Unless told, stamps are starts if their name, their days and the clock changes do not show ends."""
+    written = read_written_times(table)
+    zone = _zone(table, written, site_zone)
+    position = (
+        "start" if written.length is not None else table.options.stamps or evident_position(table, written)
+    )
+    seconds = written.wall - _offsets(table, written, zone)
+    if is_local := seconds.isna().any():
+        local = _localize(written.wall, zone)
+        if position != "start" and _misfits(local):
             # Some meters end the last interval before a clock change in the old time.
             as_ends = _localize(written.wall - 1, zone) + 1
-            if _misfits(as_ends) < (_misfits(seconds) if position else 1):
-                seconds, position = as_ends, "end"
-    table.refuse(
-        seconds.isna() & has_value,
-        written.column,
-        f"does not exist in {zone}, where the clocks went forward; if the file ignores summer time, "
-        "give `gridhelm import` its zone, such as --timezone UTC or --timezone UTC+01:00",
-    )
+            if _misfits(as_ends) < (_misfits(local) if position else 1):
+                local, position = as_ends, "end"
+        seconds = seconds.fillna(local)
+    has_value = values.notna().any(axis="columns")
+    skipped = seconds.isna() & has_value
+    if skipped.any():
+        # By the old clock such a row is that of an hour later, which the meter may have left empty.
+        later = pd.Series(from_wall(written.wall + 3600, zone), seconds.index)
+        is_taken = later.isin(seconds[has_value].dropna())
+        if _fills_an_hour(written.wall, skipped & is_taken, values):
+            refuse_skipped(table, written.column, skipped, zone)
+        seconds = seconds.mask(skipped & ~is_taken, later)
     return Instants(
         seconds.dropna(),
         written.length,
         position or "start",
         written.column,
-        zone if written.offset is None else None,
+        zone if is_local else None,
+        skipped,
+        may_be_ends=position is None and opens_after_midnight(written.wall),
     )
 
 
-def read_moments(
-    table: TextTable, columns: list[int], site_zone: tzinfo, order: DateOrder | None = None
-) -> "list[pd.Series[pd.Timestamp]]":
+def read_moments(table: TextTable, columns: list[int], site_zone: tzinfo) -> "list[pd.Series[pd.Timestamp]]":
     """Each column's times in UTC. Of a time that the clock shows twice, the first is taken."""
     moments = []
-    for written in read_time_columns(table, columns, order):
-        zone = _zone_in_name(table.names[written.column]) or site_zone
-        utc = from_wall(written.wall, zone) if written.offset is None else written.wall - written.offset
-        seconds = pd.Series(utc, written.wall.index)
-        table.refuse(seconds.isna(), written.column, f"does not exist in {zone}; the clocks went forward")
+    for written in read_time_columns(table, columns):
+        zone = _zone(table, written, site_zone)
+        local = pd.Series(from_wall(written.wall, zone), written.wall.index)
+        seconds = (written.wall - _offsets(table, written, zone)).fillna(local)
+        refuse_skipped(table, written.column, seconds.isna(), zone)
         moments.append(pd.Series(to_index(seconds), seconds.index))
     return moments
 
 
-def _zone_in_name(name: str) -> tzinfo | None:
-    match = ZONE_IN_NAME.search(name)
-    return timezone(timedelta(seconds=offset_seconds(match[0]))) if match else None
+def refuse_skipped(table: TextTable, column: int, skipped: "pd.Series[bool]", zone: tzinfo | None) -> None:
+    table.refuse(
+        skipped,
+        column,
+        f"does not exist in {zone}, where the clocks went forward; if the file ignores summer time, "
+        "give `gridhelm import` its zone, such as --timezone UTC or --timezone UTC+01:00",
+    )
+
+
+def _zone(table: TextTable, written: WrittenTimes, site_zone: tzinfo) -> tzinfo:
+    """Of times without an offset."""
+    name = table.names[written.column]
+    if "standard time" in name.lower():
+        site_zone = standard_time(site_zone, written.year)
+    return table.options.zone or zone_in_name(name) or site_zone
+
+
+def _offsets(table: TextTable, written: WrittenTimes, zone: tzinfo) -> "pd.Series[float]":
+    """NaN for a local time. Markets label only the rows around a clock change, with CET or CEST."""
+    text, column = written.offset, written.column
+    labels = {cell: match[0] for cell in text.unique() if (match := ABBREVIATION.search(cell))}
+    if not labels and (text != "").any():
+        table.refuse(text == "", column, "has no UTC offset, though other rows have one")
+    known = offsets_by_abbreviation(zone, written.year) if labels else {}
+    seconds = each_distinct(
+        text, lambda cell: known.get(labels[cell], np.inf) if cell in labels else offset_seconds(cell)
+    )
+    table.refuse(seconds == np.inf, column, f"is not a time of {zone}; name its zone with --timezone")
+    table.refuse(seconds.abs() > 14 * 3600, column, "has a UTC offset that no place has")
+    return seconds.mask(text == "")
+
+
+def _fills_an_hour(wall: "pd.Series[float]", rows: "pd.Series[bool]", values: pd.DataFrame) -> bool:
+    """Whether these rows show a clock without summer time. Zeros amid other readings only hold a place."""
+    is_zero = ~values.fillna(0.0).any(axis="columns")
+    beside = (rows.shift(1, fill_value=False) | rows.shift(-1, fill_value=False)) & ~rows
+    if is_zero[rows].all() and not is_zero[beside].any():
+        return False
+    most_in_a_night = wall[rows].groupby(wall[rows] // DAY_SECONDS).nunique().max()
+    return bool(most_in_a_night * np.median(np.diff(np.unique(wall))) >= 0.9 * 3600)
 
 
 def _misfits(seconds: "pd.Series[float]") -> int:
@@ -148,5 +186,7 @@ def one_row_per_instant(
         differs = (values.loc[seconds.index] - rows.transform("first")).abs().gt(0).any(axis="columns")
         if differs.any():
             line, twin = differs.idxmax(), (seconds == seconds[differs].iloc[0]).idxmax()
-            raise table.error(line, f"has the same time as line {twin}, but another value; {advice}")
+            raise table.error(
+                line, f"has the same time as line {line_number(twin)}, but another value; {advice}"
+            )
     return rows.first()

@@ -18,10 +18,15 @@ from gridhelm_training.importing.intervals import (
     reading_spans,
     step_means,
 )
-from gridhelm_training.importing.numbers import read_numbers
+from gridhelm_training.importing.numbers import read_numbers, read_switch
 from gridhelm_training.importing.request import ImportRequest
-from gridhelm_training.importing.selection import refuse_mixed_sensors, select_column, select_rows
-from gridhelm_training.importing.table import TextTable, quoted, read_table
+from gridhelm_training.importing.selection import (
+    conditions,
+    refuse_mixed_sensors,
+    select_columns,
+    select_rows,
+)
+from gridhelm_training.importing.table import TextTable, line_number, quoted, read_table
 
 UNIT_IN_NAME = re.compile(r"(?<![A-Za-z])[kM]?Wh?(?![A-Za-z0-9])")
 
@@ -35,34 +40,61 @@ class Steps:
 
 def read_export(path: Path, site: Site, request: ImportRequest, phase: float) -> Steps:
     """The sum of the requested columns, in the steps that all of them cover."""
-    table = select_rows(read_table(path, request.sheet), request)
-    if not request.columns:
-        names = ", ".join(quoted(name) for name in table.names if name)
-        raise InputError(f"{table.source}: choose a --column from {names}")
-    chosen = [select_column(table, name) for name in request.columns]
-    if len({(rows.cells.index[0], column) for rows, column in chosen}) < len(chosen):
-        raise InputError(f"{table.source}: --column names the same column more than once")
-    parts = [_read_column(rows, column, site, request, phase) for rows, column in chosen]
+    table = select_rows(read_table(path, request), request)
+    parts, notes = [], []
+    for rows, columns in select_columns(table, request.columns):
+        terms, instants = _read_terms(rows, columns, site, request)
+        notes += _time_notes(instants, request) + _unit_notes(rows, columns, request.unit)
+        parts += [_to_steps(readings, table.source, instants, site, request, phase) for readings in terms]
     values = pd.concat([part.values for part in parts], axis="columns").dropna().sum(axis="columns")
     if values.empty:
         raise InputError(f"{table.source}: the readings cover no whole step of {site.step_minutes} minutes")
-    return Steps(values.sort_index(), [note for part in parts for note in part.notes])
+    return Steps(values.sort_index(), [*(note for part in parts for note in part.notes), *notes])
 
 
-def _read_column(table: TextTable, column: int, site: Site, request: ImportRequest, phase: float) -> Steps:
-    refuse_mixed_sensors(table, column)
-    numbers = read_numbers(table, column, request.decimal) * request.scale
-    instants = read_instants(
-        table, site.zone, numbers.notna(), request.stamps, request.date_order, request.zone
-    )
-    readings = one_row_per_instant(table, numbers.to_frame("value"), instants.seconds, _twin_advice(table))[
-        "value"
-    ]
-    label = f"{table.source}: column {quoted(table.names[column])}"
+def _read_terms(
+    table: TextTable, columns: list[int], site: Site, request: ImportRequest
+) -> "tuple[list[pd.Series[float]], Instants]":
+    """The series to add up, by instant: each column's, and each register's that --where lets through."""
+    where = conditions(table, request)
+    refuse_mixed_sensors(table, [*columns, *where])
+    read = read_switch if request.quantity == "switch" else read_numbers
+    values = pd.concat([read(table, column) * request.scale for column in columns], axis="columns")
+    values.columns = pd.Index([quoted(table.captions[column]) for column in columns])
+    instants = read_instants(table, site.zone, values)
+    registers = [table.text(column) for column, allowed in where.items() if len(allowed) > 1]
+    groups = values.groupby(registers) if registers else [((), values)]
+    terms = []
+    for labels, rows in groups:
+        seconds = instants.seconds[instants.seconds.index.isin(rows.index)]
+        for name, readings in one_row_per_instant(table, rows, seconds, _twin_advice(table)).items():
+            terms.append(readings.rename(" for ".join([str(name), *map(quoted, labels)])))
+    together = pd.concat(terms, axis="columns", sort=True)
+    if len(terms) > 1 and not request.counter and _take_turns(together):
+        terms = [together.sum(axis="columns", min_count=1).rename(" and ".join(together.columns))]
+    return terms, instants
+
+
+def _take_turns(terms: pd.DataFrame) -> bool:
+    """As day and night registers do: each is mostly alone, for hours on end. Then an empty one is no gap."""
+    present = terms.dropna(how="all").notna()
+    shared = present[present.sum(axis="columns") > 1]
+    handovers = (present != present.shift()).any(axis="columns").iloc[1:]
+    return bool((shared.sum() <= present.sum() / 2).all() and handovers.mean() <= 1 / 3)
+
+
+def _to_steps(
+    readings: "pd.Series[float]",
+    source: str,
+    instants: Instants,
+    site: Site,
+    request: ImportRequest,
+    phase: float,
+) -> Steps:
+    label = f"{source}: column {readings.name}"
     if readings.count() < 2:
         raise InputError(f"{label} has fewer than two readings")
-    notes = [_reading_note(table.names[column], readings, instants, request)]
-    notes += _unit_notes(table.names[column], request.unit)
+    notes = [_reading_note(readings, instants, request)]
     if request.counter:
         intervals = _from_counter(readings.dropna(), site, request, label, notes)
     else:
@@ -73,6 +105,8 @@ def _read_column(table: TextTable, column: int, site: Site, request: ImportReque
     steps = step_means(filled, site.step_minutes * 60, phase)
     if request.quantity == "energy":  # metered energy is kept as it is, not scaled up to a whole step
         steps["value"] *= steps["coverage"]
+    if request.quantity == "switch":
+        steps["value"] = steps["value"].round()
     return Steps(steps["value"], notes + _resampling_notes(filled, steps, site, request))
 
 
@@ -113,25 +147,43 @@ def _from_rates(
         raise InputError(f"{label} only rises, as a meter's running total does; add --counter")
     stated = np.full(len(values), np.nan)
     if instants.length is not None:
-        stated = instants.length.groupby(instants.seconds).first().to_numpy()
-    hold = hold_limits(values, request.is_price, request.max_gap_minutes * 60)
+        stated = instants.length.groupby(instants.seconds).first().reindex(readings.index).to_numpy()
+    hold = hold_limits(values, request.quantity in ("price", "switch"), request.max_gap_minutes * 60)
+    if request.quantity == "switch" and instants.length is None and np.diff(values).all():
+        stated[:-1] = np.diff(readings.index)  # a log of changes: each holds until the next, however late
     start, end = reading_spans(readings.index.to_numpy(), instants.position, stated, hold)
     rate = values * 3600 / (end - start) if request.quantity == "energy" else values
     return Intervals(start, end, rate, np.full(len(values), False)).take(known)
 
 
-def _reading_note(name: str, readings: "pd.Series[float]", instants: Instants, request: ImportRequest) -> str:
+def _reading_note(readings: "pd.Series[float]", instants: Instants, request: ImportRequest) -> str:
     minutes = np.median(np.diff(readings.index)) / 60
     clock = f"in {instants.zone} time" if instants.zone else "with UTC offsets"
     position = "" if request.counter else f" at the {instants.position} of each interval"
     return (
-        f"Read {readings.count():,} readings of {quoted(name)}, typically {minutes:.4g} minutes apart, "
+        f"Read {readings.count():,} readings of {readings.name}, typically {minutes:.4g} minutes apart, "
         f"stamped {clock}{position}."
     )
 
 
-def _unit_notes(name: str, unit: str) -> list[str]:
-    named = UNIT_IN_NAME.findall(name)
+def _time_notes(instants: Instants, request: ImportRequest) -> list[str]:
+    notes = []
+    if instants.skipped.any():
+        lines = instants.skipped.index[instants.skipped]
+        moved = lines.isin(instants.seconds.index).sum()
+        notes.append(
+            f"warning: from line {line_number(lines[0])}, readings lie in an hour that the clocks skip. "
+            f"Counted an hour later, where there was none: {moved}. Left out: {len(lines) - moved}."
+        )
+    if instants.may_be_ends and not request.counter:
+        notes.append(
+            "warning: the first time is one interval past midnight; if times are ends, add --stamps end."
+        )
+    return notes
+
+
+def _unit_notes(table: TextTable, columns: list[int], unit: str) -> list[str]:
+    named = UNIT_IN_NAME.findall(" ".join(table.names[column] for column in columns))
     if named and unit.lower().removeprefix("per_") not in map(str.lower, named):
         return [f"warning: the column's name says {named[0]}, but --unit is {unit}."]
     return []
@@ -148,6 +200,6 @@ def _resampling_notes(
             f"Each reading is spread evenly over the {site.step_minutes}-minute steps that it spans."
         )
     lost_kwh = intervals.total_hours - steps["value"].sum() * site.step_hours
-    if not request.is_price and lost_kwh >= 0.005:
+    if request.quantity in ("power", "energy") and lost_kwh >= 0.005:
         notes.append(f"Left out {lost_kwh:,.2f} kWh in steps that the readings cover only in part.")
     return notes

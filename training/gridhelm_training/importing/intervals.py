@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gridhelm_training.importing.clock import Floats, StampPosition
+from gridhelm_training.importing.clock import Floats
+from gridhelm_training.importing.options import StampPosition
 from gridhelm_training.importing.stamps import DAY_SECONDS
 
 JITTER = 1.5
@@ -66,9 +67,9 @@ def reading_spans(
     return seconds, seconds + length
 
 
-def hold_limits(values: Floats, is_price: bool, max_gap_seconds: float) -> Floats:
+def hold_limits(values: Floats, is_stepwise: bool, max_gap_seconds: float) -> Floats:
     """A tariff, or a sensor at 0 overnight, has no change to report for hours."""
-    return np.where(is_price | (values == 0), max(DAY_SECONDS, max_gap_seconds), max_gap_seconds)
+    return np.where(is_stepwise | (values == 0), max(DAY_SECONDS, max_gap_seconds), max_gap_seconds)
 
 
 def fill_short_gaps(known: Intervals, max_gap_seconds: float) -> Intervals:

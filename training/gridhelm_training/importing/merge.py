@@ -10,14 +10,14 @@ from filelock import FileLock
 
 from gridhelm.plant.errors import InputError
 from gridhelm.plant.site import Site
-from gridhelm.plant.state import SERIES
-from gridhelm_training.history import implausible, read_to_extend, write_history
+from gridhelm_training.history import COLUMNS, implausible, read_to_extend, write_history
 from gridhelm_training.importing.clock import from_wall, to_index, to_seconds, wall_seconds
 from gridhelm_training.importing.export import Steps, read_export
 from gridhelm_training.importing.intervals import step_starts
 from gridhelm_training.importing.request import ImportRequest
 from gridhelm_training.importing.sheet import is_workbook
-from gridhelm_training.importing.stamps import DAY_SECONDS, YEARS
+from gridhelm_training.importing.spelling import YEARS
+from gridhelm_training.importing.stamps import DAY_SECONDS
 from gridhelm_training.importing.time_of_use import read_time_of_use
 from gridhelm_training.overview import describe_gaps, describe_series, describe_span
 
@@ -118,7 +118,7 @@ def _refuse_implausible(export: Path, site: Site, series: str, values: "pd.Serie
 def _with_series(history: pd.DataFrame, series: str, values: "pd.Series[float]") -> pd.DataFrame:
     frame = history.reindex(history.index.union(values.index))
     frame[series] = values
-    places = [SERIES.index(name) if name in SERIES else len(SERIES) for name in frame.columns]
+    places = [COLUMNS.index(name) if name in COLUMNS else len(COLUMNS) for name in frame.columns]
     return frame.iloc[:, np.argsort(places, kind="stable")]
 
 
@@ -131,7 +131,7 @@ def _merging_notes(
         notes.append(f"Earlier values replaced: {replaced:,}.")
     if request.add and old.count():
         notes.append(f"warning: {old.count():,} steps lie outside the export, and had nothing added.")
-    others = history[[name for name in SERIES if name in history and name != request.series]].dropna(
+    others = history[[name for name in COLUMNS if name in history and name != request.series]].dropna(
         how="all"
     )
     if len(others) and old.isna().all() and others.index.intersection(values.index).empty:

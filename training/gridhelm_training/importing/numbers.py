@@ -1,16 +1,14 @@
-"""A column of numbers, with a decimal point or a decimal comma."""
+"""A column of numbers, with a decimal point or a decimal comma, or of on and off."""
 
 import re
 import unicodedata
-from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from gridhelm_training.importing.spelling import NO_VALUE, OFF, ON
+from gridhelm_training.importing.options import DecimalMark
+from gridhelm_training.importing.spelling import NO_VALUE, SWITCH
 from gridhelm_training.importing.table import TextTable
-
-DecimalMark = Literal["point", "comma"]
 
 _FORMAT = r"[-+]?(?:(?:\d+|[1-9]\d{0,2}(?:[%s ']\d{3})+)(?:[%s]\d*)?|[%s]\d+)(?:e[-+]?\d+)?"
 FORMATS: dict[DecimalMark, re.Pattern[str]] = {
@@ -21,11 +19,11 @@ TO_PYTHON = {"point": str.maketrans("", "", ", '"), "comma": str.maketrans(",", 
 SIGNS = str.maketrans("−\N{RIGHT SINGLE QUOTATION MARK}", "-'", "$€£")
 
 
-def read_numbers(table: TextTable, column: int, mark: DecimalMark | None = None) -> "pd.Series[float]":
+def read_numbers(table: TextTable, column: int) -> "pd.Series[float]":
     """By line; NaN where a cell says that there is no value."""
     codes, distinct = pd.factorize(table.cells[column])
     cells = [_tidy(cell) for cell in distinct.tolist()]
-    mark = mark or _proven_mark(cells) or _customary_mark(table, column, cells)
+    mark = table.options.decimal or _proven_mark(cells) or _customary_mark(table, column, cells)
     parsed = np.array([_parse(cell, mark) for cell in cells], dtype=float)
     numbers = pd.Series(parsed[codes], table.cells.index)
     table.refuse(numbers.abs() == np.inf, column, f"is not a number (with a decimal {mark})")
@@ -35,7 +33,7 @@ def read_numbers(table: TextTable, column: int, mark: DecimalMark | None = None)
 def read_switch(table: TextTable, column: int) -> "pd.Series[float]":
     """1 for on and 0 for off, by line; NaN where a cell says that there is no value."""
     words = table.text(column).str.lower().str.replace(r"^([01])[.,]0*$", r"\1", regex=True)
-    meanings = dict.fromkeys(NO_VALUE, np.nan) | dict.fromkeys(ON, 1.0) | dict.fromkeys(OFF, 0.0)
+    meanings = dict.fromkeys(NO_VALUE, np.nan) | SWITCH
     if (words == "available").any():  # otherwise 'unavailable' is a sensor that did not answer
         meanings["unavailable"] = 0.0
     table.refuse(~words.isin(meanings), column, "is not 1 or 0, true or false, yes or no, on or off")

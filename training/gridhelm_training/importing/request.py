@@ -1,20 +1,15 @@
 """What to take from an export, and how to read it."""
 
 import math
-import re
 from dataclasses import dataclass
-from datetime import datetime, tzinfo
 from typing import Literal
-from zoneinfo import ZoneInfo
 
 from gridhelm.plant.errors import InputError, suggestion
-from gridhelm.plant.state import SERIES
-from gridhelm_training.history import PRICES
-from gridhelm_training.importing.clock import StampPosition
-from gridhelm_training.importing.numbers import DecimalMark
-from gridhelm_training.importing.stamps import DateOrder
+from gridhelm_training.history import COLUMNS, GRID_AVAILABLE, PRICES
+from gridhelm_training.importing.options import ReadOptions
 
-Quantity = Literal["power", "energy", "price"]
+JOBS = "jobs"
+Quantity = Literal["power", "energy", "price", "switch"]
 UNITS: dict[str, tuple[Quantity, float]] = {
     "W": ("power", 1e-3),
     "kW": ("power", 1.0),
@@ -24,37 +19,43 @@ UNITS: dict[str, tuple[Quantity, float]] = {
     "MWh": ("energy", 1e3),
     "per_kWh": ("price", 1.0),
     "per_MWh": ("price", 1e-3),
+    "": ("switch", 1.0),
 }
+QUANTITIES = {JOBS: ["energy"], GRID_AVAILABLE: ["switch"]} | {name: ["price"] for name in PRICES}
 
 
 @dataclass(frozen=True)
-class ImportRequest:
+class ImportRequest(ReadOptions):
     """The options of `gridhelm import`."""
 
     series: str
-    unit: str
+    unit: str = ""
     columns: tuple[str, ...] = ()
-    stamps: StampPosition | None = None
     counter: bool = False
     factor: float = 1.0
     fee: float = 0.0
     shift_weeks: int = 0
     add: bool = False
     time_of_use: bool = False
-    timezone: str | None = None
-    date_order: DateOrder | None = None
-    decimal: DecimalMark | None = None
     where: tuple[str, ...] = ()
     table: int | None = None
-    sheet: str | None = None
     max_gap_minutes: int = 120
+    loads: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        if self.series not in SERIES:
-            raise InputError(f"--as: no series {self.series!r}{suggestion(self.series, SERIES)}")
-        fitting = [unit for unit, (quantity, _) in UNITS.items() if (quantity == "price") == self.is_price]
+        if self.series not in (known := (*COLUMNS, JOBS)):
+            raise InputError(
+                f"--as: takes {', '.join(known)}, not {self.series!r}{suggestion(self.series, known)}"
+            )
+        quantities = QUANTITIES.get(self.series, ["power", "energy"])
+        fitting = [unit for unit, (quantity, _) in UNITS.items() if quantity in quantities]
         if self._unit not in fitting:
-            raise InputError(f"--unit: {self.series} takes {', '.join(fitting)}, not {self.unit!r}")
+            given = f"not {self.unit!r}" if self.unit else "so name one"
+            raise InputError(f"--unit: {self.series} takes {', '.join(fitting) or 'none'}, {given}")
+        if self.series in (JOBS, GRID_AVAILABLE) and (self.add or self.counter or self.factor != 1):
+            raise InputError(f"--add, --counter and --factor are not for {self.series}")
+        if self.loads and self.series != JOBS:
+            raise InputError("--load is for --as jobs only")
         if self.counter and self.quantity != "energy":
             raise InputError("--counter needs a unit of energy: Wh, kWh or MWh")
         if (self.fee or self.time_of_use) and not self.is_price:
@@ -80,15 +81,3 @@ class ImportRequest:
     def scale(self) -> float:
         """To kW, kWh or money per kWh."""
         return UNITS[str(self._unit)][1]
-
-    @property
-    def zone(self) -> tzinfo | None:
-        name = self.timezone
-        if name is None:
-            return None
-        try:
-            if offset := re.fullmatch(r"(?:UTC)?([+-]\d\d:\d\d)", name):
-                return datetime.strptime(offset[1], "%z").tzinfo
-            return ZoneInfo(name)
-        except (KeyError, ValueError, OSError):
-            raise InputError(f"--timezone: {name!r} is not such as Europe/Berlin, UTC or UTC+01:00") from None

@@ -1,10 +1,12 @@
 """The rows and the column of an export that hold the wanted series."""
 
 import re
+from collections import defaultdict
 
 from gridhelm.plant.errors import InputError
 from gridhelm_training.importing.request import ImportRequest
-from gridhelm_training.importing.table import TextTable, name_key, quoted
+from gridhelm_training.importing.spelling import NUMBER_LIKE, name_key
+from gridhelm_training.importing.table import TextTable, quoted, time_columns
 
 SENSOR_NAME = re.compile(
     r"(entity|statistic|sensor|meter|device|channel|register|metric|tag|series)(id|name)?"
@@ -17,18 +19,40 @@ def select_rows(table: TextTable, request: ImportRequest) -> TextTable:
         if not (table.parts == request.table).any():
             raise InputError(f"{table.source}: no table {request.table}; it has {table.parts.max()}")
         table = table.where(table.parts == request.table)
-    for condition in request.where:
+    for column, values in conditions(table, request).items():
+        text = table.text(column)
+        for value in values:
+            if not (text == value).any():
+                raise InputError(f"{table.source}: no row has {quoted(value)}; {holdings(table, column)}")
+        table = table.where(text.isin(values))
+    return table
+
+
+def conditions(table: TextTable, request: ImportRequest) -> dict[int, list[str]]:
+    """By column, the values that --where lets through."""
+    values = defaultdict(list)
+    for condition in dict.fromkeys(request.where):
         name, equals, value = condition.partition("=")
         if not equals:
             raise InputError(f"--where: write COLUMN=VALUE, not {condition!r}")
-        column = table.find(name)
-        if column is None:
-            raise table.missing(name)
-        keep = table.text(column) == value.strip()
-        if not keep.any():
-            raise InputError(f"{table.source}: no row has {quoted(value)}; {_holdings(table, column)}")
-        table = table.where(keep)
-    return table
+        values[table.column(name)].append(value.strip())
+    return values
+
+
+def select_columns(table: TextTable, names: tuple[str, ...]) -> list[tuple[TextTable, list[int]]]:
+    """Grouped by the rows that they share. With no name, the only column of numbers."""
+    if not names:
+        labels = {*time_columns(table), *_label_columns(table)}
+        others = [column for column in range(len(table.names)) if column not in labels]
+        numeric = [column for column in others if len(others) == 1 or table.mostly(column, NUMBER_LIKE)]
+        if len(numeric) != 1:
+            raise InputError(f"{table.source}: choose a --column from {table.listing}")
+        return [(table, numeric)]
+    chosen = [select_column(table, name) for name in names]
+    if len({(rows.cells.index[0], column) for rows, column in chosen}) < len(chosen):
+        raise InputError(f"{table.source}: --column names the same column more than once")
+    whole = [column for rows, column in chosen if rows is table]
+    return [(table, whole)] * bool(whole) + [(rows, [column]) for rows, column in chosen if rows is not table]
 
 
 def select_column(table: TextTable, name: str) -> tuple[TextTable, int]:
@@ -43,13 +67,18 @@ def select_column(table: TextTable, name: str) -> tuple[TextTable, int]:
     return table, column
 
 
-def refuse_mixed_sensors(table: TextTable, value_column: int) -> None:
-    for column, name in enumerate(table.names):
-        is_label = column != value_column and SENSOR_NAME.fullmatch(name_key(name))
-        if is_label and 1 < table.text(column).nunique() <= len(table.cells) / 2:
+def _label_columns(table: TextTable) -> list[int]:
+    return [column for column, name in enumerate(table.names) if SENSOR_NAME.fullmatch(name_key(name))]
+
+
+def refuse_mixed_sensors(table: TextTable, chosen: list[int]) -> None:
+    """`chosen` are the columns that the user has named, for their values or in --where."""
+    for column in _label_columns(table):
+        if column not in chosen and 1 < table.text(column).nunique() <= len(table.cells) / 2:
+            name = table.names[column]
             raise InputError(
                 f"{table.source}: holds several series; choose one with --where {quoted(name + '=...')}; "
-                f"{_holdings(table, column)}"
+                f"{holdings(table, column)}"
             )
 
 
@@ -61,7 +90,7 @@ def _sensor_rows(table: TextTable, sensor: str) -> tuple[TextTable, int] | None:
     return None
 
 
-def _holdings(table: TextTable, column: int) -> str:
+def holdings(table: TextTable, column: int) -> str:
     values = table.text(column).unique()
     more = f" and {len(values) - 20:,} more" if len(values) > 20 else ""
     return f"column {quoted(table.names[column])} holds {', '.join(map(quoted, values[:20]))}{more}"

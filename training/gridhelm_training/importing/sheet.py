@@ -12,6 +12,7 @@ from pathlib import Path
 from xml.etree.ElementTree import ParseError
 
 from gridhelm.plant.errors import InputError
+from gridhelm_training.importing.options import ReadOptions
 
 MAX_FILE_BYTES = 200_000_000
 SEPARATORS = "\t;|,"
@@ -22,20 +23,27 @@ SAMPLE_LINES = 500
 @dataclass(frozen=True)
 class Sheet:
     source: str
-    rows: dict[int, list[str]]
-    """By line number. Empty rows are left out."""
+    rows: dict[float, list[str]]
+    """By line number, with a fraction where one line became several rows. Empty rows are left out."""
+    options: ReadOptions
     separator: str | None = None
     name: str | None = None
+
+    def rows_below(self, header_line: float, width: int) -> Iterator[tuple[float, list[str]]]:
+        """Filled up to that width."""
+        return (
+            (line, row + [""] * (width - len(row))) for line, row in self.rows.items() if line > header_line
+        )
 
 
 def is_workbook(path: Path) -> bool:
     return path.suffix.lower() in (".xlsx", ".xlsm")
 
 
-def read_sheets(path: Path) -> list[Sheet]:
+def read_sheets(path: Path, options: ReadOptions) -> list[Sheet]:
     try:
         _refuse_oversize(path, path.stat().st_size)
-        return _read_workbook(path) if is_workbook(path) else [_read_csv(path)]
+        return _read_workbook(path, options) if is_workbook(path) else [_read_csv(path, options)]
     except OSError as error:
         raise InputError(f"{path}: {error.strerror or error}") from None
 
@@ -45,11 +53,18 @@ def _refuse_oversize(path: Path, size_bytes: int) -> None:
         raise InputError(f"{path}: holds more than {MAX_FILE_BYTES // 10**6} MB; split it into several files")
 
 
-def _read_csv(path: Path) -> Sheet:
-    # Dates and numbers are ASCII, so a legacy code page can only garble a letter of a name.
-    text = path.read_text(encoding="utf-8-sig", errors="replace")
+def _read_csv(path: Path, options: ReadOptions) -> Sheet:
+    try:
+        text = path.read_text(encoding=options.encoding).removeprefix("\N{BYTE ORDER MARK}")
+    except UnicodeError:
+        raise InputError(
+            f"{path}: not {options.encoding} text; save it as UTF-8, "
+            "or tell `gridhelm import` its encoding, such as --encoding cp1252"
+        ) from None
+    except LookupError:
+        raise InputError(f"--encoding: {options.encoding!r} is not such as cp1252 or utf-16") from None
     separator = _separator(text)
-    return Sheet(str(path), dict(_csv_rows(path, text, separator)), separator)
+    return Sheet(str(path), dict(_csv_rows(path, text, separator)), options, separator)
 
 
 def _separator(text: str) -> str:
@@ -61,7 +76,7 @@ def _separator(text: str) -> str:
     return max(reversed(SEPARATORS), key="".join(lines).count)
 
 
-def _csv_rows(path: Path, text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+def _csv_rows(path: Path, text: str, separator: str) -> Iterator[tuple[float, list[str]]]:
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
     line = 1
     try:
@@ -73,7 +88,7 @@ def _csv_rows(path: Path, text: str, separator: str) -> Iterator[tuple[int, list
         raise InputError(f"{path}, line {line}: not CSV ({error}); is a quote left open?") from None
 
 
-def _read_workbook(path: Path) -> list[Sheet]:
+def _read_workbook(path: Path, options: ReadOptions) -> list[Sheet]:
     import openpyxl  # slow to load, and most files are CSV
 
     try:
@@ -83,8 +98,8 @@ def _read_workbook(path: Path) -> list[Sheet]:
             for page in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
                 page.reset_dimensions()  # some writers state a wrong size, which would cut rows off
                 cells = ([_cell_text(value) for value in row] for row in page.iter_rows(values_only=True))
-                rows = {line: row for line, row in enumerate(cells, start=1) if "".join(row).strip()}
-                sheets.append(Sheet(f"{path}, sheet {page.title!r}", rows, name=page.title))
+                rows = ((line, row) for line, row in enumerate(cells, start=1) if "".join(row).strip())
+                sheets.append(Sheet(f"{path}, sheet {page.title!r}", dict(rows), options, name=page.title))
             return sheets
     except (zipfile.BadZipFile, KeyError, ValueError, ParseError) as error:
         raise InputError(f"{path}: not an xlsx workbook ({error})") from None

@@ -1,6 +1,9 @@
-"""How dates, times and numbers are spelt."""
+"""How dates, times, numbers and names are spelt."""
 
 import re
+import unicodedata
+
+YEARS = range(1980, 2100)
 
 _DATE = (
     r"\d{4}[-/.]\d\d?[-/.]\d\d?"
@@ -9,7 +12,7 @@ _DATE = (
     r"|[a-z]{3,9}\.? \d\d?,? \d{4}"
 )
 _CLOCK = r"\d\d?[:.]\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s?[ap]m)?"
-_OFFSET = r"Z|UTC|GMT|(?:UTC|GMT)?[+-]\d\d(?::?\d\d)?"
+_OFFSET = r"Z|UTC|GMT|(?:UTC|GMT)?[+-]\d\d(?::?\d\d)?|\(?(?-i:[A-Z]{2,3}T)\)?"
 _TO = r"\s+(?:to|bis|-)\s+|\s*[–—/]\s*"
 
 STAMP = re.compile(
@@ -29,5 +32,15 @@ NUMBER_LIKE = re.compile(
 NO_VALUE = frozenset(
     {"", "-", "--", "–", "—", "n/a", "#n/a", "n/e", "na", "nan", "null", "none", "unavailable", "unknown"}
 )
-ON = frozenset({"1", "true", "yes", "y", "on", "up", "available", "wahr", "ja"})
-OFF = frozenset({"0", "false", "no", "n", "off", "down", "outage", "falsch", "nein", "nee"})
+SWITCH = {
+    **dict.fromkeys(("1", "true", "yes", "y", "on", "up", "available", "wahr", "ja"), 1.0),
+    **dict.fromkeys(("0", "false", "no", "n", "off", "down", "outage", "falsch", "nein", "nee"), 0.0),
+}
+SUMMARY = re.compile(
+    r"(grand |sub)?(tota+l|sum|gesamt|average|mean|mittel|min(imum)?\b|max(imum)?\b)", re.IGNORECASE
+)
+
+
+def name_key(name: str) -> str:
+    """What is left of a name without letter case, spaces and punctuation."""
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())

@@ -3,25 +3,23 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import datetime, time
-from typing import Literal
+from datetime import datetime, time, timedelta
 
 import numpy as np
 import pandas as pd
 from dateutil import parser
 
 from gridhelm.plant.errors import InputError
-from gridhelm_training.importing.spelling import CLOCK, CLOCK_CELL, COUNTED_TIME, STAMP
+from gridhelm_training.importing.options import DateOrder, StampPosition
+from gridhelm_training.importing.spelling import CLOCK, CLOCK_CELL, COUNTED_TIME, STAMP, YEARS
 from gridhelm_training.importing.table import TextTable, quoted, time_columns
 
-DateOrder = Literal["day-first", "month-first"]
-
-YEARS = range(1980, 2100)
 DAY_SECONDS = 86_400
 EPOCH = datetime.fromisoformat("1970-01-01")
 SPREADSHEET_DAYS_AT_EPOCH = 25_569
 MAX_OFFSETS_IN_A_FILE = 4
 YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)[-/.](\d+)")
+START_NAME = re.compile(r"start|begin", re.IGNORECASE)
 END_NAME = re.compile(r"(?<![a-z])(end|ends|ending|ende|to|until|bis|tot)(?![a-z])|endtime", re.IGNORECASE)
 
 
@@ -32,41 +30,73 @@ class WrittenTimes:
     column: int
     wall: "pd.Series[float]"
     """What the clock showed, counted from 1970."""
-    offset: "pd.Series[float] | None"
-    length: "pd.Series[float] | None"
+    offset: "pd.Series[str]"
+    """As written: a UTC offset, an abbreviation such as CEST, or nothing."""
+    length: "pd.Series[float] | None" = None
     """Of each period, where the file gives both ends."""
-    named_as_end: bool
+
+    @property
+    def year(self) -> int:
+        return (EPOCH + timedelta(seconds=self.wall.min())).year
 
 
-def read_written_times(table: TextTable, order: DateOrder | None = None) -> WrittenTimes:
+def read_written_times(table: TextTable) -> WrittenTimes:
     column, *others = sorted(time_columns(table), key=lambda column: _rank(table, column))
-    named_as_end = bool(END_NAME.search(table.names[column]))
     if table.mostly(column, COUNTED_TIME):
-        return _counted_times(table, column, named_as_end)
+        return _counted_times(table, column)
     clocks = [other for other in range(len(table.names)) if table.mostly(other, CLOCK_CELL)]
     fields = _fields(_with_clock(table, column, clocks[:1]))
-    table.refuse(fields["date"] == "", column, "is not, with its time of day, such as 2024-01-31 13:00")
-    order = order or _date_order(table, fields["date"])
-    wall = _wall_seconds(fields, order)
-    table.refuse(wall.isna(), column, f"is not a real date and time between {YEARS[0]} and {YEARS[-1]}")
+    order = _date_order(table, column, fields["date"])
+    wall = _closing_midnights(_real_times(table, column, fields, order))
     for other in others + clocks[1:]:
-        if END_NAME.search(table.names[other]) and not named_as_end:
+        if END_NAME.search(table.names[other]) and not END_NAME.search(table.names[column]):
             fields["end"] = _with_clock(table, other, clocks[1:2])
             break
     length = _period_lengths(fields, wall, order) if (fields["end"] != "").any() else None
-    return WrittenTimes(column, wall, _offsets(table, column, fields["offset"]), length, named_as_end)
+    return WrittenTimes(column, wall, fields["offset"], length)
 
 
-def read_time_columns(table: TextTable, columns: list[int], order: DateOrder | None) -> list[WrittenTimes]:
-    """Columns that share one order of day and month."""
-    fields = [_fields(table.text(column)) for column in columns]
-    order = order or _date_order(table, pd.concat([each["date"] for each in fields]))
-    times = []
-    for column, each in zip(columns, fields, strict=True):
-        wall = _wall_seconds(each, order)
-        table.refuse(wall.isna(), column, "is not a time such as 2024-01-31 13:00")
-        times.append(WrittenTimes(column, wall, _offsets(table, column, each["offset"]), None, False))
-    return times
+def read_time_columns(table: TextTable, columns: list[int]) -> list[WrittenTimes]:
+    """Columns that share one order of day and month. A time of day may stand to the right of its date."""
+    if table.mostly(columns[0], COUNTED_TIME):
+        return [_counted_times(table, column) for column in columns]
+    clocks = [[column + 1] if table.mostly(column + 1, CLOCK_CELL) else [] for column in columns]
+    fields = [_fields(_with_clock(table, *pair)) for pair in zip(columns, clocks, strict=True)]
+    order = _date_order(table, columns[0], pd.concat([each["date"] for each in fields]))
+    return [
+        WrittenTimes(column, _real_times(table, column, each, order), each["offset"])
+        for column, each in zip(columns, fields, strict=True)
+    ]
+
+
+def evident_position(table: TextTable, written: WrittenTimes) -> StampPosition | None:
+    """What the column's name says. Failing that, days that run from 00:15 to 00:00 are stamped at ends."""
+    if END_NAME.search(table.names[written.column]):
+        return "end"
+    if START_NAME.search(table.names[written.column]):
+        return "start"
+    return "end" if opens_after_midnight(written.wall) and written.wall.max() % DAY_SECONDS == 0 else None
+
+
+def opens_after_midnight(wall: "pd.Series[float]") -> bool:
+    """Whether the earliest time is one interval into its day."""
+    times = np.unique(wall)
+    return len(times) > 1 and bool(times[0] % DAY_SECONDS == times[1] - times[0])
+
+
+def _real_times(table: TextTable, column: int, fields: pd.DataFrame, order: DateOrder) -> "pd.Series[float]":
+    table.refuse(fields["date"] == "", column, "is not, with its time of day, such as 2024-01-31 13:00")
+    wall = _wall_seconds(fields, order)
+    table.refuse(wall.isna(), column, f"is not a real date and time between {YEARS[0]} and {YEARS[-1]}")
+    return wall
+
+
+def _closing_midnights(wall: "pd.Series[float]") -> "pd.Series[float]":
+    """Some meters write a day's last stamp, 24:00, as 00:00 of that same day."""
+    forwards = wall[::-1] if wall.diff().median() < 0 else wall
+    follows_evening = forwards.diff().between(-DAY_SECONDS + 1, -DAY_SECONDS + 3600)
+    closes = (forwards % DAY_SECONDS == 0) & follows_evening & (forwards.iloc[0] % DAY_SECONDS > 0)
+    return wall + DAY_SECONDS * closes.reindex(wall.index)
 
 
 def _rank(table: TextTable, column: int) -> tuple[bool, bool, bool]:
@@ -76,13 +106,15 @@ def _rank(table: TextTable, column: int) -> tuple[bool, bool, bool]:
     return bool(END_NAME.search(name)), not any(first["offset"]), not any(first["clock"])
 
 
-def _counted_times(table: TextTable, column: int, named_as_end: bool) -> WrittenTimes:
-    count = table.text(column).str.replace(",", ".").astype(float)
+def _counted_times(table: TextTable, column: int) -> WrittenTimes:
+    text = table.text(column)
+    table.refuse(~text.str.fullmatch(COUNTED_TIME), column, "is not a time, as the others are")
+    count = text.str.replace(",", ".").astype(float)
     if count.max() < 1e5:
         wall = ((count - SPREADSHEET_DAYS_AT_EPOCH) * DAY_SECONDS / 60).round() * 60
-        return WrittenTimes(column, wall, None, None, named_as_end)
+        return WrittenTimes(column, wall, pd.Series("", text.index))
     table.refuse(count < 1e5, column, "is not a Unix time, as the others are")
-    return WrittenTimes(column, count.where(count < 1e11, count / 1000), count * 0, None, named_as_end)
+    return WrittenTimes(column, count.where(count < 1e11, count / 1000), pd.Series("Z", text.index))
 
 
 def _with_clock(table: TextTable, column: int, clock_columns: list[int]) -> "pd.Series[str]":
@@ -106,14 +138,21 @@ def _fields(text: "pd.Series[str]") -> pd.DataFrame:
     return fields
 
 
-def _date_order(table: TextTable, dates: "pd.Series[str]") -> DateOrder:
+def _date_order(table: TextTable, column: int, dates: "pd.Series[str]") -> DateOrder:
+    if table.options.date_order:
+        return table.options.date_order
     matches = [match for match in map(YEAR_LAST.fullmatch, dates.unique()) if match]
     firsts, seconds, years = ({int(match[group]) for match in matches} for group in (1, 3, 4))
     if len(years) > len(firsts | seconds) and max(years) < 100:
-        raise InputError(f"{table.source}: dates such as {quoted(matches[0][0])} need four-digit years")
+        raise InputError(
+            f"{table.source}: dates such as {quoted(matches[0][0])} need four-digit years, "
+            "or `gridhelm import` their --time-format"
+        )
     for match in matches:
         if int(match[1]) > 12 or int(match[3]) > 12:
             return "day-first" if int(match[1]) > 12 else "month-first"
+    if pattern := re.search(r"dd\Wmm\Wyy|mm\Wdd\Wyy", table.names[column].lower()):
+        return "day-first" if pattern[0].startswith("dd") else "month-first"
     for match in matches:
         if match[2] != "." and int(match[1]) != int(match[3]):  # nobody puts the month first with dots
             raise table.error(
@@ -124,7 +163,7 @@ def _date_order(table: TextTable, dates: "pd.Series[str]") -> DateOrder:
     return "day-first"
 
 
-def _each_distinct(text: "pd.Series[str]", convert: Callable[[str], float]) -> "pd.Series[float]":
+def each_distinct(text: "pd.Series[str]", convert: Callable[[str], float]) -> "pd.Series[float]":
     """NaN where a text cannot be read. A year has few distinct dates and clock times, so this is quick."""
 
     def attempt(cell: str) -> float:
@@ -138,8 +177,8 @@ def _each_distinct(text: "pd.Series[str]", convert: Callable[[str], float]) -> "
 
 
 def _wall_seconds(fields: pd.DataFrame, order: DateOrder) -> "pd.Series[float]":
-    midnights = _each_distinct(fields["date"], lambda date: _date_seconds(date, order))
-    return midnights + _each_distinct(fields["clock"], clock_seconds)
+    midnights = each_distinct(fields["date"], lambda date: _date_seconds(date, order))
+    return midnights + each_distinct(fields["clock"], clock_seconds)
 
 
 def _date_seconds(text: str, order: DateOrder) -> float:
@@ -167,21 +206,6 @@ def clock_seconds(text: str) -> float:
         else time.fromisoformat(re.sub(r"^\d:", r"0\g<0>", text))
     )
     return clock.hour * 3600 + clock.minute * 60 + clock.second + clock.microsecond / 1e6
-
-
-def _offsets(table: TextTable, column: int, text: "pd.Series[str]") -> "pd.Series[float] | None":
-    if (text == "").all():
-        return None
-    table.refuse(text == "", column, "has no UTC offset, though other rows have one")
-    seconds = _each_distinct(text, offset_seconds)
-    table.refuse(~(seconds.abs() <= 14 * 3600), column, "has a UTC offset that no place has")
-    return seconds
-
-
-def offset_seconds(text: str) -> float:
-    digits = re.sub(r"\D", "", text)
-    digits = digits.zfill(4) if len(digits) > 2 else digits.zfill(2) + "00"
-    return (int(digits[:2]) * 3600 + int(digits[2:]) * 60) * (-1 if "-" in text else 1)
 
 
 def _period_lengths(fields: pd.DataFrame, wall: "pd.Series[float]", order: DateOrder) -> "pd.Series[float]":

@@ -1,29 +1,24 @@
 """The table within a sheet: its header, its dated rows, and its columns by name."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Self
 
 import pandas as pd
 
 from gridhelm.plant.errors import InputError
+from gridhelm_training.importing.layouts import readings_of
+from gridhelm_training.importing.options import ReadOptions
 from gridhelm_training.importing.sheet import SAMPLE_LINES, Sheet, read_sheets
-from gridhelm_training.importing.spelling import COUNTED_TIME, NUMBER_LIKE, STAMP
+from gridhelm_training.importing.spelling import COUNTED_TIME, NUMBER_LIKE, STAMP, SUMMARY, SWITCH, name_key
 
 TIME_NAME = re.compile(r"time|date|datum|zeit|tijd|stamp|epoch|start|^ts$|^last_", re.IGNORECASE)
+LAYOUT_ADVICE = "`gridhelm import` can be told more with --time-format and --header-row"
+MAX_UNLABELLED_TOTALS = 3
 UNIT = re.compile(r"[\[(]?(-|[kM]?Wh?|[$€£%]|\S+/[kM]Wh|EUR|USD)[\])]?", re.IGNORECASE)
-SUMMARY = re.compile(
-    r"(grand |sub)?(tota+l|sum|gesamt|average|mean|mittel|min(imum)?\b|max(imum)?\b)", re.IGNORECASE
-)
-
-
-def name_key(name: str) -> str:
-    """What is left of a name without letter case, spaces and punctuation."""
-    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def quoted(text: object) -> str:
@@ -31,25 +26,39 @@ def quoted(text: object) -> str:
     return repr(str(text)[:80])
 
 
+def line_number(row_label: object) -> int:
+    return int(float(str(row_label)))
+
+
 @dataclass(frozen=True)
 class TextTable:
     source: str
     separator: str | None
+    options: ReadOptions
     names: list[str]
+    captions: list[str]
+    """Each name with the lines stacked right above it, where an inverter says what a column holds."""
     cells: pd.DataFrame
     """Text, indexed by line number; the columns are numbered from 0. One more holds what overflows."""
     parts: "pd.Series[int]"
     """For each row, how many times the header has stood above it."""
 
     @classmethod
-    def below(cls, sheet: Sheet, header_line: int) -> Self:
+    def below(cls, sheet: Sheet, header_line: float) -> Self:
         header = [name.strip() for name in sheet.rows[header_line]]
-        body = {line: row for line, row in sheet.rows.items() if line > header_line}
         width = len(header)
-        rows = [[*row[:width], *[""] * (width - len(row)), "".join(row[width:])] for row in body.values()]
-        cells = pd.DataFrame(rows, list(body), range(width + 1), dtype=object)
+        body = {
+            line: [*row[:width], "".join(row[width:])] for line, row in sheet.rows_below(header_line, width)
+        }
+        cells = pd.DataFrame(list(body.values()), list(body), range(width + 1), dtype=object)
+        stack = [header]
+        while len(above := sheet.rows.get(header_line - len(stack), [])) == width:
+            stack.insert(0, above)
+        captions = [" ".join(words).strip() for words in zip(*stack, strict=True)]
         is_header = (cells.iloc[:, :width] == sheet.rows[header_line]).all(axis="columns")
-        table = cls(sheet.source, sheet.separator, header, cells, is_header.cumsum() + 1)
+        table = cls(
+            sheet.source, sheet.separator, sheet.options, header, captions, cells, is_header.cumsum() + 1
+        )
         return table.where(~is_header)
 
     def where(self, keep: "pd.Series[bool]") -> Self:
@@ -69,7 +78,7 @@ class TextTable:
         return sum(bool(pattern.fullmatch(cell)) for cell in cells) > len(cells) / 3
 
     def error(self, line: object, message: str) -> InputError:
-        return InputError(f"{self.source}, line {line}: {message}")
+        return InputError(f"{self.source}, line {line_number(line)}: {message}")
 
     def refuse(self, wrong: "pd.Series[bool]", column: int, complaint: str) -> None:
         """Raise an error about the first wrong cell, if there is one."""
@@ -93,12 +102,18 @@ class TextTable:
         found = [column for column, known in enumerate(self.names) if known == name]
         alike = [column for column, known in enumerate(self.names) if key and name_key(known) == key]
         if partly:
-            around = [column for column, known in enumerate(self.names) if key and key in name_key(known)]
-            alike = found or alike or around
+            alike = (
+                found or alike or self._containing(key, self.names) or self._containing(key, self.captions)
+            )
         if len(alike) > 1:
-            names = ", ".join(f"{quoted(self.names[column])} (column {column + 1})" for column in alike)
+            names = ", ".join(f"{quoted(self.captions[column])} (column {column + 1})" for column in alike)
             raise InputError(f"{self.source}: {quoted(name)} fits more than one column: {names}")
         return alike[0] if alike else None
+
+    def _containing(self, key: str, names: list[str]) -> list[int]:
+        """Columns of numbers, if there are any, as a portal also exports columns that it leaves empty."""
+        columns = [column for column, name in enumerate(names) if key and key in name_key(name)]
+        return [column for column in columns if self.mostly(column, NUMBER_LIKE)] or columns
 
     def column(self, name: str, *, partly: bool = False) -> int:
         if (column := self.find(name, partly=partly)) is None:
@@ -106,43 +121,48 @@ class TextTable:
         return column
 
     def missing(self, name: str) -> InputError:
-        names = ", ".join(quoted(known) for known in self.names if known)
-        return InputError(f"{self.source}: no column {quoted(name)}; the columns are {names}")
+        return InputError(f"{self.source}: no column {quoted(name)}; the columns are {self.listing}")
+
+    @property
+    def listing(self) -> str:
+        return ", ".join(quoted(caption) for caption in self.captions if caption)
 
 
-def read_table(path: Path, sheet_name: str | None = None) -> TextTable:
+def read_table(path: Path, options: ReadOptions) -> TextTable:
     """The dated rows of a CSV file, or of the first sheet that has any."""
-    for sheet in choose_sheets(path, sheet_name):
+    for sheet in chain.from_iterable(map(readings_of, _chosen_sheets(path, options))):
         for pattern in (STAMP, COUNTED_TIME):
-            if header_line := _header_line(sheet, pattern):
+            header_line = options.header_row or _header_line(sheet, pattern)
+            if header_line and header_line in sheet.rows:
                 table = TextTable.below(sheet, header_line)
                 if columns := time_columns(table):
-                    return _dated_rows(table, columns[0], pattern)
+                    return _dated_rows(table, columns[0])
     raise InputError(
-        f"{path}: found no rows with a time, such as 2024-01-31 13:00, and a number; "
-        "expected a table with a header, saved as UTF-8 CSV or as xlsx"
+        f"{path}: found no rows with a time, such as {options.time_format or '2024-01-31 13:00'}, and a "
+        f"number under a header; {LAYOUT_ADVICE}"
     )
 
 
-def table_headed(path: Path, names: Sequence[str], sheet_name: str | None = None) -> TextTable:
+def table_headed(path: Path, names: Sequence[str], options: ReadOptions) -> TextTable | None:
     """The rows below the first line that has two of these names."""
-    for sheet in choose_sheets(path, sheet_name):
-        for line, row in sheet.rows.items():
-            if len(set(map(name_key, names)) & set(map(name_key, row))) >= 2:
+    keys = set(map(name_key, names))
+    for sheet in _chosen_sheets(path, options):
+        for line, row in islice(sheet.rows.items(), SAMPLE_LINES):
+            if len(keys.intersection(map(name_key, row))) >= 2:
                 table = TextTable.below(sheet, line)
                 table.refuse_extra_cells()
                 return table
-    raise InputError(f"{path}: expected a table with the columns {', '.join(names)}")
+    return None
 
 
-def choose_sheets(path: Path, sheet_name: str | None) -> list[Sheet]:
-    sheets = read_sheets(path)
+def _chosen_sheets(path: Path, options: ReadOptions) -> list[Sheet]:
+    sheets, wanted = read_sheets(path, options), options.sheet
     if not any(sheet.rows for sheet in sheets):
         raise InputError(f"{path}: the file is empty")
-    chosen = [s for s in sheets if sheet_name is None or name_key(s.name or "") == name_key(sheet_name)]
+    chosen = [s for s in sheets if wanted is None or name_key(s.name or "") == name_key(wanted)]
     if not chosen:
         names = ", ".join(quoted(sheet.name) for sheet in sheets if sheet.name) or "none"
-        raise InputError(f"{path}: no sheet {quoted(sheet_name)}; its sheets: {names}")
+        raise InputError(f"{path}: no sheet {quoted(wanted)}; its sheets: {names}")
     return chosen
 
 
@@ -155,41 +175,46 @@ def time_columns(table: TextTable) -> list[int]:
     ]
 
 
-def _header_line(sheet: Sheet, time_pattern: re.Pattern[str]) -> int | None:
-    """The last line of names above the first reading."""
-    above: list[tuple[int, list[str]]] = []
-    undated_top = None
+def _header_line(sheet: Sheet, time_pattern: re.Pattern[str]) -> float | None:
+    """The last line of names above the first readings. One row under other names only describes the file."""
+    above: list[tuple[float, list[str]]] = []
+    undated_top = header = None
     for line, row in sheet.rows.items():
         cells = [cell.strip() for cell in row if cell.strip()]
         others = [cell for cell in cells if not time_pattern.fullmatch(cell)]
-        has_number = any(map(NUMBER_LIKE.fullmatch, others))
+        has_number = any(NUMBER_LIKE.fullmatch(cell) or cell.lower() in SWITCH for cell in others)
         if len(others) < len(cells):
             if has_number and above:
-                return above[-2][0] if _ends_with_units(above) else above[-1][0]
+                names = above[-2] if _ends_with_units(above) else above[-1]
+                if header and (names == header or len(names[1]) in (1, len(header[1]))):
+                    break
+                header = names
             undated_top = undated_top or (line if has_number else None)
         elif any(map(str.isalpha, "".join(cells))) and len(row) > 1 and not _is_broken_reading(cells):
             above.append((line, cells))
-    if undated_top:
+    if undated_top and not header:
         raise InputError(f"{sheet.source}, line {undated_top}: there is no header above the readings")
-    return None
+    return header[0] if header else None
 
 
 def _is_broken_reading(cells: list[str]) -> bool:
     return sum(bool(NUMBER_LIKE.fullmatch(cell)) for cell in cells) >= max(1, len(cells) - 1)
 
 
-def _ends_with_units(above: list[tuple[int, list[str]]]) -> bool:
+def _ends_with_units(above: list[tuple[float, list[str]]]) -> bool:
     last = above[-1][1]
     is_units = any(map(UNIT.fullmatch, last)) and not any(map(TIME_NAME.search, last))
     return is_units and len(above) > 1 and len(above[-2][1]) >= len(last)
 
 
-def _dated_rows(table: TextTable, column: int, pattern: re.Pattern[str]) -> TextTable:
+def _dated_rows(table: TextTable, column: int) -> TextTable:
     """Drops titles, units and totals, but no row that looks like a reading."""
-    text = table.text(column)
+    text, pattern = table.text(column), STAMP if table.mostly(column, STAMP) else COUNTED_TIME
     dated = pd.Series([bool(pattern.fullmatch(cell)) for cell in text.tolist()], text.index)
-    if not dated.all():
-        _refuse_undated_readings(table.where(~dated), column)
+    in_footer = ~dated[::-1].cummax()[::-1]
+    is_total = in_footer & (text == "") & (in_footer.sum() <= MAX_UNLABELLED_TOTALS)
+    if not (dated | is_total).all():
+        _refuse_undated_readings(table.where(~(dated | is_total)), column)
     table = table.where(dated)
     table.refuse_extra_cells()
     return table
@@ -200,11 +225,13 @@ def _refuse_undated_readings(undated: TextTable, column: int) -> None:
     has_number = cells.map(lambda cell: bool(NUMBER_LIKE.fullmatch(cell))).any(axis="columns")
     is_summary = cells.map(lambda cell: bool(SUMMARY.match(cell))).any(axis="columns")
     broken = label.str.match(r"\d") | (has_number & ~is_summary)
-    undated.refuse(broken, column, "is not a time such as 2024-01-31 13:00")
+    undated.refuse(broken, column, f"is not a time such as 2024-01-31 13:00; {LAYOUT_ADVICE}")
     is_header = cells.isin([name for name in undated.names if name and not UNIT.fullmatch(name)]).any(
         axis="columns"
     )
     if is_header.any():
         raise undated.error(
-            is_header.idxmax(), "a second table with other columns; save each in its own file"
+            is_header.idxmax(),
+            "a second table with other columns; save each in its own file, "
+            "or have `gridhelm import` start at it with --header-row",
         )

@@ -13,8 +13,9 @@ from gridhelm_training.importing.clock import Floats, to_index
 from gridhelm_training.importing.export import Steps
 from gridhelm_training.importing.numbers import read_numbers
 from gridhelm_training.importing.request import ImportRequest
+from gridhelm_training.importing.spelling import name_key
 from gridhelm_training.importing.stamps import clock_seconds
-from gridhelm_training.importing.table import TextTable, choose_sheets, name_key, quoted
+from gridhelm_training.importing.table import TextTable, quoted, table_headed
 
 DAYS = [name.lower() for name in calendar.day_name]
 MONTHS = [name.lower() for name in calendar.month_name[1:]]
@@ -24,11 +25,13 @@ NO_RULE = -1
 
 def read_time_of_use(path: Path, site: Site, request: ImportRequest, starts: Floats) -> Steps:
     """Each step's mean price, on the site's local clock."""
-    table = _rule_table(path, request.sheet)
+    if (table := table_headed(path, ("from", "to"), request)) is None:
+        raise InputError(f"{path}: a time-of-use table needs the columns from, to and price")
+    _refuse_misspelt_filters(table)
     name = request.columns[0] if request.columns else "price"
     if (column := table.find(name, partly=True)) is None:
         raise table.missing(name)
-    prices = read_numbers(table, column, request.decimal) * request.scale
+    prices = read_numbers(table, column) * request.scale
     table.refuse(prices.isna(), column, "is not a price")
     by_minute = prices.to_numpy()[_rule_by_minute(table)]
     total = np.zeros(len(starts))
@@ -37,17 +40,6 @@ def read_time_of_use(path: Path, site: Site, request: ImportRequest, starts: Flo
         now = local + pd.Timedelta(minutes=minute)
         total += by_minute[now.month - 1, now.day_of_week, now.hour * 60 + now.minute]
     return Steps(pd.Series(total / site.step_minutes, starts), [f"Read a tariff of {len(prices)} rows."])
-
-
-def _rule_table(path: Path, sheet_name: str | None) -> TextTable:
-    for sheet in choose_sheets(path, sheet_name):
-        for line, row in sheet.rows.items():
-            if {"from", "to"} <= set(map(name_key, row)):
-                table = TextTable.below(sheet, line)
-                table.refuse_extra_cells()
-                _refuse_misspelt_filters(table)
-                return table
-    raise InputError(f"{path}: a time-of-use table needs the columns from, to and price")
 
 
 def _refuse_misspelt_filters(table: TextTable) -> None:
