@@ -1,6 +1,6 @@
-"""The thesis's comparison of the actor, the critic and MIP-DQN, beside gridhelm's default critic.
+"""The thesis's comparison of the actor, the critic and MIP-DQN.
 
-    python -m benchmarks.thesis_comparison SITE_FOLDER [--work FOLDER] [--registry FOLDER]
+    python -m benchmarks.thesis_comparison SITE_FOLDER [--work FOLDER] [--registry FOLDER] [--pv-noise 0.3]
 
 SITE_FOLDER holds site.toml and history.csv. Stop it at any time: the same command goes on from --work.
 """
@@ -14,7 +14,6 @@ from functools import partial
 from pathlib import Path
 
 import pandas as pd
-import safetensors.numpy
 
 from benchmarks.case import LAST_TRAINING_DAY, Case
 from benchmarks.thesis_runs import SEEDS, dqn_weights
@@ -28,18 +27,31 @@ from gridhelm_training.backtest.period import select_stretches
 from gridhelm_training.backtest.run import backtest
 from gridhelm_training.backtest.what_if import with_pv_noise
 from gridhelm_training.baselines import myopic_policy
-from gridhelm_training.closed_loop import Policy, weights_policy
+from gridhelm_training.closed_loop import Policy, model_policy, weights_policy
 from gridhelm_training.dqn.policies import actor_policy, critic_policy
-from gridhelm_training.dqn.settings import PRESETS
-from gridhelm_training.learners import choose_learner
-from gridhelm_training.pipeline import train
+from gridhelm_training.dqn.settings import PRESETS, DqnSettings
 
-LONG_RATES = (1e-4, 6.1e-5)
-PV_NOISE = 0.3
-FIGURES = {"Reward": 2, "Operating cost": 0, "Unbalance (kWh)": 0, "Above the bound (%)": 1}
-"""With their decimals. The first three are per day."""
+AUTHORS = PRESETS["authors"]
+THESIS_COST_PER_REWARD = -2000
+"""The thesis's "operation cost" is this times the reward, so it holds the unbalance penalty."""
+DECIMALS = {"Operation cost": 0, "Unbalance (kWh)": 0, "Above the bound (%)": 1}
 
 Row = dict[str, str | float]
+
+
+def runs(long_episodes: int) -> Iterator[tuple[str, DqnSettings, tuple[int, ...]]]:
+    """The second τ and learning rate are those that the authors' code notes beside its own."""
+
+    def authors(**changes: float) -> DqnSettings:
+        return AUTHORS.model_copy(update=changes)
+
+    yield "`authors`, 10 episodes", authors(episodes=10), SEEDS
+    yield "`authors`", AUTHORS, SEEDS
+    if long_episodes:
+        yield f"`authors`, {long_episodes:,} episodes", authors(episodes=long_episodes), SEEDS[:1]
+    yield "`authors`, τ = 2⁻⁸", authors(target_share=2**-8), SEEDS[:3]
+    yield "`authors`, rate 2⁻¹⁴", authors(learning_rate=2**-14), SEEDS[:3]
+    yield "`default`", PRESETS["default"], SEEDS[:3]
 
 
 def mip_dqn_policy(site: Site, weights: Weights) -> Policy:
@@ -50,35 +62,27 @@ THE_THREE = {"actor": actor_policy, "critic": critic_policy, "MIP-DQN": mip_dqn_
 
 
 class Trial:
-    """Scores policies on the same test days, with and without PV noise, and keeps the scores on disk."""
+    """Scores policies on the same test days, and keeps the scores on disk."""
 
-    def __init__(self, case: Case, days: str, months: str) -> None:
-        self._work, plain = case.scratch, case.timeline
-        self._stretches = select_stretches(plain, days=days, months=months)
-        self._timelines = {0.0: plain, PV_NOISE: with_pv_noise(plain, PV_NOISE, seed=0)}
-        self._setting = f"{case.site!r}{self._stretches}".encode() + plain.values.tobytes()
+    def __init__(self, case: Case, days: str, months: str, pv_noise: float) -> None:
+        self._work = case.scratch
+        self._timeline = with_pv_noise(case.timeline, pv_noise, seed=0) if pv_noise else case.timeline
+        self._stretches = select_stretches(self._timeline, days=days, months=months)
+        self._setting = f"{case.site!r}{self._stretches}".encode() + self._timeline.values.tobytes()
         self.days = sum(map(len, self._stretches)) / case.site.steps_per_day
 
-    def rows(self, model: str, name: str, make: Callable[[], Policy], weights: Weights) -> Iterator[Row]:
-        for noise in self._timelines:
-            bound = self._kept(f"bound {noise}", {}, partial(self._bound, noise))[0]
-            reward, cost, unbalance_kwh, total = self._kept(
-                f"{name} {noise}", weights, partial(self._score, make, noise)
-            )
-            figures = (
-                reward / self.days,
-                cost / self.days,
-                unbalance_kwh / self.days,
-                100 * (total - bound) / abs(bound),
-            )
-            yield {"Model": model, "Policy": name, "noise": noise, **dict(zip(FIGURES, figures, strict=True))}
+    def figures(self, name: str, make: Callable[[], Policy], weights: Weights) -> Row:
+        (bound,) = self._kept("bound", {}, self._bound)
+        reward, unbalance_kwh, cost = self._kept(name, weights, partial(self._score, make))
+        per_day = (THESIS_COST_PER_REWARD * reward / self.days, unbalance_kwh / self.days)
+        return dict(zip(DECIMALS, (*per_day, 100 * (cost - bound) / abs(bound)), strict=True))
 
-    def _bound(self, noise: float) -> list[float]:
-        return [backtest(self._timelines[noise], {}, self._stretches).bound or 0.0]
+    def _bound(self) -> list[float]:
+        return [backtest(self._timeline, {}, self._stretches).bound or 0.0]
 
-    def _score(self, make: Callable[[], Policy], noise: float) -> list[float]:
-        result = backtest(self._timelines[noise], {"it": make()}, self._stretches, bound=False).results["it"]
-        return [result.reward, result.cost - result.costs.unbalance, result.unbalance_kwh, result.cost]
+    def _score(self, make: Callable[[], Policy]) -> list[float]:
+        result = backtest(self._timeline, {"it": make()}, self._stretches, bound=False).results["it"]
+        return [result.reward, result.unbalance_kwh, result.cost]
 
     def _kept(self, name: str, weights: Weights, compute: Callable[[], list[float]]) -> list[float]:
         key = hashlib.sha256(self._setting + name.encode())
@@ -91,55 +95,27 @@ class Trial:
         return figures
 
 
-def dqn_models(case: Case, long_episodes: int) -> Iterator[tuple[str, Weights]]:
-    for preset in ("authors", "default"):
-        for seed in SEEDS:
-            yield (
-                f"`{preset}`, {len(SEEDS)} seeds",
-                dqn_weights(case, PRESETS[preset], seed),
-            )
-    for rate in LONG_RATES if long_episodes else ():
-        settings = PRESETS["authors"].model_copy(update={"episodes": long_episodes, "learning_rate": rate})
-        yield (
-            f"`authors`, {long_episodes:,} episodes at {rate:g}",
-            dqn_weights(case, settings, SEEDS[0]),
-        )
-
-
-def default_critic(case: Case, registry: Path | None) -> Weights:
-    if registry:
-        model = load_model(Registry(registry), case.site)
-        if model.manifest.algorithm != "convex":
-            raise InputError(f"{registry}: the active model is {model.manifest.algorithm}, not convex")
-        return model.weights
-    path = case.scratch / "convex.safetensors"
-    if not path.exists():
-        trained = train(case.site, case.training_days, choose_learner(), progress=True)
-        write_atomically(
-            path, safetensors.numpy.save({name: array.copy() for name, array in trained.weights.items()})
-        )
-    return safetensors.numpy.load_file(path)
-
-
 def compare(case: Case, trial: Trial, registry: Path | None, long_episodes: int) -> Iterator[Row]:
-    site = case.site
-    for model, weights in dqn_models(case, long_episodes):
-        for name, make in THE_THREE.items():
-            yield from trial.rows(model, name, partial(make, site, weights), weights)
-    convex = default_critic(case, registry)
-    yield from trial.rows(
-        "`convex`", "default critic", partial(weights_policy, site, "convex", convex), convex
-    )
-    yield from trial.rows("none", "myopic rule", partial(myopic_policy, site), {})
+    for model, settings, seeds in runs(long_episodes):
+        for seed in seeds:
+            weights = dqn_weights(case, settings, seed)
+            for name, make in THE_THREE.items():
+                figures = trial.figures(name, partial(make, case.site, weights), weights)
+                yield {"Model": model, "Policy": name, "Seed": seed, **figures}
+    if registry:
+        stored = load_model(Registry(registry), case.site)
+        figures = trial.figures("stored", partial(model_policy, stored.dispatcher), stored.weights)
+        yield {"Model": f"`{stored.manifest.algorithm}`", "Policy": "as served", **figures}
+    figures = trial.figures("myopic", partial(myopic_policy, case.site), {})
+    yield {"Model": "none", "Policy": "myopic rule", **figures}
 
 
 def table(rows: pd.DataFrame) -> str:
     """Markdown. Several seeds give their mean and standard deviation."""
-    lines = [["Model", "Policy", *FIGURES, f"The same, {PV_NOISE:.0%} PV noise"], ["---"] * 2 + ["---:"] * 5]
+    lines = [["Model", "Seeds", "Policy", *DECIMALS], ["---", "---:", "---", *["---:"] * len(DECIMALS)]]
     for (model, policy), group in rows.groupby(["Model", "Policy"], sort=False):
-        plain, noisy = group[group.noise == 0], group[group.noise > 0]
-        cells = [_spread(plain[name], decimals) for name, decimals in FIGURES.items()]
-        lines.append([str(model), str(policy), *cells, _spread(noisy["Above the bound (%)"], 1)])
+        cells = [_spread(group[name], decimals) for name, decimals in DECIMALS.items()]
+        lines.append([str(model), str(len(group)), str(policy), *cells])
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
@@ -153,19 +129,16 @@ def main() -> None:
     )
     parser.add_argument("folder", type=Path)
     parser.add_argument("--work", type=Path, default=Path("thesis-work"), help="checkpoints and scores")
-    parser.add_argument(
-        "--registry", type=Path, help="take the default critic from here instead of training it"
-    )
-    parser.add_argument(
-        "--long-episodes", type=int, default=1000, help="of the two long runs; 0 leaves them out"
-    )
+    parser.add_argument("--registry", type=Path, help="also score the site's active model from here")
+    parser.add_argument("--long-episodes", type=int, default=1000, help="of the long run; 0 leaves it out")
+    parser.add_argument("--pv-noise", type=float, default=0.0, help="on the test days, as in a backtest")
     parser.add_argument(
         "--days", default=f"{LAST_TRAINING_DAY + 1}-{LAST_TRAINING_DAY + 4}", help="test days"
     )
-    parser.add_argument("--months", default="1,3,5,8,10,12", help="test months")
+    parser.add_argument("--months", default="1,4,7,10", help="test months")
     args = parser.parse_args()
     case = Case(args.folder, args.work)
-    trial = Trial(case, args.days, args.months)
+    trial = Trial(case, args.days, args.months, args.pv_noise)
     rows = pd.DataFrame(compare(case, trial, args.registry, args.long_episodes))
     rows.to_csv(args.work / "results.csv", index=False)
     print(f"Per day, over {trial.days:g} test days:\n\n{table(rows)}")

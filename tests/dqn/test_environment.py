@@ -78,9 +78,9 @@ def test_both_repairs_leave_the_least_unbalance(seed):
     cases, rng = Cases(seed), np.random.default_rng(seed)
     of, now = cases.site, cases.state()
     encoding = Encoding.from_weights(of, random_weights(of, [now.readings], [1], seed))
-    asked, repair = rng.uniform(-1, 1, (10, encoding.action_size)), Repair(encoding, pull=0)
+    asked, repair = rng.uniform(-1, 1, (10, encoding.action_size)), Repair(encoding)
     limits = torch.tensor(repair.limits(now), dtype=torch.float32).expand(len(asked), -1)
-    batch = repair(torch.tensor(asked, dtype=torch.float32), limits).double().numpy()
+    batch = repair(torch.tensor(asked, dtype=torch.float32), limits)[0].double().numpy()
     least = pytest.approx(oracle.least_misses(of, now)[0], abs=1e-3 * cases.size_kw)
     for action, repaired in zip(asked, batch, strict=True):
         for decision in (

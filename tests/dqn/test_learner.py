@@ -4,9 +4,10 @@ import pytest
 from gridhelm.dispatch.dispatcher import Dispatcher
 from gridhelm.dispatch.dqn.critic import DqnCritic
 from gridhelm.plant.errors import InputError
-from gridhelm_training.closed_loop import model_policy, score
+from gridhelm_training.closed_loop import model_policy, score, weights_policy
 from gridhelm_training.dqn import learner
 from gridhelm_training.dqn.learner import learn
+from tests.backtest.histories import timeline
 from tests.dqn.support import (
     TINY,
     TOY,
@@ -16,6 +17,7 @@ from tests.dqn.support import (
     settings,
     toy_timeline,
 )
+from tests.sites import generator, site
 
 
 @pytest.mark.parametrize(
@@ -118,3 +120,16 @@ def test_the_authors_explore_as_their_code_does(monkeypatch):
     learn(job(toy_timeline()), settings("authors", **TINY | {"episodes": 21, "replay_passes": 1}))
     assert list(dict.fromkeys(chances)) == [(0, 1), (1, 0.99), (11, 0.9801), (21, 0.970299)]
     assert chances.count((0, 1)) >= TINY["warm_up_steps"]
+
+
+def test_it_finds_a_commitment_that_is_two_switches_away():
+    """The small engine carries 30 kW for 5 + 0.3 × 30 an hour. The merit order starts the large one."""
+    large = generator("large", min_kw=25, max_kw=400, cost_b=0.2, cost_c=20, start_cost=1)
+    island = site(large, generator("small", min_kw=10, max_kw=40, cost_b=0.3, cost_c=5, start_cost=1))
+    history = timeline(island, [(30, 0, 0, 0)] * 48)
+    chosen = settings(episodes=6, width=16, warm_up_steps=400, collect_steps=48, batch_size=32, discount=0.8)
+    learned = learn(job(history), chosen)
+    assert learned.curves["cost"][-1] < 24 * 15
+    assert score(weights_policy(island, "mip-dqn", learned.weights), history, [range(24)]).cost == (
+        pytest.approx(1 + 24 * 14)
+    )

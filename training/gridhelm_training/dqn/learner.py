@@ -60,7 +60,7 @@ class _Run:
         torch.manual_seed(job.seed)
         self._env = MicrogridEnv(job.timeline, job.training, settings)
         observed, self._actions = len(self._env.encoding.observed), self._env.encoding.action_size
-        self._repair = Repair(self._env.encoding, settings.repair_pull) if settings.repair else None
+        self._repair = Repair(self._env.encoding) if settings.repair else None
         self._agent = Agent(observed, self._actions, settings, self._repair)
         self._actor = self._agent.networks()["actor"]
         limits = self._repair.limits_size if self._repair else 0

@@ -65,6 +65,9 @@ class DqnSettings(BaseModel):
     repair_pull: NotNegative = Field(
         0.5, description="With repair: how hard the actor is drawn to what was done"
     )
+    switch_trials: int = Field(
+        2, ge=0, le=64, description="With repair: random settings of the switches that each target tries"
+    )
     whole_days: bool = Field(
         True,
         description="Play from midnight with generators off, and value nothing after the day's end; "
