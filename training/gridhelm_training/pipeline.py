@@ -8,6 +8,7 @@ import pandas as pd
 from joblib import Parallel, cpu_count, delayed
 
 from gridhelm.dispatch.arrays import Weights
+from gridhelm.dispatch.convex.controls import state_variables
 from gridhelm.dispatch.solver import SolveLimits
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import SERIES
@@ -51,6 +52,7 @@ def train(
         validation=_validate(job, learned),
         curves=learned.curves,
         trained_for=site,
+        state_variables=[each.name for each in state_variables(site)],
     )
     return Trained(training, learned.weights)
 

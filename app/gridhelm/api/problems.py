@@ -9,15 +9,15 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
+from gridhelm.assets.battery import BatteryReading
+from gridhelm.assets.generator import GeneratorReading
+from gridhelm.assets.grid import GridReading
 from gridhelm.plant.errors import InputError, suggestion
 from gridhelm.plant.request import (
     METERS_TAG,
     NUMBER_TAG,
-    BatteryReading,
     DispatchRequest,
     ForecastPoint,
-    GeneratorReading,
-    GridReading,
 )
 from gridhelm.plant.telemetry import FieldError
 from gridhelm.registry.store import NotFoundError

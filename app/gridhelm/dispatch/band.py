@@ -110,7 +110,7 @@ def _follower(site: Site, state: State, decision: Decision) -> str | None:
         if battery.grid_forming and state.batteries[battery.name].available
     ]
     units += [
-        (generator.name, point.power_kw, Span(generator.min_kw, allowed.cap_kw))
+        (generator.name, point.power_kw, Span(generator.min_kw, allowed.cap_kw or 0.0))
         for generator, allowed in zip(site.generators, limits.generators, strict=True)
         if generator.grid_forming and (point := decision.generators[generator.name]).on
     ]

@@ -1,6 +1,7 @@
 """A Pyomo model compiled once, so that a new request costs one sparse product and no Pyomo call."""
 
 import math
+import threading
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -13,6 +14,9 @@ from gridhelm.dispatch.arrays import Array, Indices, Inputs
 
 Model: TypeAlias = Any
 """A Pyomo block. Pyomo ships no type information."""
+BUILDING = threading.RLock()
+"""Pyomo's expression visitors are shared between threads, so models are built and compiled one at a time."""
+COLUMN_INPUTS = ("lower", "upper", "integer")
 
 
 @dataclass(slots=True)
@@ -36,6 +40,10 @@ class CompiledModel:
     """Every bound, cost and coefficient must be affine in the model's mutable parameters."""
 
     def __init__(self, model: Model) -> None:
+        with BUILDING:
+            self._compile(model)
+
+    def _compile(self, model: Model) -> None:
         variables = list(model.component_data_objects(pyo.Var))
         column_of = {id(variable): column for column, variable in enumerate(variables)}
         self.columns: dict[str, Indices] = {
@@ -44,6 +52,18 @@ class CompiledModel:
         }
         self._integer = np.array([variable.is_binary() for variable in variables], np.int32)
 
+        row_of = {
+            id(row): position for position, row in enumerate(model.component_data_objects(pyo.Constraint))
+        }
+        self.rows: dict[str, Indices] = {
+            family.name: np.array([row_of[id(row)] for row in family.values()], np.int32)
+            for family in model.component_objects(pyo.Constraint)
+        }
+        self._column_inputs = {
+            f"{name}.{part}": (part, slice(columns[0], columns[-1] + 1) if len(columns) else slice(0))
+            for name, columns in self.columns.items()
+            for part in COLUMN_INPUTS
+        }
         rows = [row.to_bounded_expression() for row in model.component_data_objects(pyo.Constraint)]
         bodies = [_linear(body) for _, body, _ in rows]
         self._row_starts = np.cumsum([0] + [len(body.linear_vars) for body in bodies], dtype=np.int32)
@@ -66,25 +86,30 @@ class CompiledModel:
         self._numbers = _AffineMap(model, [number for part in parts for number in part])
 
     def problem(self, inputs: Inputs) -> Program:
-        """Parameters that are left out are 0."""
+        """Every parameter must be given. "NAME.lower", ".upper" and ".integer" set those of a variable."""
         numbers = self._numbers(inputs)
-        offset, cost, lower, upper, row_lower, row_upper, coefficients = (numbers[p] for p in self._parts)
-        return Program(
+        offset, cost, lower, upper, row_lower, row_upper, coefficients = [numbers[p] for p in self._parts]
+        program = Program(
             float(offset[0]), cost, lower, upper, row_lower, row_upper, coefficients,
             self._row_starts, self._row_columns, self._integer.copy(),
         )  # fmt: skip
+        for name in inputs.keys() - self._numbers.slices.keys():
+            part, columns = self._column_inputs[name]
+            getattr(program, part)[columns] = inputs[name]
+        return program
 
 
 class _AffineMap:
     """Evaluates many expressions of mutable parameters at once, as base + slopes × parameters."""
 
     def __init__(self, model: Model, expressions: list[Any]) -> None:
-        self._slices: dict[str, slice] = {}
+        self.slices: dict[str, slice] = {}
         position_of: dict[int, int] = {}
         for family in model.component_objects(pyo.Param):
-            self._slices[family.name] = slice(len(position_of), len(position_of) + len(family))
+            self.slices[family.name] = slice(len(position_of), len(position_of) + len(family))
             for parameter in family.values():
                 position_of[id(parameter)] = len(position_of)
+        self._needed = [(name, where) for name, where in self.slices.items() if where.stop > where.start]
         self._size = len(position_of)
         self._base = np.array([pyo.value(expression) for expression in expressions], float)
         terms = [
@@ -99,8 +124,10 @@ class _AffineMap:
 
     def __call__(self, inputs: Inputs) -> Array:
         parameters = np.zeros(self._size)
-        for name, values in inputs.items():
-            parameters[self._slices[name]] = values
+        for name, where in self._needed:
+            if name not in inputs:
+                raise ValueError(f"the model's parameter '{name}' is not set")
+            parameters[where] = inputs[name]
         changes = self._slopes * parameters[self._positions]
         numbers: Array = self._base + np.bincount(self._entries, changes, len(self._base))
         return numbers

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable
 
+from gridhelm.assets.offer import IDLE, ROUNDING_KW, Offer
 from gridhelm.plant.balance import least_unbalance_kw
-from gridhelm.plant.decision import Decision, GeneratorSetPoint
-from gridhelm.plant.limits import IDLE, ROUNDING_KW, Limits, step_limits
+from gridhelm.plant.decision import Decision
+from gridhelm.plant.limits import Limits, step_limits
+from gridhelm.plant.physics import decision_of
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import State
 
@@ -12,51 +14,39 @@ from gridhelm.plant.state import State
 def merit_order_decision(site: Site, state: State) -> Decision:
     """Cheapest source first. Batteries store what would be exported, and give before anything is bought."""
     limits = step_limits(site, state)
-    prices = [g.fuel_cost_per_hour(g.max_kw) / g.max_kw for g in site.generators]
-    running = _commit(site, state, limits, prices)
-    generators = [allowed.running if running[g] else IDLE for g, allowed in enumerate(limits.generators)]
-    spans = [limits.pv, limits.grid, *limits.batteries, *generators]
-    pv, grid, first_generator = 0, 1, 2 + len(limits.batteries)
-    batteries = range(2, first_generator)
+    in_service = _in_service(limits, _commit(site, state, limits))
+    spans = [offer.running if on else IDLE for offer, on in zip(limits.offers, in_service, strict=True)]
 
     # From everything at its lowest, raise one unit after another until the load is met.
-    bought = [(price, first_generator + g) for g, price in enumerate(prices)] + [(state.import_price, grid)]
-    raises = [
-        (pv, limits.pv.high_kw),
-        (grid, 0.0),
-        *((b, 0.0) for b in batteries),
-        *((b, spans[b].high_kw) for b in batteries),
-        *((unit, spans[unit].high_kw) for _, unit in sorted(bought)),
+    powers_kw = [span.low_kw for span in spans]
+    for unit, ceiling_kw in _raises(site, state, limits, in_service):
+        room_kw = min(ceiling_kw, spans[unit].high_kw) - powers_kw[unit]
+        powers_kw[unit] += max(0.0, min(room_kw, state.load_kw - sum(powers_kw)))
+    points = [(on, span.clip(kw) + 0.0) for on, span, kw in zip(in_service, spans, powers_kw, strict=True)]
+    return decision_of(site, state, limits, points)
+
+
+def _raises(site: Site, state: State, limits: Limits, in_service: list[bool]) -> list[tuple[int, float]]:
+    """Each is a position in `limits.offers`, and the power up to which that unit goes in its turn."""
+    bids = [
+        (merit, offer.price_per_kwh, offer.switched, unit, ceiling_kw)
+        for unit, offer in enumerate(limits.offers)
+        for merit, ceiling_kw in zip(offer.merit, (0.0, offer.running.high_kw), strict=True)
     ]
+    raises = [bid[-2:] for bid in sorted(bids)]
     if state.export_price < 0:
         # Curtail before paying to export, but only as far as the reserve allows: export counts as spare.
-        raises.insert(0, (grid, min(0.0, _most_grid_kw(site, limits, running))))
-    powers_kw = [span.low_kw for span in spans]
-    for unit, ceiling_kw in raises:
-        powers_kw[unit] += max(0.0, min(ceiling_kw - powers_kw[unit], state.load_kw - sum(powers_kw)))
-    powers_kw = [span.clip(power_kw) + 0.0 for span, power_kw in zip(spans, powers_kw, strict=True)]
-    return Decision(
-        generators={
-            generator.name: GeneratorSetPoint(on=running[g], power_kw=powers_kw[first_generator + g])
-            for g, generator in enumerate(site.generators)
-        },
-        battery_kw={battery.name: powers_kw[b] for b, battery in zip(batteries, site.batteries, strict=True)},
-        grid_kw=powers_kw[grid],
-        pv_kw=powers_kw[pv],
-    )
+        spare_kw = sum(
+            cap_kw - offer.running.low_kw for offer, cap_kw in _reserve_holders(limits, in_service)
+        )
+        grid_kw = limits.grid.low_kw + spare_kw - site.reserve_kw
+        raises.insert(0, (limits.first_of("grid"), min(0.0, grid_kw)))
+    return raises
 
 
-def _most_grid_kw(site: Site, limits: Limits, running: dict[int, bool]) -> float:
-    """The grid power that leaves just the reserve, while generators and batteries are at their lowest."""
-    units = [unit for g, unit in enumerate(limits.generators) if running[g]]
-    spare_kw = sum(unit.cap_kw - unit.running.low_kw for unit in units)
-    spare_kw += sum(span.high_kw - span.low_kw for span in limits.batteries)
-    return limits.grid.high_kw + spare_kw - site.reserve_kw
-
-
-def _commit(site: Site, state: State, limits: Limits, prices: list[float]) -> dict[int, bool]:
+def _commit(site: Site, state: State, limits: Limits) -> dict[int, bool]:
     """Leave off each unit that the balance and the reserve can spare: idle ones first, then the dearest."""
-    least_kw = least_unbalance_kw(limits, state.load_kw)
+    least_kw, switched = least_unbalance_kw(limits, state.load_kw), limits.switched
 
     def keeps_balance(running: dict[int, bool]) -> bool:
         return least_unbalance_kw(limits, state.load_kw, running) <= least_kw + ROUNDING_KW
@@ -68,10 +58,8 @@ def _commit(site: Site, state: State, limits: Limits, prices: list[float]) -> di
             running[g] = wanted if keeps_balance(running | {g: wanted}) else not wanted
         return running
 
-    units = range(len(prices))
-    running = in_order(
-        sorted(units, key=lambda g: (state.generators[site.generators[g].name].on, -prices[g]))
-    )
+    units = range(len(switched))
+    running = in_order(sorted(units, key=lambda g: (switched[g].is_on, -switched[g].price_per_kwh)))
     # Where the search for the least unbalance was thinned, only retracing it backwards is sure to find it.
     return running if keeps_balance(running) else in_order(reversed(units))
 
@@ -80,8 +68,19 @@ def _reserve_needs(site: Site, state: State, limits: Limits, running: dict[int, 
     """Whether the reserve is missed even if every unit that is still undecided runs."""
     if not site.reserve_kw:
         return False
-    units = [unit for g, unit in enumerate(limits.generators) if running.get(g, True)]
-    spans = [limits.grid, *limits.batteries]
-    lowest_kw = sum(span.low_kw for span in spans) + sum(unit.running.low_kw for unit in units)
-    rating_kw = sum(span.high_kw for span in spans) + sum(unit.cap_kw for unit in units)
-    return rating_kw - max(lowest_kw, state.load_kw - limits.pv.high_kw) < site.reserve_kw - ROUNDING_KW
+    holders = _reserve_holders(limits, _in_service(limits, running))
+    lowest_kw = sum(offer.running.low_kw for offer, _ in holders)
+    others_kw = sum(offer.running.high_kw for offer in limits.offers if offer.cap_kw is None)
+    rating_kw = sum(cap_kw for _, cap_kw in holders)
+    return rating_kw - max(lowest_kw, state.load_kw - others_kw) < site.reserve_kw - ROUNDING_KW
+
+
+def _in_service(limits: Limits, running: dict[int, bool]) -> list[bool]:
+    """For each offer. `running` goes by position among the switched units, and one not in it runs."""
+    positions = iter(range(len(limits.offers)))
+    return [not offer.switched or running.get(next(positions), True) for offer in limits.offers]
+
+
+def _reserve_holders(limits: Limits, in_service: list[bool]) -> list[tuple[Offer, float]]:
+    units = zip(limits.offers, in_service, strict=True)
+    return [(offer, offer.cap_kw) for offer, on in units if on and offer.cap_kw is not None]

@@ -1,13 +1,11 @@
 """The standing order: what local control does between calls, when load and PV move."""
 
 from datetime import datetime
-from typing import Literal
 
 from pydantic import Field
 
+from gridhelm.assets.battery import Mode as Mode
 from gridhelm.plant.state import Record
-
-Mode = Literal["self_consume", "hold", "charge_surplus", "cover_load", "charge", "discharge"]
 
 
 class GridBand(Record):

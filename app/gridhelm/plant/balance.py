@@ -2,18 +2,19 @@
 
 from collections.abc import Iterable, Mapping
 
-from gridhelm.plant.limits import IDLE, GeneratorLimits, Limits, Span
+from gridhelm.assets.offer import IDLE, Offer, Span
+from gridhelm.plant.limits import Limits
 
 MAX_SPANS = 512
 
 
 def least_unbalance_kw(limits: Limits, load_kw: float, committed: Mapping[int, bool] | None = None) -> float:
     """Its size, without a sign. `committed` fixes some generators, by position, on or off."""
-    flexible = [limits.grid, limits.pv, *limits.batteries]
+    flexible = [offer.running for offer in limits.offers if not offer.switched]
     start = [Span(sum(span.low_kw for span in flexible), sum(span.high_kw for span in flexible))]
-    # Total supply that can be reached, apart for whether a grid-forming generator is still owed.
+    # Total supply that can be reached, apart for whether a grid-forming generator is still needed.
     formed, unformed = ([], start) if limits.forming_generators else (start, [])
-    for position, generator in enumerate(limits.generators):
+    for position, generator in enumerate(limits.switched):
         off, on = _choices(generator, committed.get(position) if committed else None)
         if position in limits.forming_generators:
             formed, unformed = _union(_sums(formed, off + on) + _sums(unformed, on)), _sums(unformed, off)
@@ -24,7 +25,7 @@ def least_unbalance_kw(limits: Limits, load_kw: float, committed: Mapping[int, b
     return min((max(low - load_kw, load_kw - high, 0.0) for low, high in formed), default=float("inf"))
 
 
-def _choices(generator: GeneratorLimits, on: bool | None) -> tuple[list[Span], list[Span]]:
+def _choices(generator: Offer, on: bool | None) -> tuple[list[Span], list[Span]]:
     return (
         [IDLE] if generator.may_stop and on is not True else [],
         [generator.running] if generator.may_run and on is not False else [],

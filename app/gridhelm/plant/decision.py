@@ -4,42 +4,34 @@ from dataclasses import dataclass
 
 from pydantic import Field
 
-from gridhelm.plant.state import Record, State
+from gridhelm.assets.generator import GeneratorSetPoint
+from gridhelm.assets.records import Notice, Record
+from gridhelm.plant.state import State
 
-
-class GeneratorSetPoint(Record):
-    on: bool
-    power_kw: float = Field(description="Target output, kW")
+__all__ = ["Costs", "Decision", "GeneratorSetPoint", "Notice", "Outcome"]
 
 
 class Decision(Record):
     """Positive power feeds the bus."""
 
-    generators: dict[str, GeneratorSetPoint]
-    battery_kw: dict[str, float]
+    generators: dict[str, GeneratorSetPoint] = Field(default_factory=dict)
+    battery_kw: dict[str, float] = Field(default_factory=dict)
     grid_kw: float
     pv_kw: float
-
-
-class Notice(Record):
-    """A warning that goes out with a decision."""
-
-    code: str
-    message: str
 
 
 class Costs(Record):
     """One step's cost by part, in the site's currency. Export earnings make `grid` negative."""
 
-    fuel: float
-    starts: float
-    grid: float
-    wear: float
-    unbalance: float
+    fuel: float = 0.0
+    starts: float = 0.0
+    grid: float = 0.0
+    wear: float = 0.0
+    unbalance: float = 0.0
 
     @property
     def total(self) -> float:
-        return self.fuel + self.starts + self.grid + self.wear + self.unbalance
+        return float(sum(vars(self).values()))
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,126 +1,74 @@
-"""What each asset may do in the coming step, once site limits, live limits, timers and ramps are settled."""
+"""What each unit may do in the coming step."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
-from gridhelm.plant.site import Battery, Generator, Site
-from gridhelm.plant.state import BatteryState, GeneratorState, State
+from gridhelm.assets import Kind, kinds_of
+from gridhelm.assets.battery import live_battery
+from gridhelm.assets.offer import IDLE, ROUNDING_KW, Offer, Span
+from gridhelm.plant.site import Site
+from gridhelm.plant.state import State
 
-ROUNDING_KW = 1e-6
-
-
-class Span(NamedTuple):
-    low_kw: float
-    high_kw: float
-
-    def clip(self, power_kw: float) -> float:
-        return min(max(power_kw, self.low_kw), self.high_kw)
-
-
-IDLE = Span(0.0, 0.0)
-
-
-class GeneratorLimits(NamedTuple):
-    may_stop: bool
-    """May be off in this step, whether or not it runs now."""
-    may_run: bool
-    running: Span
-    cap_kw: float
-    """The live rating, up to which spare power counts as reserve."""
-
-
-class LiveBattery(NamedTuple):
-    charge_limit_kw: float
-    discharge_limit_kw: float
-    soc_min: float
-    soc_max: float
+__all__ = ["IDLE", "ROUNDING_KW", "Limits", "Span", "live_battery", "step_limits"]
 
 
 @dataclass(frozen=True, slots=True)
 class Limits:
-    """Assets are in the site's order. Positive power feeds the bus."""
+    """Units are in the site's order. Positive power feeds the bus."""
 
-    generators: list[GeneratorLimits]
-    batteries: list[Span]
-    grid: Span
-    pv: Span
+    hours: float
+    kinds: list[Kind]
+    by_kind: dict[str, list[Offer]]
+    offers: list[Offer]
+    """Of all kinds, one after another."""
     bus_is_formed: bool
     """By the grid or a battery."""
     forming_generators: list[int]
     """One of these must run. Empty if the bus is formed without them, or none can run."""
 
+    @property
+    def pv(self) -> Span:
+        return self.by_kind["pv"][0].running
+
+    @property
+    def grid(self) -> Span:
+        return self.by_kind["grid"][0].running
+
+    @property
+    def batteries(self) -> list[Span]:
+        return [offer.running for offer in self.by_kind.get("batteries", ())]
+
+    @property
+    def generators(self) -> list[Offer]:
+        return self.by_kind.get("generators", [])
+
+    @property
+    def switched(self) -> list[Offer]:
+        """Generators come first."""
+        return [offer for offer in self.offers if offer.switched]
+
+    def first_of(self, key: str) -> int:
+        """The position of a kind's first unit in `offers`."""
+        keys = list(self.by_kind)
+        return sum(len(self.by_kind[each]) for each in keys[: keys.index(key)])
+
+
+_latest: list[tuple[Site, State, Limits]] = []
+
 
 def step_limits(site: Site, state: State) -> Limits:
-    hours = site.step_hours
-    generators = [_generator_limits(g, state.generators[g.name], hours) for g in site.generators]
-    on_grid = site.grid is not None and state.grid.available
-    formed = on_grid or any(b.grid_forming and state.batteries[b.name].available for b in site.batteries)
-    can_form = [i for i, g in enumerate(site.generators) if g.grid_forming and generators[i].may_run]
-    return Limits(
-        generators=generators,
-        batteries=[_battery_span(b, state.batteries[b.name], hours) for b in site.batteries],
-        grid=_grid_span(site, state),
-        pv=Span(0.0 if site.pv.curtailable else state.pv_kw, state.pv_kw),
-        bus_is_formed=formed,
-        forming_generators=[] if formed else can_form,
-    )
+    """The solver, the check and the order ask for one state in turn, so the latest result is kept."""
+    for known_site, known_state, limits in _latest[:]:
+        if known_site is site and known_state is state:
+            return limits
+    limits = _limits(site, state)
+    _latest[:] = [(site, state, limits)]
+    return limits
 
 
-def minutes_locked(generator: Generator, now: GeneratorState) -> float:
-    """How much longer a timer keeps the unit as it is."""
-    return max(
-        0.0, (generator.min_up_minutes if now.on else generator.min_down_minutes) - now.minutes_in_state
-    )
-
-
-def live_rating_kw(generator: Generator, now: GeneratorState) -> float:
-    """0 for a unit that is unavailable, or capped below its minimum."""
-    cap_kw = _tighter(generator.max_kw, now.max_kw)
-    return cap_kw if now.available and cap_kw >= generator.min_kw else 0.0
-
-
-def live_battery(battery: Battery, now: BatteryState) -> LiveBattery:
-    """A SOC outside its range may stay there or move back, never further out."""
-    return LiveBattery(
-        _tighter(battery.charge_limit_kw, now.charge_limit_kw) * now.available,
-        _tighter(battery.discharge_limit_kw, now.discharge_limit_kw) * now.available,
-        min(now.soc, max(battery.soc_min, now.soc_min or 0.0)),
-        max(now.soc, _tighter(battery.soc_max, now.soc_max)),
-    )
-
-
-def _generator_limits(generator: Generator, now: GeneratorState, hours: float) -> GeneratorLimits:
-    """Where limits conflict the earlier wins: availability, live cap, minimum power, timers, ramp."""
-    cap_kw = live_rating_kw(generator, now)
-    locked = minutes_locked(generator, now) > 0
-    if not cap_kw or (locked and not now.on):
-        return GeneratorLimits(may_stop=True, may_run=False, running=IDLE, cap_kw=0.0)
-    rated = Span(generator.min_kw, cap_kw)
-    if now.on:
-        low_kw = rated.clip(now.power_kw - generator.ramp_down_kw(hours))
-        high_kw = rated.clip(now.power_kw + generator.ramp_up_kw(hours))
-        may_stop = not locked and now.power_kw <= generator.stop_kw(hours) + ROUNDING_KW
-    else:
-        low_kw, high_kw, may_stop = generator.min_kw, rated.clip(generator.start_kw(hours)), True
-    return GeneratorLimits(may_stop and not generator.must_run, True, Span(low_kw, high_kw), cap_kw)
-
-
-def _battery_span(battery: Battery, now: BatteryState, hours: float) -> Span:
-    live, kw_per_soc = live_battery(battery, now), battery.capacity_kwh * now.state_of_health / hours
-    return Span(
-        -min(live.charge_limit_kw, (live.soc_max - now.soc) * kw_per_soc / battery.charge_efficiency),
-        min(live.discharge_limit_kw, (now.soc - live.soc_min) * kw_per_soc * battery.discharge_efficiency),
-    )
-
-
-def _grid_span(site: Site, state: State) -> Span:
-    if site.grid is None or not state.grid.available:
-        return IDLE
-    return Span(
-        -_tighter(site.grid.export_limit_kw, state.grid.export_limit_kw),
-        _tighter(site.grid.import_limit_kw, state.grid.import_limit_kw),
-    )
-
-
-def _tighter(rated: float, live: float | None) -> float:
-    return rated if live is None else min(rated, live)
+def _limits(site: Site, state: State) -> Limits:
+    hours, kinds = site.step_hours, kinds_of(site)
+    by_kind = {kind.key: kind.offers(site, state, hours) for kind in kinds}
+    offers = [offer for own in by_kind.values() for offer in own]
+    formed = any(offer.forms_grid and not offer.switched for offer in offers)
+    formers = [] if formed else [g for g, unit in enumerate(by_kind.get("generators", ())) if unit.forms_grid]
+    return Limits(hours, kinds, by_kind, offers, formed, formers)

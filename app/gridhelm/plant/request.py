@@ -3,11 +3,11 @@
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, NotRequired
 
+from annotated_types import Ge, Le
 from pydantic import (
     AfterValidator,
     AwareDatetime,
     BaseModel,
-    ConfigDict,
     Discriminator,
     Field,
     Tag,
@@ -15,12 +15,14 @@ from pydantic import (
 )
 from typing_extensions import TypedDict
 
-from gridhelm.plant.site import MAX_ASSETS_OF_A_KIND, MAX_MONEY, Fraction, Kw
+from gridhelm.assets.battery import BatteryReading
+from gridhelm.assets.generator import GeneratorReading
+from gridhelm.assets.grid import GridReading
+from gridhelm.assets.records import MAX_ASSETS_OF_A_KIND, MAX_MONEY, STRICT
 
 MAX_FORECAST_POINTS = 3000
 MAX_METERS = 200
 NUMBER_TAG, METERS_TAG = "(number)", "(meters)"
-STRICT = ConfigDict(extra="forbid", allow_inf_nan=False, strict=True)
 LAST_TIME = datetime.max.replace(tzinfo=UTC) - timedelta(hours=1)
 FIRST_TIME = datetime.min.replace(tzinfo=UTC)
 
@@ -31,43 +33,12 @@ def _in_utc(time: datetime) -> datetime:
     return time.astimezone(UTC)
 
 
-Price = Annotated[float, Field(ge=-MAX_MONEY, le=MAX_MONEY)]
+Price = Annotated[float, Ge(-MAX_MONEY), Le(MAX_MONEY)]
 Metered = Annotated[
     Annotated[float, Tag(NUMBER_TAG)]
     | Annotated[dict[str, float], Field(min_length=1, max_length=MAX_METERS), Tag(METERS_TAG)],
     Discriminator(lambda value: METERS_TAG if isinstance(value, dict) else NUMBER_TAG),
 ]
-
-
-@with_config(STRICT)
-class GeneratorReading(TypedDict):
-    power_kw: Annotated[float, Field(description="Measured output, kW")]
-    on: NotRequired[Annotated[bool, Field(description="Default: `power_kw` is above 2% of the rating")]]
-    minutes_in_state: NotRequired[
-        Annotated[
-            float, Field(ge=0, description="Since the last start or stop; required for a unit with timers")
-        ]
-    ]
-    available: NotRequired[Annotated[bool, Field(description="False means 0 kW at once, whatever the ramp")]]
-    max_kw: NotRequired[Annotated[Kw, Field(description="Live cap, kW; below `min_kw` the unit is off")]]
-
-
-@with_config(STRICT)
-class BatteryReading(TypedDict):
-    soc: Annotated[Fraction, Field(description="State of charge, a fraction of 1")]
-    available: NotRequired[Annotated[bool, Field(description="False holds the battery at 0 kW")]]
-    charge_limit_kw: NotRequired[Annotated[Kw, Field(description="Live limit at the AC bus, kW")]]
-    discharge_limit_kw: NotRequired[Annotated[Kw, Field(description="Live limit at the AC bus, kW")]]
-    soc_min: NotRequired[Annotated[Fraction, Field(description="Live floor; only tightens the site's")]]
-    soc_max: NotRequired[Annotated[Fraction, Field(description="Live ceiling; only tightens the site's")]]
-    state_of_health: NotRequired[Annotated[float, Field(ge=0.01, le=1, description="Share of capacity left")]]
-
-
-@with_config(STRICT)
-class GridReading(TypedDict, total=False):
-    available: Annotated[bool, Field(description="False during an outage")]
-    import_limit_kw: Annotated[Kw, Field(description="Live limit, kW")]
-    export_limit_kw: Annotated[Kw, Field(description="Live limit, kW, as a positive number")]
 
 
 @with_config(STRICT)

@@ -7,11 +7,17 @@ from pathlib import Path
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from gridhelm.assets.records import SiteTable
 from gridhelm.plant.errors import InputError, suggestion
-from gridhelm.plant.site import Battery, Generator, Grid, Pv, Site, Table
+from gridhelm.plant.site import Battery, Generator, Grid, Pv, Site
 
 MAX_SITE_FILE_BYTES = 1_000_000
-TABLES: dict[str | int, type[Table]] = {"grid": Grid, "pv": Pv, "generators": Generator, "batteries": Battery}
+TABLES: dict[str | int, type[SiteTable]] = {
+    "grid": Grid,
+    "pv": Pv,
+    "generators": Generator,
+    "batteries": Battery,
+}
 
 
 def read_site(path: Path) -> Site:

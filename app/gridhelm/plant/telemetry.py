@@ -1,28 +1,22 @@
 """From what an EMS sent to a State: noise is forgiven, and what cannot be right is refused by name."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from gridhelm.assets import KINDS
+from gridhelm.assets.readings import LEAST_NOISE_KW, WATTS_FACTOR, checked_kw
 from gridhelm.plant.decision import Notice
-from gridhelm.plant.errors import InputError, suggestion
-from gridhelm.plant.request import DispatchRequest, ForecastPoint, GeneratorReading
-from gridhelm.plant.site import MAX_KW, Generator, Site
-from gridhelm.plant.state import SERIES, BatteryState, GeneratorState, GridState, State
+from gridhelm.plant.errors import FieldError as FieldError
+from gridhelm.plant.request import DispatchRequest, ForecastPoint
+from gridhelm.plant.site import MAX_KW, Site
+from gridhelm.plant.state import SERIES, State
 
-ON_SHARE_OF_RATING = 0.02
-WATTS_FACTOR = 10
 GROWTH_OVER_PEAK = 3
 NOISE_SHARE = 0.02
-LEAST_NOISE_KW = 0.5
-SOC_ROUNDING = 1e-6
 USUAL_YEARS = range(2000, 2100)
-
-
-class FieldError(InputError):
-    def __init__(self, field: str, reason: str) -> None:
-        super().__init__(f"{field}: {reason}")
-        self.field, self.reason = field, reason
+IMPORT_PRICE, EXPORT_PRICE = 1 + SERIES.index("import_price"), 1 + SERIES.index("export_price")
+"""In a forecast row, which begins with its time."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,17 +44,14 @@ ANY_POWER = Plausible(-math.inf, {"load_kw": math.inf, "pv_kw": math.inf})
 
 
 def read_state(site: Site, request: DispatchRequest, plausible: Plausible) -> State:
-    _match_assets("generators", request.generators, [g.name for g in site.generators])
-    _match_assets("batteries", request.batteries, [b.name for b in site.batteries])
+    assets = {name: value for kind in KINDS for name, value in kind.read(site, request).items()}
     import_price, export_price = _prices(site, request)
     return State(
         load_kw=_metered_kw("load_kw", request.load_kw, plausible),
         pv_kw=max(0.0, _metered_kw("pv_kw", request.pv_kw, plausible)),
         import_price=import_price,
         export_price=export_price,
-        generators={g.name: _generator_state(g, request.generators[g.name]) for g in site.generators},
-        batteries={b.name: BatteryState(**request.batteries[b.name]) for b in site.batteries},
-        grid=GridState(**request.grid),
+        **assets,
     )
 
 
@@ -71,11 +62,12 @@ def read_forecast(site: Site, request: DispatchRequest, plausible: Plausible) ->
         time_s = point["timestamp"].timestamp()
         row = [time_s, *_forecast_values(position, point, plausible)]
         rows[time_s] = _merged(position, rows[time_s], row) if time_s in rows else row
+    factor = _export_factor(site)
     for row in rows.values():
         if site.grid is None:
-            row[3] = row[4] = math.nan
-        elif math.isnan(row[4]) and (factor := _export_factor(site)) is not None:
-            row[4] = factor * row[3]
+            row[IMPORT_PRICE] = row[EXPORT_PRICE] = math.nan
+        elif math.isnan(row[EXPORT_PRICE]) and factor is not None:
+            row[EXPORT_PRICE] = factor * row[IMPORT_PRICE]
     return [rows[time_s] for time_s in sorted(rows)]
 
 
@@ -87,59 +79,13 @@ def reading_warnings(site: Site, request: DispatchRequest, state: State) -> Iter
         yield Notice(
             code="negative_load", message=f"load_kw is {state.load_kw:g}; it should be gross consumption."
         )
-    for battery in site.batteries:
-        now = state.batteries[battery.name]
-        low = max(battery.soc_min, now.soc_min or 0.0)
-        high = battery.soc_max if now.soc_max is None else min(battery.soc_max, now.soc_max)
-        if not low - SOC_ROUNDING <= now.soc <= high + SOC_ROUNDING:
-            message = (
-                f"{battery.name}: SOC {now.soc:g} is outside {low:g} to {high:g}; it moves no further out."
-            )
-            yield Notice(code="soc_out_of_range", message=message)
-    for generator in site.generators:
-        power_kw, on = request.generators[generator.name]["power_kw"], state.generators[generator.name].on
-        low_kw, high_kw = (generator.min_kw, generator.max_kw) if on else (0.0, 0.0)
-        noise_kw = ON_SHARE_OF_RATING * generator.max_kw
-        if not low_kw - noise_kw <= power_kw <= high_kw + noise_kw:
-            message = f"{generator.name} is {'on' if on else 'off'} and measures {power_kw:g} kW."
-            yield Notice(code="generator_out_of_range", message=message)
-
-
-def _match_assets(kind: str, sent: Collection[str], known: list[str]) -> None:
-    for name in sent:
-        if name not in known:
-            raise FieldError(
-                f"{kind}.{name[:64]}", f"the site has no such asset{suggestion(name[:64], known)}"
-            )
-    for name in known:
-        if name not in sent:
-            raise FieldError(
-                f"{kind}.{name}", "is missing; send every asset, with `available: false` if it is out"
-            )
+    for kind in KINDS:
+        yield from kind.reading_warnings(site, request, state)
 
 
 def _metered_kw(series: str, reading: float | dict[str, float], plausible: Plausible) -> float:
     power_kw = sum(reading.values()) if isinstance(reading, dict) else reading
-    return _checked_kw(series, power_kw, plausible.lowest_kw, plausible.highest_kw[series])
-
-
-def _checked_kw(field: str, power_kw: float, lowest_kw: float, highest_kw: float) -> float:
-    if power_kw > highest_kw:
-        raise FieldError(field, f"{power_kw:g} is above {highest_kw:g} kW; it looks like watts, send kW")
-    if power_kw < lowest_kw:
-        raise FieldError(field, f"{power_kw:g} kW is too far below 0 for meter noise; check the sign")
-    return power_kw
-
-
-def _generator_state(generator: Generator, reading: GeneratorReading) -> GeneratorState:
-    field = f"generators.{generator.name}"
-    if generator.has_timers and "minutes_in_state" not in reading and reading.get("available", True):
-        raise FieldError(f"{field}.minutes_in_state", "is required for a unit with a minimum up or down time")
-    # An engine that is being motored draws real power, up to a fair share of its rating.
-    lowest_kw, highest_kw = -max(LEAST_NOISE_KW, generator.max_kw / 5), WATTS_FACTOR * generator.max_kw
-    power_kw = _checked_kw(f"{field}.power_kw", reading["power_kw"], lowest_kw, highest_kw)
-    on = reading.get("on", power_kw > ON_SHARE_OF_RATING * generator.max_kw)
-    return GeneratorState.model_validate({**reading, "on": on, "power_kw": max(0.0, power_kw) if on else 0.0})
+    return checked_kw(series, power_kw, plausible.lowest_kw, plausible.highest_kw[series])
 
 
 def _prices(site: Site, request: DispatchRequest) -> tuple[float, float]:
@@ -170,7 +116,7 @@ def _forecast_values(position: int, point: ForecastPoint, plausible: Plausible) 
             series = SERIES[column]
             field = f"forecast[{position}].{series}"
             values[column] = max(
-                0.0, _checked_kw(field, power_kw, plausible.lowest_kw, plausible.highest_kw[series])
+                0.0, checked_kw(field, power_kw, plausible.lowest_kw, plausible.highest_kw[series])
             )
     return values
 

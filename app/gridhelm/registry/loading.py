@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from gridhelm.dispatch.algorithms import CRITICS
 from gridhelm.dispatch.arrays import Weights
+from gridhelm.dispatch.convex.controls import state_variables
 from gridhelm.dispatch.dispatcher import Dispatcher
 from gridhelm.plant.errors import InputError
 from gridhelm.plant.site import Site
@@ -55,6 +56,11 @@ def dispatcher_for(site: Site, training: Training, weights: Weights) -> Dispatch
             "batteries": [batteries[battery.name] for battery in training.trained_for.batteries],
         }
     )
+    known = {each.name for each in state_variables(ordered)}
+    if unknown := [name for name in training.state_variables or () if name not in known]:
+        raise MisfitError(
+            f"the model does not fit site '{site.name}': it reads {unknown}, which the site lacks"
+        )
     return Dispatcher(ordered, CRITICS[training.algorithm](ordered, weights))
 
 

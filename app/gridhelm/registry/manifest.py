@@ -2,13 +2,13 @@
 
 from typing import Annotated
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, JsonValue
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, JsonValue, StringConstraints
 
 from gridhelm.plant.site import FOLDER_NAME_PATTERN, Site
 
 FORMAT_VERSION = 1
 
-FolderName = Annotated[str, Field(pattern=FOLDER_NAME_PATTERN)]
+FolderName = Annotated[str, StringConstraints(pattern=FOLDER_NAME_PATTERN)]
 
 
 class Section(BaseModel):
@@ -48,6 +48,10 @@ class Training(Section):
     validation: Validation
     curves: dict[str, list[float]] = Field(description="Figures per epoch or episode, by name")
     trained_for: Site = Field(description="The site as it was then. The site's current file owns the limits")
+    state_variables: list[str] | None = Field(
+        None,
+        description="What a decision leaves to the next, in the critic's order; null if not recorded",
+    )
 
 
 class Manifest(Training):

@@ -4,17 +4,13 @@ from datetime import datetime, timedelta
 
 from pydantic import BaseModel, Field
 
+from gridhelm.assets import KINDS
+from gridhelm.assets.battery import BatterySetPoint
 from gridhelm.dispatch.dispatcher import Dispatch, Status
-from gridhelm.dispatch.order import GridBand, Mode, Order
+from gridhelm.dispatch.order import GridBand, Order
 from gridhelm.plant.decision import Costs, GeneratorSetPoint, Notice
+from gridhelm.plant.state import State
 from gridhelm.runtime.fleet import ServedSite
-
-
-class BatterySetPoint(BaseModel):
-    power_kw: float = Field(description="Target at the AC bus, kW. Positive discharges, negative charges")
-    mode: Mode | None = Field(None, description="For an inverter that takes only modes")
-    soc_after: float = Field(description="State of charge after a whole step, a fraction of 1")
-    value_per_kwh: float | None = Field(description="Worth of one more stored kWh; null in a fallback")
 
 
 class Answer(BaseModel):
@@ -54,9 +50,18 @@ class Answer(BaseModel):
 
 
 def build_answer(
-    decision_id: str | None, served: ServedSite, start: datetime, dispatch: Dispatch, notices: list[Notice]
+    decision_id: str | None,
+    served: ServedSite,
+    start: datetime,
+    state: State,
+    dispatch: Dispatch,
+    notices: list[Notice],
 ) -> Answer:
     decision, outcome = dispatch.decision, dispatch.outcome
+    parts = [kind.answer(served.site, state, decision, outcome.after) for kind in KINDS]
+    assets = {name: value for part in parts for name, value in part.items()}
+    for name, point in assets["batteries"].items():
+        point.mode, point.value_per_kwh = dispatch.order.modes[name], dispatch.value_per_kwh.get(name)
     return Answer(
         id=decision_id,
         site=served.name,
@@ -64,20 +69,8 @@ def build_answer(
         status=dispatch.status,
         valid_from=start,
         valid_until=start + timedelta(minutes=served.site.step_minutes),
-        generators=decision.generators,
-        batteries={
-            name: BatterySetPoint(
-                power_kw=power_kw,
-                mode=dispatch.order.modes[name],
-                soc_after=outcome.after.batteries[name].soc,
-                value_per_kwh=dispatch.value_per_kwh.get(name),
-            )
-            for name, power_kw in decision.battery_kw.items()
-        },
-        grid_kw=decision.grid_kw,
         grid_band=dispatch.order.grid_band,
         follower=dispatch.order.follower,
-        pv_kw=decision.pv_kw,
         pv_limit_kw=dispatch.pv_limit_kw,
         curtailed_kw=outcome.curtailed_kw,
         unbalance_kw=outcome.unbalance_kw,
@@ -85,4 +78,5 @@ def build_answer(
         cost=outcome.costs.total,
         costs=outcome.costs,
         warnings=[*dispatch.warnings, *notices],
+        **assets,
     )

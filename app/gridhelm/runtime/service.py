@@ -89,7 +89,9 @@ class Service:
         if not await self._profiles.load_week(served.name, profile, timestamp, wait_s):
             notices.append(PROFILE_INCOMPLETE)
         context, dispatch = await self._decide(call, profile, started)
-        answer = build_answer(None if dry_run else new_decision_id(), served, timestamp, dispatch, notices)
+        answer = build_answer(
+            None if dry_run else new_decision_id(), served, timestamp, call.state, dispatch, notices
+        )
         if dry_run:
             return answer.model_dump_json()
 

@@ -66,11 +66,9 @@ def _soc_prices(timeline: Timeline, cut: int, stretch: range) -> Array:
     planner, problem, scale = _problem(timeline, range(cut - reach, cut + reach), stretch)
     highs = relaxation(problem)
     highs.run()
-    duals, entry_rows = np.array(highs.getSolution().row_dual), _entry_rows(problem)
-    before_cut = planner.model.columns["soc"].reshape(-1, planner.steps)[:, -reach - 1]
-    # Of the two rows that hold a SOC, the later one carries it into the next step.
-    entries = [np.flatnonzero(problem.row_columns == column)[-1] for column in before_cut]
-    prices: Array = duals[entry_rows[entries]] * problem.coefficients[entries] / scale
+    # The SOC before the cut enters the next step's balance, whose dual is therefore its price.
+    after_cut = planner.model.rows["soc_balance"].reshape(-1, planner.steps)[:, -reach]
+    prices: Array = -np.array(highs.getSolution().row_dual)[after_cut] / scale
     return prices
 
 

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gridhelm.assets import kinds_of
+from gridhelm.assets.kind import Fields
 from gridhelm.dispatch.arrays import Array, Context, Weights
 from gridhelm.dispatch.convex.controls import control_vector
 from gridhelm.dispatch.convex.critic import ConvexCritic
@@ -16,14 +18,13 @@ from gridhelm.dispatch.merit_order import merit_order_decision
 from gridhelm.dispatch.solver import NoSolutionError, SolveLimits
 from gridhelm.plant.decision import Decision
 from gridhelm.plant.physics import step
-from gridhelm.plant.site import Battery, Generator, Site
-from gridhelm.plant.state import BatteryState, GeneratorState, State, cold_state
+from gridhelm.plant.site import Site
+from gridhelm.plant.state import State, cold_state
 from gridhelm_training.convex.episodes import Episode
 
 LABEL_SOLVE_LIMITS = SolveLimits(relative_gap=1e-4, most_nodes=30)
 WARM_UP_STEPS = 3
 JUMPS_PER_HOUR = 0.04
-SWITCHES_PER_STATE = 0.7
 MEAN_HOURS_FOLLOWED = 2.0
 MERGED = 0.01
 
@@ -61,7 +62,7 @@ def _play(
     states, followed = [_warm_state(site, episode, rng)] * count, np.zeros(count)
     for readings, context in zip(episode.readings[1:].tolist(), episode.contexts[1:], strict=True):
         if rng.random() < JUMPS_PER_HOUR * site.step_hours:
-            states[0], followed = _with_any_charge(site, states[0], rng), np.zeros(count)
+            states[0], followed = states[0].model_copy(update=_anywhere(site, rng)), np.zeros(count)
         states[1:] = [states[k] if followed[k] else _nearby(site, states[0], rng) for k in range(1, count)]
         states = [state.with_readings(readings) for state in states]
         outcomes = [step(site, state, _best_decision(site, critic, state, context)) for state in states]
@@ -83,49 +84,19 @@ def _best_decision(site: Site, critic: ConvexCritic, state: State, context: Cont
 
 def _warm_state(site: Site, episode: Episode, rng: np.random.Generator) -> State:
     """As if the plant had been serving the first step's load for some time."""
-    state = _with_any_charge(site, cold_state(site), rng).with_readings(episode.readings[0].tolist())
+    drawn = _anywhere(site, rng)
+    state = cold_state(site).with_readings(episode.readings[0].tolist()).model_copy(update=drawn)
     for _ in range(WARM_UP_STEPS):
-        after = step(site, state, merit_order_decision(site, state)).after
-        state = after.model_copy(update={"batteries": state.batteries})
+        state = step(site, state, merit_order_decision(site, state)).after.model_copy(update=drawn)
     return state
 
 
-def _with_any_charge(site: Site, state: State, rng: np.random.Generator) -> State:
-    batteries = {b.name: BatteryState(soc=rng.uniform(b.soc_min, b.soc_max)) for b in site.batteries}
-    return state.model_copy(update={"batteries": batteries})
+def _anywhere(site: Site, rng: np.random.Generator) -> Fields:
+    return {name: value for kind in kinds_of(site) for name, value in kind.anywhere(site, rng).items()}
 
 
 def _nearby(site: Site, state: State, rng: np.random.Generator) -> State:
     """About as far from `state` as another decision could have led."""
     reach = rng.uniform(0.1, 1.0)
-    batteries = {
-        b.name: _nearby_battery(site, b, state.batteries[b.name], reach, rng) for b in site.batteries
-    }
-    generators = {
-        g.name: _nearby_generator(site, g, state.generators[g.name], reach, rng) for g in site.generators
-    }
-    return state.model_copy(update={"batteries": batteries, "generators": generators})
-
-
-def _nearby_battery(
-    site: Site, battery: Battery, now: BatteryState, reach: float, rng: np.random.Generator
-) -> BatteryState:
-    step_soc = (
-        max(battery.charge_limit_kw, battery.discharge_limit_kw) * site.step_hours / battery.capacity_kwh
-    )
-    soc = now.soc + reach * min(step_soc, 0.5) * rng.standard_normal()
-    return BatteryState(soc=min(max(soc, battery.soc_min), battery.soc_max))
-
-
-def _nearby_generator(
-    site: Site, generator: Generator, now: GeneratorState, reach: float, rng: np.random.Generator
-) -> GeneratorState:
-    switch = not generator.must_run and rng.random() < SWITCHES_PER_STATE / max(2, len(site.generators))
-    on, minutes = now.on != switch, now.minutes_in_state
-    if switch:
-        # Either it has just switched, or it has just not.
-        minutes = site.step_minutes if minutes > site.step_minutes else 1e9
-    ramp_kw = min(generator.ramp_up_kw(site.step_hours), generator.max_kw)
-    power_kw = now.power_kw + reach * ramp_kw * (rng.random() if switch else 0.6 * rng.standard_normal())
-    power_kw = min(max(power_kw, generator.min_kw), generator.max_kw)
-    return GeneratorState(on=on, power_kw=power_kw * on, minutes_in_state=minutes)
+    parts = [kind.nearby(site, state, reach, rng) for kind in kinds_of(site)]
+    return state.model_copy(update={name: value for part in parts for name, value in part.items()})

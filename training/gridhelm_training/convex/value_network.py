@@ -5,9 +5,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
+from gridhelm.assets.battery import pool_shares
 from gridhelm.dispatch.arrays import Weights
 from gridhelm.dispatch.convex.context import SIZE, WORTH
-from gridhelm.dispatch.convex.controls import PER_GENERATOR, bears_on_future, pool_shares
+from gridhelm.dispatch.convex.controls import state_variables
 from gridhelm.dispatch.convex.critic import LARGEST_INPUT
 from gridhelm.dispatch.convex.storage_worth import SEGMENTS
 from gridhelm.plant.site import Site
@@ -15,14 +16,13 @@ from gridhelm_training.convex.settings import ConvexSettings
 
 CORRECTION_KNOTS = 5
 CORRECTION_SIZE = 0.1
-KINDS = PER_GENERATOR + 1
 SIZE_OF_A_TOTAL = 0.7
 LEAST_INPUT_SCALE = 0.05
 FIRST_HINGE_WEIGHT = -4.0
 
 
 class ValueNetwork(nn.Module):
-    """Values are in units of the context's going price × the power unit × one hour."""
+    """Values are in units of the context's mean price × the power unit × one hour."""
 
     def __init__(self, site: Site, settings: ConvexSettings, power_unit_kw: float, contexts: Tensor) -> None:
         super().__init__()
@@ -96,13 +96,15 @@ def _basis(site: Site, power_unit_kw: float) -> Tensor:
 
     On a large site the totals matter most, and a small unit must not be moved by a large one's noise.
     """
-    batteries, generators = len(site.batteries), len(site.generators)
-    kinds = np.array([PER_GENERATOR] * batteries + [*range(PER_GENERATOR)] * generators, int)
-    ratings = [min(1.0, generator.max_kw / power_unit_kw) for generator in site.generators]
-    sizes = np.concatenate([pool_shares(site), np.repeat(ratings, PER_GENERATOR)]) * bears_on_future(site)
+    variables = state_variables(site)
+    quantities, kinds = np.unique([each.quantity for each in variables], return_inverse=True)
+    sizes = np.array(
+        [each.size if each.pooled else min(1.0, each.size / power_unit_kw) for each in variables]
+    )
     alone = np.diag(np.bincount(kinds)[kinds] ** -0.5)
     return torch.tensor(
-        sizes[:, None] * np.hstack([np.eye(KINDS)[kinds] * SIZE_OF_A_TOTAL, alone]), dtype=torch.float32
+        sizes[:, None] * np.hstack([np.eye(len(quantities))[kinds] * SIZE_OF_A_TOTAL, alone]),
+        dtype=torch.float32,
     )
 
 
@@ -111,6 +113,6 @@ def _first_hinges(basis: Tensor, batteries: int, count: int) -> Tensor:
     # The segments already give one battery alone any convex value.
     random = torch.randn(count if basis.any(dim=1).sum() > 1 else 0, basis.shape[1])
     own = basis[: batteries if batteries > 1 else 0].clone()
-    own[:, :KINDS] = 0
+    own[:, : basis.shape[1] - len(basis)] = 0
     own /= own.square().sum(dim=1, keepdim=True)
     return torch.cat([random * 2 / basis.norm().clamp(min=1), own, -own])

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from gridhelm.api.page.binding import battery_limits, generator_limits, grid_limits, kw, meets, percent
+from gridhelm.assets.kind import Decided
+from gridhelm.assets.words import kw, meets
 from gridhelm.plant.decision import Decision
-from gridhelm.plant.limits import IDLE, Limits, step_limits
-from gridhelm.plant.physics import spare_kw
+from gridhelm.plant.limits import Limits, step_limits
+from gridhelm.plant.physics import decision_of, spare_kw, step
 from gridhelm.plant.request import DispatchRequest
 from gridhelm.plant.site import Battery, Site
 from gridhelm.plant.state import State
@@ -19,7 +19,7 @@ from gridhelm.runtime.answer import Answer
 
 class Asset(BaseModel):
     name: str
-    kind: Literal["pv", "generator", "battery", "grid"]
+    kind: str = Field(description="Such as `pv`, `battery`, `generator` or `grid`")
     power_kw: float = Field(description="Positive feeds the bus")
     allowed_kw: tuple[float, float] = Field(description="Its range in this step; a generator's, if it runs")
     set_point: str
@@ -37,12 +37,14 @@ class Explanation(BaseModel):
 
 def explain(site: Site, request: DispatchRequest, answer: Answer) -> Explanation:
     state = read_state(site, request, ANY_POWER)
-    case = _Case(site, state, step_limits(site, state), answer)
+    limits = step_limits(site, state)
+    points = [point for kind in limits.kinds for point in kind.answered(site, answer)]
+    case = _Case(site, state, limits, decision_of(site, state, limits, points), answer)
     return Explanation(
         timezone=site.timezone,
         currency=site.currency,
         summary=" ".join(case.summary()),
-        assets=[*case.pv(), *case.generators(), *case.batteries(), *case.grid()],
+        assets=list(case.assets()),
         worth=[case.worth(battery) for battery in site.batteries],
         prices=" ".join(case.prices()) or None,
     )
@@ -53,6 +55,7 @@ class _Case:
     site: Site
     state: State
     limits: Limits
+    decision: Decision
     answer: Answer
 
     def summary(self) -> Iterator[str]:
@@ -69,65 +72,15 @@ class _Case:
         if self.answer.status == "fallback":
             yield "A plain rule decided, not the model."
 
-    def pv(self) -> Iterator[Asset]:
-        available_kw, used_kw, cap_kw = self.state.pv_kw, self.answer.pv_kw, self.answer.pv_limit_kw
-        words = f"Gives all of its {kw(used_kw)}" if available_kw else "None is available"
-        if self.answer.curtailed_kw:
-            words = f"Gives {kw(used_kw)} of the {kw(available_kw)} available"
-        stuck = available_kw > 0 and self.answer.unbalance_kw < 0 and not self.site.pv.curtailable
-        yield Asset(
-            name="PV",
-            kind="pv",
-            power_kw=used_kw,
-            allowed_kw=self.limits.pv,
-            set_point=words if cap_kw is None else f"{words}; inverters capped at {kw(cap_kw)}",
-            binding=["The site file says that it cannot be curtailed."] if stuck else [],
-        )
-
-    def generators(self) -> Iterator[Asset]:
-        formers = [self.site.generators[position].name for position in self.limits.forming_generators]
-        running_formers = [name for name in formers if self.answer.generators[name].on]
-        for generator, allowed in zip(self.site.generators, self.limits.generators, strict=True):
-            now, point = self.state.generators[generator.name], self.answer.generators[generator.name]
-            binding = list(generator_limits(generator, now, allowed, point))
-            if running_formers == [generator.name] and meets(point.power_kw, allowed.running.low_kw):
-                binding.append("Off the grid, it is the only grid-forming unit in service.")
-            running = f"{'Runs' if now.on else 'Starts, and runs'} at {kw(point.power_kw)}"
-            yield Asset(
-                name=generator.name,
-                kind="generator",
-                power_kw=point.power_kw,
-                allowed_kw=allowed.running if allowed.may_run else IDLE,
-                set_point=running if point.on else "Stops" if now.on else "Stays off",
-                binding=binding,
-            )
-
-    def batteries(self) -> Iterator[Asset]:
-        for battery, span in zip(self.site.batteries, self.limits.batteries, strict=True):
-            now, point = self.state.batteries[battery.name], self.answer.batteries[battery.name]
-            moves = f"{kw(point.power_kw)}, from {percent(now.soc)} to {percent(point.soc_after)}"
-            yield Asset(
-                name=battery.name,
-                kind="battery",
-                power_kw=point.power_kw,
-                allowed_kw=span,
-                set_point=_by_sign(
-                    point.power_kw, f"Discharges {moves}", f"Charges {moves}", f"Rests at {percent(now.soc)}"
-                ),
-                binding=list(battery_limits(battery, now, span, point.power_kw)),
-            )
-
-    def grid(self) -> Iterator[Asset]:
-        if self.site.grid:
-            power_kw = self.answer.grid_kw
-            yield Asset(
-                name="Grid",
-                kind="grid",
-                power_kw=power_kw,
-                allowed_kw=self.limits.grid,
-                set_point=_by_sign(power_kw, f"Imports {kw(power_kw)}", f"Exports {kw(power_kw)}", "No flow"),
-                binding=list(grid_limits(self.site.grid, self.state.grid, self.limits.grid, power_kw)),
-            )
+    def assets(self) -> Iterator[Asset]:
+        after, cap_kw = step(self.site, self.state, self.decision).after, self.answer.pv_limit_kw
+        decided = Decided(self.site, self.state, self.limits, self.decision, after, self.answer.unbalance_kw)
+        for kind in self.limits.kinds:
+            for words in kind.words(decided):
+                asset = Asset(kind=kind.label, **words._asdict())
+                if kind.key == "pv" and cap_kw is not None:
+                    asset.set_point += f"; inverters capped at {kw(cap_kw)}"
+                yield asset
 
     def worth(self, battery: Battery) -> str:
         value = self.answer.batteries[battery.name].value_per_kwh
@@ -160,15 +113,9 @@ class _Case:
 
     def _reserve(self) -> Iterator[str]:
         answer, reserve_kw = self.answer, self.site.reserve_kw
-        decision = Decision(
-            generators=answer.generators,
-            battery_kw={name: point.power_kw for name, point in answer.batteries.items()},
-            grid_kw=answer.grid_kw,
-            pv_kw=answer.pv_kw,
-        )
         if answer.reserve_miss_kw:
             yield f"Spare power is {kw(answer.reserve_miss_kw)} short of the reserve of {kw(reserve_kw)}."
-        elif reserve_kw and meets(spare_kw(self.site, self.limits, decision), reserve_kw):
+        elif reserve_kw and meets(spare_kw(self.site, self.limits, self.decision), reserve_kw):
             yield f"The reserve binds: just {kw(reserve_kw)} is kept spare."
 
     def _against_price(self, value: float) -> str:
@@ -183,7 +130,3 @@ class _Case:
     def _price(self, per_kwh: float) -> str:
         digits = f"{per_kwh:,.0f}" if abs(per_kwh) >= 100 else f"{round(per_kwh, 4) + 0.0:.3g}"
         return f"{digits} {self.site.currency}" if self.site.currency else digits
-
-
-def _by_sign(power_kw: float, above: str, below: str, at_zero: str) -> str:
-    return at_zero if meets(power_kw, 0.0) else above if power_kw > 0 else below

@@ -10,7 +10,7 @@ from gridhelm.dispatch.observation import Observation
 from gridhelm.plant.site import Site
 
 PRICE_UNIT = 0
-"""Where the context holds the going price, which is the unit of every other amount of money in it."""
+"""Where the context holds the mean price, which is the unit of every other amount of money in it."""
 WORTH = slice(1, 1 + SEGMENTS)
 """Where it holds the first estimate of each storage segment's worth."""
 OUTLOOK = slice(1 + SEGMENTS, None)
@@ -29,14 +29,14 @@ class ContextMaker:
         self._groups = np.array(
             [[(low <= s < high) / (high - low) for low, high in STAGE_GROUPS] for s in range(STAGES)]
         )
-        self._fuel_prices = [g.fuel_cost_per_hour(g.max_kw) / g.max_kw for g in site.generators]
+        self._fuel_prices = [g.full_load_price() for g in site.generators]
 
     def __call__(self, observation: Observation) -> Context:
         forecast = self._forecaster(observation)
         load_kw, pv_kw = forecast.load_kw, forecast.pv_kw
         prices = np.array([forecast.import_price, forecast.export_price])
         dates = calendar(self._site.step_minutes, step_of_week(self._site, observation.timestamp))
-        price_unit = self._going_price(prices)
+        price_unit = self._mean_price(prices)
 
         context = np.zeros(SIZE, np.float32)
         context[PRICE_UNIT] = price_unit
@@ -50,6 +50,6 @@ class ContextMaker:
         context[OUTLOOK] = np.concatenate([levels.ravel(), spreads.ravel(), dates.clock[4:6, 0]])
         return context
 
-    def _going_price(self, prices: Array) -> float:
+    def _mean_price(self, prices: Array) -> float:
         sources = [*self._fuel_prices, float(np.abs(prices).sum()) / prices.size]
         return max(sum(sources) / len(sources), 1e-6 * self._site.unbalance_cost_per_kwh)

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 import pyomo.core as pyo
 
+from gridhelm.assets.battery import pool_shares
 from gridhelm.dispatch.arrays import Array, Context, Inputs, Weights
 from gridhelm.dispatch.compiler import Model, parameter
 from gridhelm.dispatch.convex.context import PRICE_UNIT, WORTH, ContextMaker
-from gridhelm.dispatch.convex.controls import PER_GENERATOR, control_vector, owed_after_step, pool_shares
+from gridhelm.dispatch.convex.controls import control_vector, controls_after, state_variables
 from gridhelm.dispatch.convex.storage_worth import SEGMENTS
 from gridhelm.dispatch.network import Network
 from gridhelm.dispatch.observation import Observation
@@ -46,7 +47,8 @@ class ConvexCritic:
         self._hinges = weights["hinges"].astype(float)
         self._power_unit_kw = float(weights["power_unit_kw"][0])
         self._usable_kwh = np.array([battery.usable_kwh for battery in site.batteries])
-        self._pool_shares = pool_shares(site)
+        self._segment_kwh = float(self._usable_kwh.sum()) / SEGMENTS
+        self._pool_shares = np.array(pool_shares(site))
         self._planner = Planner(site, 1, self._add_rows)
 
     def context(self, observation: Observation) -> Context:
@@ -80,35 +82,23 @@ class ConvexCritic:
         return Terms(worth, money * linear, money * np.logaddexp(0, weights), offsets)
 
     def _add_rows(self, m: Model) -> Any:
-        last = m.steps[-1]
-        m.owed_on, m.owed_off = parameter(m.generators), parameter(m.generators)
+        """Each control is a + b × a column. The state sets b, and each a is folded into a constant."""
+        last, variables = m.steps[-1], state_variables(self._site)
+        columns = [m.component(name)[unit, last] for name, unit in (each.column for each in variables)]
+        controls, hinges = range(len(columns)), range(len(self._hinges))
+        m.control_slope, m.control_cost, m.fixed_value = parameter(controls), parameter(controls), parameter()
+        m.hinge_weight, m.hinge_offset = parameter(hinges), parameter(hinges)
+        m.hinge = pyo.Var(hinges, bounds=(0, FAR))
+        for j, row in enumerate(self._hinges.tolist()):
+            moved = sum(row[i] * m.control_slope[i] * columns[i] for i in controls if row[i])
+            m.row("critic_hinge", m.hinge[j] >= moved + m.hinge_offset[j])
+        value = m.fixed_value + sum(m.control_cost[i] * columns[i] for i in controls)
+        value += sum(m.hinge_weight[j] * m.hinge[j] for j in hinges)
         fills = [
             (m.soc[b, last] - unit.soc_min) / (unit.soc_max - unit.soc_min)
             for b, unit in enumerate(self._site.batteries)
         ]
-        loads = [m.power_kw[g, last] / unit.max_kw for g, unit in enumerate(self._site.generators)]
-        controls = list(fills)
-        for g in m.generators:
-            on = m.on[g, last]
-            controls += [on, loads[g], m.owed_on[g] * on, m.owed_off[g] * (1 - on)]
-
-        m.fill_cost, m.load_cost = parameter(m.batteries), parameter(m.generators)
-        m.on_cost, m.off_cost = parameter(m.generators), parameter(m.generators)
-        linear = sum(m.fill_cost[b] * fills[b] for b in m.batteries) + sum(
-            m.load_cost[g] * loads[g] + m.on_cost[g] * m.on[g, last] + m.off_cost[g] * (1 - m.on[g, last])
-            for g in m.generators
-        )
-        return linear + self._add_hinges(m, controls) + (self._add_segments(m, fills) if fills else 0)
-
-    def _add_hinges(self, m: Model, controls: list[Any]) -> Any:
-        hinges = range(len(self._hinges))
-        m.hinge_weight, m.hinge_offset = parameter(hinges), parameter(hinges)
-        m.hinge = pyo.Var(hinges, bounds=(0, FAR))
-        for j, row in enumerate(self._hinges.tolist()):
-            m.rows.add(
-                m.hinge[j] >= sum(a * x for a, x in zip(row, controls, strict=True) if a) + m.hinge_offset[j]
-            )
-        return sum(m.hinge_weight[j] * m.hinge[j] for j in hinges)
+        return value + (self._add_segments(m, fills) if fills else 0)
 
     def _add_segments(self, m: Model, fills: list[Any]) -> Any:
         """The outer segments stretch, to take a SOC that is outside its range."""
@@ -119,20 +109,18 @@ class ConvexCritic:
             segments, bounds=lambda _, k: (-beyond * (k == 0), 1 + beyond * (k == SEGMENTS - 1))
         )
         pooled = sum(share * fill for share, fill in zip(self._pool_shares.tolist(), fills, strict=True))
-        m.rows.add(sum(m.segment[k] for k in segments) == SEGMENTS * pooled)
+        m.row("critic_segments", sum(m.segment[k] for k in segments) == SEGMENTS * pooled)
         return -sum(m.segment_worth[k] * m.segment[k] for k in segments)
 
     def _inputs(self, state: State, terms: Terms) -> Inputs:
-        batteries = len(self._usable_kwh)
-        inputs = {"hinge_weight": terms.hinge_weights, "hinge_offset": terms.hinge_offsets}
-        if batteries:
-            inputs["fill_cost"] = terms.linear[:batteries]
-            inputs["segment_worth"] = terms.worth_per_kwh * (self._usable_kwh.sum() / SEGMENTS)
-        if self._site.generators:
-            on, load, owed_on, owed_off = terms.linear[batteries:].reshape(-1, PER_GENERATOR).T
-            inputs["owed_on"] = np.array(owed_after_step(self._site, state, on=True))
-            inputs["owed_off"] = np.array(owed_after_step(self._site, state, on=False))
-            inputs["load_cost"] = load
-            inputs["on_cost"] = on + owed_on * inputs["owed_on"]
-            inputs["off_cost"] = owed_off * inputs["owed_off"]
+        constants, slopes = np.array(controls_after(self._site, state)).reshape(-1, 2).T
+        inputs = {
+            "control_slope": slopes,
+            "control_cost": terms.linear * slopes,
+            "fixed_value": terms.linear @ constants,
+            "hinge_weight": terms.hinge_weights,
+            "hinge_offset": terms.hinge_offsets + self._hinges @ constants,
+        }
+        if self._site.batteries:
+            inputs["segment_worth"] = terms.worth_per_kwh * self._segment_kwh
         return inputs

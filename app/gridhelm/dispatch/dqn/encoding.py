@@ -13,7 +13,6 @@ import numpy as np
 from gridhelm.dispatch.arrays import Array, Context, Indices, Weights
 from gridhelm.dispatch.observation import PAST_DAYS, Observation
 from gridhelm.plant.decision import Decision
-from gridhelm.plant.limits import minutes_locked
 from gridhelm.plant.site import MINUTES_PER_DAY, Site
 from gridhelm.plant.state import State
 
@@ -51,7 +50,7 @@ def features(site: Site, state: State, context: Context) -> Array:
     values += [state.batteries[battery.name].soc for battery in site.batteries]
     for generator in site.generators:
         now = state.generators[generator.name]
-        values += [now.power_kw, now.on, minutes_locked(generator, now)]
+        values += [now.power_kw, now.on, generator.minutes_locked(now)]
     return np.array(values)
 
 

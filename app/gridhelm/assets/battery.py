@@ -1,0 +1,309 @@
+"""Batteries.
+
+SOC' = SOC + (η_charge × charge − discharge / η_discharge) × Δt / (capacity × state of health)
+cost = Δt × wear × discharge
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, Self
+
+import numpy as np
+from pydantic import BaseModel, Field, model_validator, with_config
+from typing_extensions import TypedDict
+
+from gridhelm.assets.kind import Decided, Fields, FirstStep, Horizon, Kind, Model, StateVariable, Terms
+from gridhelm.assets.offer import Merit, Offer, Point, Span, tighter
+from gridhelm.assets.readings import require_all
+from gridhelm.assets.records import (
+    STRICT,
+    AssetName,
+    Efficiency,
+    Fraction,
+    Kw,
+    Money,
+    Notice,
+    Record,
+    SiteTable,
+)
+from gridhelm.assets.words import UNAVAILABLE, Words, at_limit, by_sign, kw, meets, percent
+
+if TYPE_CHECKING:
+    from gridhelm.plant.decision import Decision
+    from gridhelm.plant.request import DispatchRequest
+    from gridhelm.plant.site import Site
+    from gridhelm.plant.state import State
+
+MERIT = (Merit.CHARGE_LESS, Merit.STORED)
+SOC_ROUNDING = 1e-6
+
+Mode = Literal["self_consume", "hold", "charge_surplus", "cover_load", "charge", "discharge"]
+
+
+class Battery(SiteTable):
+    name: AssetName
+    capacity_kwh: Annotated[float, Field(gt=0, le=1e9)]
+    charge_limit_kw: Kw
+    discharge_limit_kw: Kw
+    soc_min: Fraction
+    soc_max: Fraction
+    charge_efficiency: Efficiency
+    discharge_efficiency: Efficiency
+    wear_cost_per_kwh: Money = 0
+    grid_forming: bool = True
+
+    @model_validator(mode="after")
+    def _range_is_not_empty(self) -> Self:
+        if self.soc_min >= self.soc_max:
+            raise ValueError(f"soc_min ({self.soc_min:g}) is not below soc_max ({self.soc_max:g})")
+        return self
+
+    @property
+    def usable_kwh(self) -> float:
+        return self.capacity_kwh * (self.soc_max - self.soc_min)
+
+
+@with_config(STRICT)
+class BatteryLimits(TypedDict, total=False):
+    available: Annotated[bool, Field(description="False holds the battery at 0 kW")]
+    charge_limit_kw: Annotated[Kw, Field(description="Live limit at the AC bus, kW")]
+    discharge_limit_kw: Annotated[Kw, Field(description="Live limit at the AC bus, kW")]
+    soc_min: Annotated[Fraction, Field(description="Live floor; only tightens the site's")]
+    soc_max: Annotated[Fraction, Field(description="Live ceiling; only tightens the site's")]
+    state_of_health: Annotated[float, Field(ge=0.01, le=1, description="Share of capacity left")]
+
+
+@with_config(STRICT)
+class BatteryReading(BatteryLimits):
+    soc: Annotated[Fraction, Field(description="State of charge, a fraction of 1")]
+
+
+class BatteryState(Record):
+    soc: Fraction
+    available: bool = True
+    charge_limit_kw: Kw | None = None
+    discharge_limit_kw: Kw | None = None
+    soc_min: Fraction | None = None
+    soc_max: Fraction | None = None
+    state_of_health: Annotated[float, Field(ge=0.01, le=1)] = 1.0
+
+
+class BatterySetPoint(BaseModel):
+    power_kw: float = Field(description="Target at the AC bus, kW. Positive discharges, negative charges")
+    mode: Mode | None = Field(None, description="For an inverter that takes only modes")
+    soc_after: float = Field(description="State of charge at `valid_until`, a fraction of 1")
+    value_per_kwh: float | None = Field(None, description="Worth of one more stored kWh; null in a fallback")
+
+
+class LiveBattery(NamedTuple):
+    charge_limit_kw: float
+    discharge_limit_kw: float
+    soc_min: float
+    soc_max: float
+
+
+def live_battery(battery: Battery, now: BatteryState) -> LiveBattery:
+    """A SOC outside its range may stay there or move back, never further out."""
+    return LiveBattery(
+        tighter(battery.charge_limit_kw, now.charge_limit_kw) * now.available,
+        tighter(battery.discharge_limit_kw, now.discharge_limit_kw) * now.available,
+        min(now.soc, max(battery.soc_min, now.soc_min or 0.0)),
+        max(now.soc, tighter(battery.soc_max, now.soc_max)),
+    )
+
+
+def power_to_reach_kw(battery: Battery, now: BatteryState, soc: float, hours: float) -> float:
+    """The SOC equation, solved for the power."""
+    drawn_kw = (now.soc - soc) * battery.capacity_kwh * now.state_of_health / hours
+    return drawn_kw * battery.discharge_efficiency if drawn_kw > 0 else drawn_kw / battery.charge_efficiency
+
+
+def pool_shares(site: Site) -> list[float]:
+    """Each battery's share of all usable energy."""
+    total_kwh = sum(battery.usable_kwh for battery in site.batteries)
+    return [battery.usable_kwh / total_kwh for battery in site.batteries]
+
+
+class BatteryKind(Kind):
+    key, label = "batteries", "battery"
+    either_or = ("charging", "charge_kw", "discharge_kw")
+
+    def cold(self, site: Site) -> Fields:
+        return {"batteries": {b.name: BatteryState(soc=b.soc_min) for b in site.batteries}}
+
+    def read(self, site: Site, request: DispatchRequest) -> Fields:
+        require_all("batteries", request.batteries, [b.name for b in site.batteries])
+        return {"batteries": {b.name: BatteryState(**request.batteries[b.name]) for b in site.batteries}}
+
+    def reading_warnings(self, site: Site, request: DispatchRequest, state: State) -> Iterator[Notice]:
+        for battery in site.batteries:
+            now = state.batteries[battery.name]
+            low, high = max(battery.soc_min, now.soc_min or 0.0), tighter(battery.soc_max, now.soc_max)
+            if not low - SOC_ROUNDING <= now.soc <= high + SOC_ROUNDING:
+                message = f"{battery.name}: SOC {now.soc:g} is outside {low:g} to {high:g}"
+                message += "; it moves no further out."
+                yield Notice(code="soc_out_of_range", message=message)
+
+    def offers(self, site: Site, state: State, hours: float) -> list[Offer]:
+        offers = []
+        for battery in site.batteries:
+            now = state.batteries[battery.name]
+            live = live_battery(battery, now)
+            span = Span(
+                max(-live.charge_limit_kw, power_to_reach_kw(battery, now, live.soc_max, hours)),
+                min(live.discharge_limit_kw, power_to_reach_kw(battery, now, live.soc_min, hours)),
+            )
+            offers.append(
+                Offer(battery.name, span, span.high_kw, MERIT, 0.0, battery.grid_forming and now.available)
+            )
+        return offers
+
+    def decide(self, site: Site, state: State, points: list[Point]) -> Fields:
+        return {"battery_kw": {b.name: point[1] for b, point in zip(site.batteries, points, strict=True)}}
+
+    def points(self, site: Site, decision: Decision) -> list[Point]:
+        return [(True, decision.battery_kw[b.name]) for b in site.batteries]
+
+    def advance(self, site: Site, state: State, decision: Decision, hours: float) -> Fields:
+        after = {}
+        for b in site.batteries:
+            was, power_kw = state.batteries[b.name], decision.battery_kw[b.name]
+            drawn_kw = power_kw / b.discharge_efficiency if power_kw > 0 else power_kw * b.charge_efficiency
+            soc = was.soc - drawn_kw * hours / (b.capacity_kwh * was.state_of_health)
+            after[b.name] = was.model_copy(update={"soc": min(max(round(soc, 12), 0.0), 1.0)})
+        return {"batteries": after}
+
+    def costs(self, site: Site, state: State, decision: Decision, hours: float) -> dict[str, float]:
+        hourly = sum(b.wear_cost_per_kwh * max(decision.battery_kw[b.name], 0.0) for b in site.batteries)
+        return {"wear": hours * hourly}
+
+    def prices(self, site: Site) -> list[float]:
+        return [b.wear_cost_per_kwh for b in site.batteries]
+
+    def ratings(self, site: Site, state: State) -> dict[str, list[float]]:
+        units = [live_battery(b, state.batteries[b.name]) for b in site.batteries]
+        return {
+            "charge_kw": [live.charge_limit_kw for live in units],
+            "discharge_kw": [live.discharge_limit_kw for live in units],
+            "soc_max": [live.soc_max for live in units],
+            "battery_forms": [b.grid_forming and state.batteries[b.name].available for b in site.batteries],
+        }
+
+    def add_rows(self, m: Model, site: Site) -> Terms:
+        units = site.batteries
+        m.batteries = range(len(units))
+        m.soc_now, m.soc_low, m.soc_high = (m.parameter(m.batteries) for _ in range(3))
+        m.most_charge_kw, m.most_discharge_kw = m.parameter(m.batteries), m.parameter(m.batteries)
+        m.soc_per_kw = m.parameter(m.batteries, m.steps[:2])  # In the first step, and in any later one.
+        m.soc = m.variable(m.batteries, m.steps, bounds=lambda b, t: (m.soc_low[b], m.soc_high[b]))
+        m.charge_kw = m.variable(m.batteries, m.steps, bounds=lambda b, t: (0, units[b].charge_limit_kw))
+        m.discharge_kw = m.variable(
+            m.batteries, m.steps, bounds=lambda b, t: (0, units[b].discharge_limit_kw)
+        )
+        # One direction for all: no battery burns energy in its losses, or charges another.
+        m.charging = m.binary()
+        cost = 0
+        for b, battery in enumerate(units):
+            m.row("charge_direction", m.charge_kw[b, 0] <= m.most_charge_kw[b] * m.charging)
+            m.row("discharge_direction", m.discharge_kw[b, 0] <= m.most_discharge_kw[b] * (1 - m.charging))
+            for t in m.steps:
+                charge_kw, discharge_kw = m.charge_kw[b, t], m.discharge_kw[b, t]
+                stored_kw = (
+                    charge_kw * battery.charge_efficiency - discharge_kw / battery.discharge_efficiency
+                )
+                before = m.soc[b, t - 1] if t else m.soc_now[b]
+                m.row("soc_balance", m.soc[b, t] == before + stored_kw * m.soc_per_kw[b, min(t, 1)])
+                cost += m.hours[t] * battery.wear_cost_per_kwh * discharge_kw
+                cost += m.tie_cost[t] * (charge_kw + discharge_kw)
+        power_kw = [[m.discharge_kw[b, t] - m.charge_kw[b, t] for t in m.steps] for b in m.batteries]
+        return Terms(power_kw, cost, [m.most_discharge_kw[b] for b in m.batteries])
+
+    def inputs(self, site: Site, state: State, offers: list[Offer], horizon: Horizon) -> Fields:
+        units = [(battery, state.batteries[battery.name]) for battery in site.batteries]
+        live, hours = [live_battery(*unit) for unit in units], horizon.hours[:2].tolist()
+        inputs: Fields = {
+            "soc_now": [now.soc for _, now in units],
+            "soc_low": [unit.soc_min for unit in live],
+            "soc_high": [unit.soc_max for unit in live],
+            "soc_per_kw": [h / (b.capacity_kwh * now.state_of_health) for b, now in units for h in hours],
+            "most_charge_kw": [-offer.running.low_kw for offer in offers],
+            "most_discharge_kw": [offer.running.high_kw for offer in offers],
+        }
+        if ratings := horizon.ratings:
+            inputs["charge_kw.upper"] = ratings["charge_kw"].ravel()
+            inputs["discharge_kw.upper"] = ratings["discharge_kw"].ravel()
+        return inputs
+
+    def solved(self, first: FirstStep) -> list[Point]:
+        return [
+            (True, out - into) for out, into in zip(first("discharge_kw"), first("charge_kw"), strict=True)
+        ]
+
+    def state_variables(self, site: Site) -> list[StateVariable]:
+        """A battery's fill runs from 0 at `soc_min` to 1 at `soc_max`."""
+        units = enumerate(zip(site.batteries, pool_shares(site), strict=True))
+        return [
+            StateVariable(unit.name, "fill", ("soc", b), share, pooled=True) for b, (unit, share) in units
+        ]
+
+    def state_values(self, site: Site, state: State) -> list[float]:
+        return [(state.batteries[b.name].soc - b.soc_min) / (b.soc_max - b.soc_min) for b in site.batteries]
+
+    def state_after(self, site: Site, state: State, hours: float) -> list[tuple[float, float]]:
+        return [(-b.soc_min / (b.soc_max - b.soc_min), 1 / (b.soc_max - b.soc_min)) for b in site.batteries]
+
+    def anywhere(self, site: Site, rng: np.random.Generator) -> Fields:
+        return {
+            "batteries": {b.name: BatteryState(soc=rng.uniform(b.soc_min, b.soc_max)) for b in site.batteries}
+        }
+
+    def nearby(self, site: Site, state: State, reach: float, rng: np.random.Generator) -> Fields:
+        near = {}
+        for b in site.batteries:
+            step_soc = max(b.charge_limit_kw, b.discharge_limit_kw) * site.step_hours / b.capacity_kwh
+            soc = state.batteries[b.name].soc + reach * min(step_soc, 0.5) * rng.standard_normal()
+            near[b.name] = BatteryState(soc=min(max(soc, b.soc_min), b.soc_max))
+        return {"batteries": near}
+
+    def answer(self, site: Site, state: State, decision: Decision, after: State) -> Fields:
+        return {
+            "batteries": {
+                name: BatterySetPoint(power_kw=power_kw, soc_after=after.batteries[name].soc)
+                for name, power_kw in decision.battery_kw.items()
+            }
+        }
+
+    def answered(self, site: Site, answer: Any) -> list[Point]:
+        return [(True, answer.batteries[b.name].power_kw) for b in site.batteries]
+
+    def words(self, case: Decided) -> Iterator[Words]:
+        for battery, offer in zip(case.site.batteries, case.limits.by_kind[self.key], strict=True):
+            now, power_kw = case.state.batteries[battery.name], case.decision.battery_kw[battery.name]
+            soc_after = case.after.batteries[battery.name].soc
+            moves = f"{kw(power_kw)}, from {percent(now.soc)} to {percent(soc_after)}"
+            words = by_sign(
+                power_kw, f"Discharges {moves}", f"Charges {moves}", f"Rests at {percent(now.soc)}"
+            )
+            yield Words(
+                battery.name, power_kw, offer.running, words, list(_binding(battery, now, offer, power_kw))
+            )
+
+
+def _binding(battery: Battery, now: BatteryState, offer: Offer, power_kw: float) -> Iterator[str]:
+    if not now.available:
+        yield UNAVAILABLE
+        return
+    live = live_battery(battery, now)
+    if meets(power_kw, offer.running.high_kw):
+        if meets(power_kw, live.discharge_limit_kw):
+            yield at_limit("discharge", live.discharge_limit_kw, battery.discharge_limit_kw)
+        else:
+            floor = "live floor" if (now.soc_min or 0.0) > battery.soc_min else "floor"
+            yield f"It can give no more: its charge ends at {percent(live.soc_min)}, held by its {floor}."
+    if meets(power_kw, offer.running.low_kw):
+        if meets(-power_kw, live.charge_limit_kw):
+            yield at_limit("charge", live.charge_limit_kw, battery.charge_limit_kw)
+        else:
+            ceiling = "live ceiling" if tighter(battery.soc_max, now.soc_max) < battery.soc_max else "ceiling"
+            yield f"It can take no more: its charge ends at {percent(live.soc_max)}, held by its {ceiling}."

@@ -1,0 +1,140 @@
+"""The grid link. An island has one too, which can carry nothing.
+
+cost = Δt × (import price × import − export price × export), in one direction at a time
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pydantic import Field, with_config
+from typing_extensions import TypedDict
+
+from gridhelm.assets.kind import Decided, Fields, FirstStep, Horizon, Kind, Model, Terms
+from gridhelm.assets.offer import IDLE, Merit, Offer, Point, Span, tighter
+from gridhelm.assets.records import STRICT, Kw, Record, SiteTable
+from gridhelm.assets.words import UNAVAILABLE, Words, at_limit, by_sign, kw, meets
+
+if TYPE_CHECKING:
+    from gridhelm.plant.decision import Decision
+    from gridhelm.plant.request import DispatchRequest
+    from gridhelm.plant.site import Site
+    from gridhelm.plant.state import State
+
+MERIT = (Merit.EXPORT_LESS, Merit.BOUGHT)
+
+
+class Grid(SiteTable):
+    import_limit_kw: Kw
+    export_limit_kw: Kw
+    export_price_factor: Annotated[float, Field(ge=-100, le=100)] | None = None
+    day_ahead_prices: bool = False
+
+
+@with_config(STRICT)
+class GridReading(TypedDict, total=False):
+    available: Annotated[bool, Field(description="False during an outage")]
+    import_limit_kw: Annotated[Kw, Field(description="Live limit, kW")]
+    export_limit_kw: Annotated[Kw, Field(description="Live limit, kW, as a positive number")]
+
+
+class GridState(Record):
+    available: bool = True
+    import_limit_kw: Kw | None = None
+    export_limit_kw: Kw | None = None
+
+
+def is_on_grid(site: Site, state: State) -> bool:
+    return site.grid is not None and state.grid.available
+
+
+def link_span(site: Site, state: State) -> Span:
+    if site.grid is None or not state.grid.available:
+        return IDLE
+    return Span(
+        -tighter(site.grid.export_limit_kw, state.grid.export_limit_kw),
+        tighter(site.grid.import_limit_kw, state.grid.import_limit_kw),
+    )
+
+
+class GridKind(Kind):
+    key = label = "grid"
+
+    def is_at(self, site: Site) -> bool:
+        return True
+
+    def read(self, site: Site, request: DispatchRequest) -> Fields:
+        return {"grid": GridState(**request.grid)}
+
+    def offers(self, site: Site, state: State, hours: float) -> list[Offer]:
+        span = link_span(site, state)
+        return [Offer("grid", span, span.high_kw, MERIT, state.import_price, is_on_grid(site, state))]
+
+    def decide(self, site: Site, state: State, points: list[Point]) -> Fields:
+        return {"grid_kw": points[0][1]}
+
+    def points(self, site: Site, decision: Decision) -> list[Point]:
+        return [(True, decision.grid_kw)]
+
+    def costs(self, site: Site, state: State, decision: Decision, hours: float) -> dict[str, float]:
+        price = state.import_price if decision.grid_kw > 0 else state.export_price
+        return {"grid": hours * price * decision.grid_kw}
+
+    def ratings(self, site: Site, state: State) -> dict[str, list[float]]:
+        span = link_span(site, state)
+        return {
+            "import_kw": [span.high_kw],
+            "export_kw": [-span.low_kw],
+            "on_grid": [is_on_grid(site, state)],
+        }
+
+    def add_rows(self, m: Model, site: Site) -> Terms:
+        m.most_import_kw, m.most_export_kw = m.parameter(m.steps), m.parameter(m.steps)
+        m.import_cost, m.export_cost = m.parameter(m.steps), m.parameter(m.steps)
+        m.import_kw = m.variable(m.steps, bounds=lambda t: (0, m.most_import_kw[t]))
+        m.export_kw = m.variable(m.steps, bounds=lambda t: (0, m.most_export_kw[t]))
+        m.importing = m.binary(m.steps)
+        cost = 0
+        for t in m.steps:
+            m.row("import_direction", m.import_kw[t] <= m.most_import_kw[t] * m.importing[t])
+            m.row("export_direction", m.export_kw[t] <= m.most_export_kw[t] * (1 - m.importing[t]))
+            cost += m.import_cost[t] * m.import_kw[t] + m.export_cost[t] * m.export_kw[t]
+            cost += 0.25 * m.tie_cost[t] * (m.import_kw[t] + m.export_kw[t])
+        return Terms([[m.import_kw[t] - m.export_kw[t] for t in m.steps]], cost, [m.most_import_kw[0]])
+
+    def inputs(self, site: Site, state: State, offers: list[Offer], horizon: Horizon) -> Fields:
+        series, ratings, span = horizon.series, horizon.ratings, offers[0].running
+        return {
+            "most_import_kw": ratings["import_kw"][0] if ratings else span.high_kw,
+            "most_export_kw": ratings["export_kw"][0] if ratings else -span.low_kw,
+            "import_cost": series.import_price * horizon.hours,
+            "export_cost": -series.export_price * horizon.hours,
+            # Importing while exporting pays only where export earns more than import costs.
+            "importing.integer": series.export_price > series.import_price,
+        }
+
+    def solved(self, first: FirstStep) -> list[Point]:
+        return [(True, first("import_kw")[0] - first("export_kw")[0])]
+
+    def answer(self, site: Site, state: State, decision: Decision, after: State) -> Fields:
+        return {"grid_kw": decision.grid_kw}
+
+    def answered(self, site: Site, answer: Any) -> list[Point]:
+        return [(True, answer.grid_kw)]
+
+    def words(self, case: Decided) -> Iterator[Words]:
+        if grid := case.site.grid:
+            power_kw, span = case.decision.grid_kw, case.limits.grid
+            words = by_sign(power_kw, f"Imports {kw(power_kw)}", f"Exports {kw(power_kw)}", "No flow")
+            yield Words("Grid", power_kw, span, words, list(_binding(grid, case.state.grid, span, power_kw)))
+
+
+def _binding(grid: Grid, now: GridState, span: Span, power_kw: float) -> Iterator[str]:
+    if not now.available:
+        yield UNAVAILABLE
+        return
+    if meets(power_kw, span.high_kw):
+        yield at_limit("import", span.high_kw, grid.import_limit_kw)
+    if meets(power_kw, span.low_kw):
+        yield at_limit("export", -span.low_kw, grid.export_limit_kw)

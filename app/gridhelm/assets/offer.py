@@ -1,0 +1,57 @@
+"""What one unit can do in the coming step, in the same terms for every kind."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+ROUNDING_KW = 1e-6
+TOLERANCE_KW = 1e-4
+
+
+class Span(NamedTuple):
+    low_kw: float
+    high_kw: float
+
+    def clip(self, power_kw: float) -> float:
+        return min(max(power_kw, self.low_kw), self.high_kw)
+
+
+IDLE = Span(0.0, 0.0)
+
+
+class Merit(IntEnum):
+    """The order in which the fallback rule finds power for the load."""
+
+    FREE = 0
+    EXPORT_LESS = 1
+    CHARGE_LESS = 2
+    STORED = 3
+    BOUGHT = 4
+    """Among these, the cheapest first."""
+
+
+class Offer(NamedTuple):
+    """Site limits, live limits, timers and ramps are settled. Positive power feeds the bus."""
+
+    name: str
+    running: Span
+    """Its range while it is in service."""
+    cap_kw: float | None = None
+    """Up to here its spare power counts as reserve; None if it holds none."""
+    merit: tuple[Merit, Merit] = (Merit.BOUGHT, Merit.BOUGHT)
+    """Of its power below 0, and above."""
+    price_per_kwh: float = 0.0
+    forms_grid: bool = False
+    switched: bool = False
+    """Whether it is on or off. Any other unit is always in service."""
+    is_on: bool = True
+    may_stop: bool = False
+    """May be off in this step, whether or not it runs now."""
+    may_run: bool = True
+
+
+Point = tuple[bool, float]
+"""What is decided for a unit: whether it is in service, and its kW."""
+
+
+def tighter(rated: float, live: float | None) -> float:
+    return rated if live is None else min(rated, live)

@@ -1,0 +1,38 @@
+"""The quantities and base classes with which a kind declares its table, reading and set-point."""
+
+from typing import Annotated
+
+from annotated_types import Ge, Gt, Le
+from pydantic import BaseModel, ConfigDict, StringConstraints
+
+MINUTES_PER_DAY = 1440
+MAX_ASSETS_OF_A_KIND = 50
+MAX_KW = 1e7
+MAX_MONEY = 1e12
+LONG_AGO_MINUTES = 1e9
+
+# No `Field` in a shared alias: pydantic before 2.12 may write one user's default into it.
+Kw = Annotated[float, Ge(0), Le(MAX_KW)]
+PositiveKw = Annotated[float, Gt(0), Le(MAX_KW)]
+Money = Annotated[float, Ge(0), Le(MAX_MONEY)]
+Fraction = Annotated[float, Ge(0), Le(1)]
+Efficiency = Annotated[float, Ge(0.01), Le(1)]
+Minutes = Annotated[float, Ge(0), Le(7 * MINUTES_PER_DAY)]
+AssetName = Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f]{1,64}$")]
+
+STRICT = ConfigDict(extra="forbid", allow_inf_nan=False, strict=True)
+
+
+class SiteTable(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, strict=True)
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Notice(Record):
+    """A warning that goes out with a decision."""
+
+    code: str
+    message: str

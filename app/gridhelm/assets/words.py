@@ -1,0 +1,39 @@
+"""Figures and phrases for a decision in words."""
+
+from typing import NamedTuple
+
+from gridhelm.assets.offer import TOLERANCE_KW, Span
+
+UNAVAILABLE = "It was reported unavailable."
+
+
+class Words(NamedTuple):
+    name: str
+    power_kw: float
+    allowed_kw: Span
+    set_point: str
+    binding: list[str]
+    """A sentence for each limit that it stands against."""
+
+
+def kw(power_kw: float) -> str:
+    """Without a sign, and never 0 for a power that is not."""
+    size_kw = abs(power_kw)
+    digits = f"{size_kw:.2g}" if TOLERANCE_KW < size_kw < 1 else f"{size_kw:,.1f}".removesuffix(".0")
+    return f"{digits} kW"
+
+
+def percent(fraction: float) -> str:
+    return f"{round(100 * fraction, 1):g}%"
+
+
+def meets(power_kw: float, limit_kw: float) -> bool:
+    return abs(power_kw - limit_kw) <= TOLERANCE_KW
+
+
+def by_sign(power_kw: float, above: str, below: str, at_zero: str) -> str:
+    return at_zero if meets(power_kw, 0.0) else above if power_kw > 0 else below
+
+
+def at_limit(direction: str, limit_kw: float, rated_kw: float) -> str:
+    return f"It is at its {'live ' if limit_kw < rated_kw else ''}{direction} limit of {kw(limit_kw)}."
