@@ -44,8 +44,8 @@ ANY_POWER = Plausible(-math.inf, {"load_kw": math.inf, "pv_kw": math.inf})
 
 
 def read_state(site: Site, request: DispatchRequest, plausible: Plausible) -> State:
-    assets = {name: value for kind in KINDS for name, value in kind.read(site, request).items()}
     import_price, export_price = _prices(site, request)
+    assets = {name: value for kind in KINDS for name, value in kind.read(site, request).items()}
     return State(
         load_kw=_metered_kw("load_kw", request.load_kw, plausible),
         pv_kw=max(0.0, _metered_kw("pv_kw", request.pv_kw, plausible)),
