@@ -15,7 +15,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
-from dataclasses import fields, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import cycle, islice
 from pathlib import Path
@@ -60,7 +60,7 @@ async def demo_decisions(folder: Path) -> list[DecisionRow]:
             lambda connection: connection.scalars(sa.select(decisions.c.id)).all()
         )
         rows = [await service.ledger.find(each) for each in ids]
-    return [DecisionRow(*(getattr(row, field.name) for field in fields(DecisionRow))) for row in rows]
+    return [row for row in rows if row]
 
 
 def store_year(database_url: str, folder: Path) -> None:

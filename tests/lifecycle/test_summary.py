@@ -93,7 +93,7 @@ def test_a_start_repeated_over_midnight_belongs_to_the_day_before(client):
 @pytest.mark.parametrize(("eve", "hours"), [("2021-03-27", 23), ("2021-10-30", 25)])
 def test_days_are_local_when_the_clock_changes(client, eve, hours):
     start = datetime.fromisoformat(f"{eve}T12:07Z")
-    store(client, start, 20, 150, grid_kw=-10, battery_kw=4, unbalance_kw=-1, cost=3)
+    store(client, start, 20, 150, grid_kw=-10, battery_kw=4, unbalance_kw=-1, fuel_cost=3)
     _, day, _ = summary(client)["days"]
     expected = {
         "hours": 1,
@@ -136,7 +136,7 @@ def test_totals_equal_a_count_minute_by_minute(on_each_database, calls, since, l
     with engine.begin() as connection:
         connection.execute(decisions.delete())
     for number, (minute, step, kw) in enumerate(calls):
-        made = row(str(number), time_ms=minute * 60_000, step_minutes=step, grid_kw=kw, cost=kw * step)
+        made = row(str(number), time_ms=minute * 60_000, step_minutes=step, grid_kw=kw, wear_cost=kw * step)
         Writer(engine).add([made])
     in_force_kw = []
     for now in range(since, since + length):

@@ -43,14 +43,14 @@ def test_today_is_the_sites_own_and_a_stamp_in_the_future_is_not_the_last_decisi
     monkeypatch.setattr("gridhelm.api.routes.sites.datetime", Clock)
     store(
         client,
-        ("2025-06-01T23:00+02:00", {"cost": 100}),
-        ("2025-06-02T00:00+02:00", {"cost": 3, "unbalance_kw": -2}),
-        ("2025-06-02T01:00+02:00", {"cost": 4}),
-        ("2035-06-02T01:00+02:00", {"cost": 100}),
+        ("2025-06-01T23:00+02:00", {"fuel_cost": 100}),
+        ("2025-06-02T00:00+02:00", {"fuel_cost": 3, "unbalance_kw": -2}),
+        ("2025-06-02T01:00+02:00", {"fuel_cost": 4}),
+        ("2035-06-02T01:00+02:00", {"fuel_cost": 100}),
     )
     plant, swap = (each["activity"] for each in client.get("/sites").json()["sites"])
     assert plant["last_decision"]["id"] == "d2"
-    assert (plant["today"]["cost"], plant["today"]["surplus_kwh"]) == pytest.approx((7, 2))
+    assert (plant["today"]["cost"], plant["today"]["surplus_kwh"]) == pytest.approx((3 + 4 / 2, 2))
     assert (swap["last_decision"], swap["today"]["decisions"]) == (None, 0)
 
 

@@ -43,12 +43,14 @@ def plan_of(connection, query) -> str:
 def test_each_query_walks_the_index_that_holds_only_its_rows(connection):
     middle = queries.Position(ROWS // 2 * HOUR_MS, ROWS // 2)
     for query in (
-        lambda c: queries.newest_first(c, ["early"], 10),
-        lambda c: queries.newest_first(c, ["early"], 10, before=middle),
+        lambda c: queries.newest_positions(c, ["early"], 10),
+        lambda c: queries.newest_positions(c, ["early"], 10, before=middle),
         lambda c: last_end_ms(c, "early"),
         lambda c: totals(c, "early", 0, 24 * HOUR_MS),
     ):
         assert "decisions_by_site_and_time" in plan_of(connection, query)
     for before in (None, middle):
-        plan = plan_of(connection, lambda c, before=before: queries.newest_first(c, None, 10, before=before))
+        plan = plan_of(
+            connection, lambda c, before=before: queries.newest_positions(c, None, 10, before=before)
+        )
         assert "decisions_by_time" in plan

@@ -1,5 +1,3 @@
-from dataclasses import asdict
-
 import pytest
 import sqlalchemy as sa
 from hypothesis import HealthCheck, given, settings
@@ -38,7 +36,7 @@ def test_a_row_comes_through_the_spool_unchanged(store):
     assert (store.spool.find("a"), store.spool_depth) == (sent, 1)
     assert (store.catch_up(), store.spool_depth) == (1, 0)
     with store.engine.connect() as connection:
-        assert queries.find(connection, "a")._asdict() == asdict(sent) | {"seq": 1}
+        assert queries.find(connection, "a") == sent
 
 
 def test_a_crash_between_delivery_and_its_note_delivers_nothing_twice(store):
@@ -106,7 +104,7 @@ def test_pages_equal_a_sorted_and_filtered_list(store, made, sites, since_ms, un
     ]
     found, before = [], None
     with store.engine.connect() as connection:
-        while page := queries.newest_first(connection, sites, limit, since_ms, until_ms, before):
-            found += [(each.time_ms, each.answer) for each in page]
-            before = queries.Position(page[-1].time_ms, page[-1].seq)
+        while page := queries.newest_positions(connection, sites, limit, since_ms, until_ms, before):
+            found += [(each.time_ms, each.answer) for _, each in queries.at_positions(connection, page)]
+            before = page[-1]
     assert found == sorted(wanted, reverse=True)

@@ -10,9 +10,10 @@ from gridhelm.plant.errors import InputError
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import SERIES
 from gridhelm.storage.database import describe, open_database
+from gridhelm.storage.periods import local_date, midnight_ms
 from gridhelm.storage.queries import Row
 from gridhelm.storage.readings import held_readings
-from gridhelm.storage.summary import MS_PER_MINUTE, local_date, midnight_ms
+from gridhelm.storage.tables import MS_PER_MINUTE
 from gridhelm_training.history import complete_rows
 
 LEAST_SHARE_OF_STEP = 0.5

@@ -39,6 +39,7 @@ cli.command()(serve.replay)
 cli.command()(simulate.simulate)
 cli.command()(decisions.export)
 cli.command()(decisions.prune)
+cli.command()(decisions.deliver)
 
 
 def main() -> None:

@@ -100,6 +100,11 @@ class Intake:
             request=self.body,
             answer=answer.model_dump_json(),
             context=context.astype(CONTEXT_DTYPE).tobytes(),
+            valid_ms=to_ms(answer.valid_until) - to_ms(answer.valid_from),
+            grid_available=self.request.grid.get("available", True),
+            fuel_cost=answer.costs.fuel,
+            wear_cost=answer.costs.wear,
+            unbalance_cost=answer.costs.unbalance,
         )
 
     def _unfamiliar(self) -> Iterator[Notice]:

@@ -2,22 +2,19 @@
 
 import logging
 from collections.abc import Callable
-from contextlib import suppress
 from typing import TypeVar
 
 import sqlalchemy as sa
-from sqlalchemy.exc import SQLAlchemyError
 
 from gridhelm.runtime.errors import UnavailableError
 from gridhelm.runtime.threads import Batches, ThreadPool
 from gridhelm.storage import queries
 from gridhelm.storage.database import reason
-from gridhelm.storage.store import Store
+from gridhelm.storage.store import FAILURES, Store
 from gridhelm.storage.tables import DecisionRow, Receipt
 
 READ_TIMEOUT_S = 30.0
 PROBE_TIMEOUT_S = 3.0
-FAILURES = (SQLAlchemyError, TimeoutError)
 
 Result = TypeVar("Result")
 
@@ -35,6 +32,11 @@ class Ledger:
         self._readers = ThreadPool("reader", threads=4)
         self._courier = ThreadPool("courier", threads=1)
 
+    @property
+    def ready(self) -> bool:
+        """Whether a decision can be stored."""
+        return self.database_up or self.spool_works
+
     async def add(self, row: DecisionRow, wait_s: float) -> Receipt | None:
         """Durable on return, unless its idempotency key was taken: then this is the key's receipt."""
         if self.database_up or not self.spool_works:
@@ -48,8 +50,7 @@ class Ledger:
         try:
             taken = await self._to_spool.add(row, self._spool_timeout_s)
         except FAILURES as error:
-            self.spool_works = False
-            logger.error("the spool cannot be written: %s", reason(error))
+            self._note_spool_fails(error)
             raise UnavailableError("Neither the database nor the spool can store the decision.") from None
         self.spool_works = True
         return taken.get(row.id)
@@ -58,7 +59,7 @@ class Ledger:
         """Run a query in a thread. Answers 503 if the database does not."""
 
         def work() -> Result:
-            with self.store.engine.connect() as connection:
+            with self.store.impatient_engine.connect() as connection:
                 return query(connection)
 
         try:
@@ -67,31 +68,44 @@ class Ledger:
             logger.warning("a query failed: %s", reason(error))
             raise UnavailableError("The database does not answer.") from None
 
-    async def find(self, decision_id: str) -> DecisionRow | queries.Row | None:
+    async def find(self, decision_id: str) -> DecisionRow | None:
         """The spool comes first: a decision leaves it only once the database has it."""
-        spooled = None
-        if self.store.spool_depth:
-            spooled = await self._readers.run(lambda: self.store.spool.find(decision_id), READ_TIMEOUT_S)
+        spooled = await self._readers.run(lambda: self.store.find_in_spool(decision_id), READ_TIMEOUT_S)
         return spooled or await self.read(lambda connection: queries.find(connection, decision_id))
 
     async def catch_up(self) -> None:
-        """See whether the database answers, and empty the spool into it."""
+        """See whether the database takes writes, and empty the spool into it."""
         try:
-            while delivered := await self._courier.run(self.store.catch_up, PROBE_TIMEOUT_S):
-                logger.info("delivered %d decisions from the spool", delivered)
-                self._note_up()
-            self._note_up()
+            while await self._deliver_batch():
+                pass
         except FAILURES as error:
             self._note_down(error)
-        if not self.spool_works:
-            with suppress(*FAILURES):
+        # An empty spool has not shown that it can stand in.
+        if not self.spool_works or not (self.database_up or self.store.spool_depth):
+            try:
                 await self._courier.run(self.store.spool.probe, PROBE_TIMEOUT_S)
                 self.spool_works = True
+            except FAILURES as error:
+                self._note_spool_fails(error)
 
     def close(self) -> None:
         for threads in (self._to_database, self._to_spool, self._readers, self._courier):
             threads.close()
         self.store.close()
+
+    async def _deliver_batch(self) -> int:
+        was_down = not self.database_up
+        taken = await self._courier.run(lambda: self.store.catch_up(after_failure=was_down), PROBE_TIMEOUT_S)
+        if taken:
+            logger.info("took %d decisions from the spool", taken)
+        if was_down:
+            self._note_up()
+        return taken
+
+    def _note_spool_fails(self, error: Exception) -> None:
+        if self.spool_works:
+            logger.error("the spool cannot be written: %s", reason(error))
+        self.spool_works = False
 
     def _note_up(self) -> None:
         if not self.database_up:

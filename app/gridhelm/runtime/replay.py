@@ -18,6 +18,7 @@ from gridhelm.runtime.intake import CONTEXT_DTYPE
 from gridhelm.runtime.settings import Settings
 from gridhelm.storage import queries
 from gridhelm.storage.database import describe, open_database
+from gridhelm.storage.tables import DecisionRow
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +45,7 @@ def replay(settings: Settings, decision_id: str) -> tuple[Answer, list[Compariso
     return stored, list(_compare(stored, _decide_again(Registry(settings.registry or DEMO_REGISTRY), row)))
 
 
-def _decide_again(registry: Registry, row: queries.Row) -> Dispatch:
+def _decide_again(registry: Registry, row: DecisionRow) -> Dispatch:
     site = Site.model_validate_json(row.site_definition)
     request = DispatchRequest.model_validate_json(row.request)
     state = read_state(site, request, ANY_POWER)

@@ -1,18 +1,21 @@
 """Connecting to SQLite or PostgreSQL, and bringing the schema up to date."""
 
-import sqlite3
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
+from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 
 from gridhelm.bundled import BUNDLED
 from gridhelm.plant.errors import InputError
+from gridhelm.storage.sqlite import sqlite_engine
 
 MIGRATION_LOCK = 0x67726964
 DRIVERS = {"sqlite": "sqlite", "postgresql": "postgresql+psycopg", "postgres": "postgresql+psycopg"}
@@ -23,13 +26,16 @@ POSTGRESQL_DEFAULTS = {
     "keepalives_idle": "5",
     "keepalives_interval": "2",
     "application_name": "gridhelm",
+    # By default it is the database's, and psycopg reads SQL_ASCII as bytes.
+    "client_encoding": "utf8",
 }
+LOCK_TIMEOUT = "2s"
 
 
 def parse_url(text: str) -> sa.URL:
     """No error repeats the text, which may hold a password."""
     try:
-        url = sa.make_url(text)
+        url = _make_url(text)
         url = url.set(drivername=DRIVERS[url.get_backend_name()])
     except (ArgumentError, ValueError, KeyError):
         raise InputError(
@@ -42,13 +48,33 @@ def parse_url(text: str) -> sa.URL:
     return url
 
 
+def _make_url(text: str) -> sa.URL:
+    """libpq's HOST:PORT,HOST:PORT too, which SQLAlchemy takes only as parameters."""
+    hosts = re.fullmatch(r"(postgres[^/]*//(?:[^@]*@)?)([^@/?]*,[^@/?]*)([/?].*)?", text)
+    if hosts is None:
+        return sa.make_url(text)
+    addresses = [urlsplit(f"//{each}") for each in hosts[2].split(",")]
+    url = sa.make_url(hosts[1] + (hosts[3] or ""))
+    several = {
+        "host": ",".join(each.hostname or "" for each in addresses),
+        "port": ",".join(str(each.port or 5432) for each in addresses),
+    }
+    # A standby answers too, but stores nothing.
+    return url.set(query={"target_session_attrs": "read-write", **url.query, **several})
+
+
 def sqlite_url(path: Path) -> sa.URL:
     return sa.URL.create("sqlite", database=str(path))
 
 
 def describe(url: sa.URL) -> str:
-    """Safe to show: it has neither a password nor the query, which may hold one."""
-    return str(sa.URL.create(url.get_backend_name(), url.username, None, url.host, url.port, url.database))
+    """Safe to show: of the query, which may hold a password, it has only the address."""
+    query = {key: url.query[key] for key in ("host", "port") if key in url.query}
+    return unquote(str(without_secrets(url).set(query=query)))
+
+
+def without_secrets(url: sa.URL) -> sa.URL:
+    return sa.URL.create(url.get_backend_name(), url.username, None, url.host, url.port, url.database)
 
 
 def reason(error: BaseException) -> str:
@@ -56,19 +82,33 @@ def reason(error: BaseException) -> str:
     return str(getattr(error, "orig", None) or error).strip().partition("\n")[0] or type(error).__name__
 
 
-def create_engine(url: sa.URL, *, durable: bool = True) -> sa.Engine:
+def create_engine(url: sa.URL) -> sa.Engine:
     """Connects on first use. The pool has no ceiling, so that hung connections cannot use it up."""
-    if url.get_backend_name() == "postgresql":
-        url = url.set(query={**POSTGRESQL_DEFAULTS, **url.query})
-        return sa.create_engine(url, max_overflow=-1, hide_parameters=True)
-    engine = sa.create_engine(url, max_overflow=-1, hide_parameters=True)
+    if url.get_backend_name() == "sqlite":
+        return sqlite_engine(url)
+    url = url.set(query={**POSTGRESQL_DEFAULTS, **url.query})
+    # Behind PgBouncer, the next transaction may get a session that lacks a prepared statement.
+    unprepared = {"prepare_threshold": None}
+    return sa.create_engine(url, max_overflow=-1, hide_parameters=True, connect_args=unprepared)
 
-    @sa.event.listens_for(engine, "connect")
-    def set_durability(connection: sqlite3.Connection, _: object) -> None:
-        connection.execute("PRAGMA journal_mode = WAL")
-        connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
 
-    return engine
+def impatient(engine: sa.Engine) -> sa.Engine:
+    """The same pool, for work that is tried again and again, and would pile up behind a table's lock."""
+    if engine.dialect.name == "sqlite":
+        return engine  # It waits 5 s at most.
+    limited = engine.execution_options()
+
+    @sa.event.listens_for(limited, "begin")
+    def limit_waiting(connection: sa.Connection) -> None:
+        # For this transaction only: PgBouncer shares sessions, and refuses settings at the start of one.
+        connection.exec_driver_sql(f"SET LOCAL lock_timeout = '{LOCK_TIMEOUT}'")
+
+    return limited
+
+
+def insert_for(engine: sa.Engine, table: sa.Table) -> postgresql.Insert | sqlite.Insert:
+    """An INSERT that can be told what to do on a conflict."""
+    return postgresql.insert(table) if engine.dialect.name == "postgresql" else sqlite.insert(table)
 
 
 def migrate(engine: sa.Engine) -> None:

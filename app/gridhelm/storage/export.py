@@ -9,8 +9,8 @@ from zoneinfo import ZoneInfo
 
 import sqlalchemy as sa
 
+from gridhelm.storage.periods import period_ms
 from gridhelm.storage.queries import Position, Row, last_seq, within
-from gridhelm.storage.summary import period_ms
 from gridhelm.storage.tables import decisions, from_ms, site_snapshots
 
 ROWS_PER_PAGE = 500

@@ -2,24 +2,23 @@
 
 import heapq
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import sqlalchemy as sa
 
-from gridhelm.storage.tables import OF_ALL_SITES, decisions, site_snapshots
+from gridhelm.storage.forecasts import whole_request
+from gridhelm.storage.tables import OF_ALL_SITES, DecisionRow, decisions, forecasts, site_snapshots
 
 Row: TypeAlias = sa.Row[*tuple[Any, ...]]
 
+ROWS_PER_READ = 20
+
 _column = decisions.c
-_SHOWN = sa.select(
-    _column.seq,
-    _column.time_ms,
-    _column.site,
-    _column.created_ms,
-    _column.solve_ms,
-    _column.request,
-    _column.answer,
+_WHOLE = (
+    sa.select(decisions, site_snapshots.c.definition.label("site_definition"), forecasts.c.content)
+    .outerjoin_from(decisions, site_snapshots, _column.site_hash == site_snapshots.c.hash)
+    .outerjoin_from(decisions, forecasts, _column.forecast_hash == forecasts.c.hash)
 )
 _READINGS = sa.select(
     _column.site,
@@ -55,16 +54,17 @@ def within(site: str | None, since_ms: int | None, until_ms: int | None) -> list
     ]
 
 
-def newest_first(
+def newest_positions(
     connection: sa.Connection,
     sites: Collection[str] | None,
     limit: int,
     since_ms: int | None = None,
     until_ms: int | None = None,
     before: Position | None = None,
-) -> list[Row]:
+) -> list[Position]:
     """One page, of all sites if `sites` is None. It walks an index, so its depth does not matter."""
-    query = _SHOWN.order_by(_column.time_ms.desc(), _column.seq.desc()).limit(limit)
+    query = sa.select(_column.time_ms, _column.seq)
+    query = query.order_by(_column.time_ms.desc(), _column.seq.desc()).limit(limit)
     if before and (until_ms is None or before.time_ms < until_ms):
         # One upper bound only, or the database may start its walk from the looser one.
         query, until_ms = query.where(sa.tuple_(_column.time_ms, _column.seq) < tuple(before)), None
@@ -72,15 +72,28 @@ def newest_first(
     found = (
         row for site in names for row in connection.execute(query.where(*within(site, since_ms, until_ms)))
     )
-    return heapq.nlargest(limit, found, key=lambda row: (row.time_ms, row.seq))
+    return heapq.nlargest(limit, (Position(*row) for row in found))
 
 
-def find(connection: sa.Connection, decision_id: str) -> Row | None:
-    """With the fields of a DecisionRow."""
-    query = sa.select(decisions, site_snapshots.c.definition.label("site_definition")).outerjoin_from(
-        decisions, site_snapshots, _column.site_hash == site_snapshots.c.hash
-    )
-    return connection.execute(query.where(_column.id == decision_id)).first()
+def at_positions(
+    connection: sa.Connection, positions: Sequence[Position]
+) -> Iterator[tuple[Position, DecisionRow]]:
+    """A few at a time, as each may be a megabyte. Any that were pruned meanwhile are left out."""
+    for first in range(0, len(positions), ROWS_PER_READ):
+        wanted = positions[first : first + ROWS_PER_READ]
+        query = _WHOLE.where(_column.seq.in_([position.seq for position in wanted]))
+        found = {row.seq: row for row in connection.execute(query)}
+        yield from ((each, _decision_row(found[each.seq])) for each in wanted if each.seq in found)
+
+
+def newest(connection: sa.Connection, site: str, until_ms: int | None = None) -> DecisionRow | None:
+    positions = newest_positions(connection, [site], 1, until_ms=until_ms)
+    return next((row for _, row in at_positions(connection, positions)), None)
+
+
+def find(connection: sa.Connection, decision_id: str) -> DecisionRow | None:
+    row = connection.execute(_WHOLE.where(_column.id == decision_id)).first()
+    return None if row is None else _decision_row(row)
 
 
 def profile_readings(connection: sa.Connection, site: str, since_ms: int, until_ms: int) -> list[Reading]:
@@ -101,3 +114,10 @@ def last_seq(connection: sa.Connection) -> int:
 def _reading(row: Row) -> Reading:
     site, time_ms, load_kw, pv_kw, pv_capped, import_price, export_price, *_ = row
     return Reading(site, time_ms, (load_kw, math.nan if pv_capped else pv_kw, import_price, export_price))
+
+
+def _decision_row(row: Row) -> DecisionRow:
+    fields = row._asdict()
+    fields["request"] = whole_request(row.request, fields.pop("content"))
+    del fields["seq"], fields["forecast_hash"]
+    return DecisionRow(**fields)

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 
 import sqlalchemy as sa
 
+from gridhelm.plant.state import SERIES
 from gridhelm.plant.telemetry import USUAL_YEARS
+from gridhelm.storage.held import STEP_MS, held_decisions
 from gridhelm.storage.queries import Row
-from gridhelm.storage.summary import MS_PER_DAY, held_decisions
-from gridhelm.storage.tables import site_snapshots
+from gridhelm.storage.tables import MS_PER_DAY, decisions, site_snapshots
 
 ROWS_PER_BATCH = 20_000
 # Any other year comes from a clock that was not set.
@@ -17,7 +18,9 @@ USUAL_MS = [round((year - 1970) * 365.25) * MS_PER_DAY for year in (USUAL_YEARS.
 
 def held_readings(connection: sa.Connection, site: str) -> Iterator[Sequence[Row]]:
     """Batches of start, end and SERIES. Capped PV is null, and so are prices from a time as an island."""
-    of = held_decisions(site, *USUAL_MS).c
+    read = (decisions.c[name] for name in (*SERIES, "pv_capped", "site_hash"))
+    # A reading stands for up to a step, however soon its decision ended.
+    of = held_decisions(site, USUAL_MS[0], USUAL_MS[1], *read, valid_ms=STEP_MS).c
     on_grid = of.site_hash.not_in(_islanded_hashes(connection))
     query = sa.select(
         of.time_ms,

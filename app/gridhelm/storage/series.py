@@ -5,8 +5,9 @@ from zoneinfo import ZoneInfo
 import sqlalchemy as sa
 from pydantic import BaseModel, Field
 
-from gridhelm.storage.summary import MS_PER_DAY, MS_PER_HOUR, MS_PER_MINUTE, held_decisions, local_days
-from gridhelm.storage.tables import decisions
+from gridhelm.storage.held import greatest, held_decisions, least
+from gridhelm.storage.periods import local_days
+from gridhelm.storage.tables import MS_PER_DAY, MS_PER_HOUR, MS_PER_MINUTE, decisions
 
 MOST_POINTS = 750
 # Nothing between 3 hours and a day: such means only flicker between day and night.
@@ -17,6 +18,10 @@ WIDTHS_MS = (
     MS_PER_DAY,
 )
 LONGEST_PERIOD_DAYS = 400
+READ = (
+    *("load_kw", "flexible_kw", "pv_used_kw", "generator_kw", "battery_kw", "grid_kw", "metered_kw"),
+    *("unbalance_kw", "soc", "import_price", "export_price"),
+)
 
 
 class Point(BaseModel):
@@ -26,12 +31,14 @@ class Point(BaseModel):
     end_ms: int = Field(description="When the last ends")
     decisions: int
     load_kw: float
+    flexible_kw: float
     pv_kw: float = Field(description="Used")
     generator_kw: float
     discharge_kw: float
     charge_kw: float
     import_kw: float
     export_kw: float
+    metered_kw: float | None = Field(description="The grid meter, where it was sent; positive imports")
     unserved_kw: float
     surplus_kw: float
     peak_unserved_kw: float = Field(description="The most of any one decision, however briefly it stood")
@@ -57,11 +64,9 @@ def width_for(period_ms: int) -> int:
 
 def points(connection: sa.Connection, site: str, zone: ZoneInfo, since_ms: int, until_ms: int) -> list[Point]:
     """Oldest first. Where no decision stood there is no point."""
-    held = held_decisions(site, since_ms, until_ms)
+    held = held_decisions(site, since_ms, until_ms, *(decisions.c[name] for name in READ))
     of, levels = held.c, _levels(held)
-    start_ms = sa.case((of.time_ms < since_ms, since_ms), else_=of.time_ms)
-    end_ms = sa.case((of.end_ms > until_ms, until_ms), else_=of.end_ms)
-    weight = sa.cast(end_ms - start_ms, sa.Double)
+    start_ms, end_ms, weight = greatest(of.time_ms, since_ms), least(of.end_ms, until_ms), of.held_ms
     query = (
         sa.select(
             sa.func.min(start_ms).label("start_ms"),
@@ -69,7 +74,10 @@ def points(connection: sa.Connection, site: str, zone: ZoneInfo, since_ms: int, 
             sa.func.count().label("decisions"),
             sa.func.max(levels["unserved_kw"]).label("peak_unserved_kw"),
             sa.func.max(levels["surplus_kw"]).label("peak_surplus_kw"),
-            (sa.func.sum(of.soc * weight) / sa.func.sum(weight).filter(of.soc.is_not(None))).label("soc"),
+            *(
+                (sa.func.sum(each * weight) / sa.func.sum(weight).filter(each.is_not(None))).label(each.name)
+                for each in (of.soc, of.metered_kw)
+            ),
             *(
                 (sa.func.sum(each * weight) / sa.func.sum(weight)).label(name)
                 for name, each in levels.items()
@@ -84,7 +92,7 @@ def points(connection: sa.Connection, site: str, zone: ZoneInfo, since_ms: int, 
 
 def worst_unbalance(connection: sa.Connection, site: str, point: Point) -> Unbalance:
     """The decision behind a point's peak."""
-    held = held_decisions(site, point.start_ms, point.end_ms)
+    held = held_decisions(site, point.start_ms, point.end_ms, decisions.c.unbalance_kw)
     query = (
         sa.select(decisions.c.id, held.c.time_ms, held.c.unbalance_kw)
         .join_from(held, decisions, held.c.seq == decisions.c.seq)
@@ -123,4 +131,4 @@ def _levels(held: sa.Subquery) -> dict[str, sa.ColumnElement[float]]:
     for (above, below), power_kw in two_way.items():
         levels[above] = sa.case((power_kw > 0, power_kw), else_=0.0)
         levels[below] = sa.case((power_kw < 0, -power_kw), else_=0.0)
-    return levels | {"pv_kw": of.pv_used_kw}
+    return levels | {"pv_kw": of.pv_used_kw, "flexible_kw": sa.func.coalesce(of.flexible_kw, 0.0)}

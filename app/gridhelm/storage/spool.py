@@ -1,130 +1,170 @@
-"""A local SQLite file for decisions that the database cannot take yet.
+"""Decisions that the database cannot take yet, in a local file.
 
 It also keeps the latest idempotency receipts, so that a retry during an outage gets its first answer.
 """
 
+import logging
+import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import sqlalchemy as sa
 from pydantic import ConfigDict, TypeAdapter
+from pydantic_core import from_json
 from sqlalchemy.dialects.sqlite import insert
-from sqlalchemy.schema import CreateTable
+from sqlalchemy.exc import DataError, IntegrityError
 
-from gridhelm.storage.database import create_engine, sqlite_url
+from gridhelm.storage.database import reason
+from gridhelm.storage.spool_file import SpoolFile, pending, receipts, set_aside
 from gridhelm.storage.tables import DecisionRow, Receipt
+from gridhelm.storage.writer import PROBE_BYTES
 
 RECEIPTS_KEPT = 100_000
 ROWS_PER_DELIVERY = 200
+ROW_FAULTS = (ValueError, OverflowError, DataError, IntegrityError)
+"""What a bad row raises, in being read or stored. Trying again would not help."""
 
-_metadata = sa.MetaData()
-_pending = sa.Table(
-    "pending",
-    _metadata,
-    sa.Column("seq", sa.Integer, primary_key=True),
-    sa.Column("id", sa.Text, nullable=False, unique=True),
-    # JSON, so that a later release can deliver what this one left.
-    sa.Column("decision", sa.LargeBinary, nullable=False),
-    sqlite_autoincrement=True,
-)
-_receipts = sa.Table(
-    "receipts",
-    _metadata,
-    sa.Column("seq", sa.Integer, primary_key=True),
-    sa.Column("site", sa.Text, nullable=False),
-    sa.Column("key", sa.Text, nullable=False),
-    sa.Column("request_hash", sa.Text),
-    sa.Column("answer", sa.Text, nullable=False),
-    sa.UniqueConstraint("site", "key"),
-)
 _JSON: TypeAdapter[tuple[DecisionRow]] = TypeAdapter(
     tuple[DecisionRow], config=ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 )
-_ADD_RECEIPT = insert(_receipts).inline().on_conflict_do_nothing()
-_FIND_RECEIPT = sa.select(_receipts.c.request_hash, _receipts.c.answer).where(
-    _receipts.c.site == sa.bindparam("site"), _receipts.c.key == sa.bindparam("key")
+_DECISION = sa.func.coalesce(sa.cast(pending.c.decision, sa.LargeBinary), b"")
+_ADD = insert(pending).inline().on_conflict_do_nothing()
+_ADD_RECEIPT = insert(receipts).inline().on_conflict_do_nothing()
+_FIND_RECEIPT = sa.select(receipts.c.request_hash, sa.cast(receipts.c.answer, sa.LargeBinary)).where(
+    receipts.c.site == sa.bindparam("site"), receipts.c.key == sa.bindparam("key")
 )
+
+logger = logging.getLogger(__name__)
+
+
+def _span(table: sa.Table) -> sa.Select[int]:
+    """Rows leave oldest first, so their numbers tell how many there are without counting."""
+    first, last = (sa.select(end(table.c.seq)).scalar_subquery() for end in (sa.func.min, sa.func.max))
+    return sa.select(sa.func.coalesce(last - first + 1, 0))
+
+
+_DEPTH = _span(pending)
 
 
 class Spool:
     """Threads and processes may share one."""
 
     def __init__(self, path: Path) -> None:
-        self._engine = create_engine(sqlite_url(path))
-        self._unsynced = create_engine(sqlite_url(path).set(query={"timeout": "0.2"}), durable=False)
-        with self._engine.begin() as connection:
-            for table in _metadata.sorted_tables:
-                connection.execute(CreateTable(table, if_not_exists=True))
+        self.path, self._file = path, SpoolFile(path)
 
     def add(self, rows: Sequence[DecisionRow]) -> dict[str, Receipt]:
         """As `Writer.add`."""
-        taken = {}
-        with self._engine.begin() as connection:
+
+        def add_all(connection: sa.Connection) -> dict[str, Receipt]:
+            taken = {}
             for row in rows:
-                if row.idempotency_key and (receipt := _receipt(connection, row)):
-                    taken[row.id] = receipt
-                    continue
-                connection.execute(sa.insert(_pending), {"id": row.id, "decision": _JSON.dump_json((row,))})
+                # Claimed first, which takes the write lock, or two processes could both find the key free.
                 if row.idempotency_key:
                     connection.execute(_ADD_RECEIPT, _receipt_columns(row))
-        return taken
+                    if receipt := _receipt(connection, row):
+                        taken[row.id] = receipt
+                        continue
+                connection.execute(_ADD, {"id": row.id, "decision": _JSON.dump_json((row,))})
+            return taken
+
+        return self._file.run(add_all)
 
     def keep_receipts(self, rows: Sequence[DecisionRow]) -> None:
         """Of decisions that are safe in the database, so this waits for no disk."""
-        with self._unsynced.begin() as connection:
-            connection.execute(_ADD_RECEIPT, [_receipt_columns(row) for row in rows])
+        columns = [_receipt_columns(row) for row in rows]
+        self._file.run(lambda connection: connection.execute(_ADD_RECEIPT, columns), durable=False)
 
     def receipts(self, rows: Sequence[DecisionRow]) -> dict[str, Receipt]:
-        with self._engine.connect() as connection:
-            return {row.id: receipt for row in rows if (receipt := _receipt(connection, row))}
+        return self._file.run(
+            lambda connection: {row.id: receipt for row in rows if (receipt := _receipt(connection, row))}
+        )
 
     def trim_receipts(self) -> None:
-        with self._unsynced.begin() as connection:
-            first, last = (
-                connection.scalar(sa.select(end(_receipts.c.seq))) for end in (sa.func.min, sa.func.max)
-            )
-            if first and last and last - first >= RECEIPTS_KEPT:
-                connection.execute(sa.delete(_receipts).where(_receipts.c.seq <= last - RECEIPTS_KEPT))
+        def trim(connection: sa.Connection) -> None:
+            if connection.execute(_span(receipts)).scalar_one() > RECEIPTS_KEPT:
+                last = sa.select(sa.func.max(receipts.c.seq)).scalar_subquery()
+                connection.execute(sa.delete(receipts).where(receipts.c.seq <= last - RECEIPTS_KEPT))
+
+        self._file.run(trim, durable=False)
 
     def find(self, decision_id: str) -> DecisionRow | None:
-        with self._engine.connect() as connection:
-            found = connection.scalar(sa.select(_pending.c.decision).where(_pending.c.id == decision_id))
-        return _JSON.validate_json(found)[0] if found else None
+        query = sa.select(_DECISION).where(pending.c.id == decision_id)
+        found = self._file.run(lambda connection: connection.scalar(query))
+        with suppress(ValueError):
+            return _decode(found) if found else None
+        return None
 
     def depth(self) -> int:
-        """Rows leave oldest first, so their numbers have no gaps and need no counting."""
-        with self._engine.connect() as connection:
-            first, last = (
-                sa.select(end(_pending.c.seq)).scalar_subquery() for end in (sa.func.min, sa.func.max)
-            )
-            return int(connection.scalar(sa.select(last - first + 1)) or 0)
+        return self._file.run(lambda connection: connection.execute(_DEPTH).scalar_one())
+
+    def pending_after(self, seq: int) -> list[tuple[int, DecisionRow]]:
+        """The next batch of readable rows, oldest first, with their numbers. No number is used twice."""
+        rows: list[tuple[int, DecisionRow]] = []
+        while not rows and (batch := self._batch_after(seq)):
+            for seq, content in batch:
+                with suppress(ValueError):
+                    rows.append((seq, _decode(content)))
+        return rows
 
     def deliver(self, store: Callable[[Sequence[DecisionRow]], None]) -> int:
         """Hand over the oldest rows, and drop them only then. After a crash `store` sees them again."""
-        with self._engine.connect() as connection:
-            oldest = connection.execute(
-                sa.select(_pending).order_by(_pending.c.seq).limit(ROWS_PER_DELIVERY)
-            ).all()
-        if oldest:
-            store([_JSON.validate_json(row.decision)[0] for row in oldest])
-            with self._engine.begin() as connection:
-                connection.execute(sa.delete(_pending).where(_pending.c.seq <= oldest[-1].seq))
-        return len(oldest)
+        batch, bad = self._batch_after(0), []
+        if not batch:
+            return 0
+        try:
+            store([_decode(content) for _, content in batch])
+        except ROW_FAULTS:
+            for seq, content in batch:
+                try:
+                    store([_decode(content)])
+                except ROW_FAULTS as fault:
+                    bad.append({"seq": seq, "reason": reason(fault), "decision": content})
+
+        def drop(connection: sa.Connection) -> None:
+            if bad:
+                connection.execute(insert(set_aside).on_conflict_do_nothing(), bad)
+            connection.execute(sa.delete(pending).where(pending.c.seq <= batch[-1][0]))
+
+        self._file.run(drop)
+        for each in bad:
+            message = "a decision cannot be delivered (%s); it is kept in the table set_aside of %s"
+            logger.error(message, each["reason"], self.path)
+        return len(batch)
 
     def probe(self) -> None:
-        """Raises unless the file can be written."""
-        with self._engine.begin() as connection:
-            connection.exec_driver_sql("PRAGMA user_version = 0")
+        """Raises unless the file can take a decision."""
+
+        def write(connection: sa.Connection) -> None:
+            connection.execute(_ADD_RECEIPT, {"site": "", "key": "", "answer": os.urandom(PROBE_BYTES).hex()})
+            connection.execute(sa.delete(receipts).where(receipts.c.site == ""))
+
+        self._file.run(write)
 
     def close(self) -> None:
-        self._engine.dispose()
-        self._unsynced.dispose()
+        self._file.close()
+
+    def _batch_after(self, seq: int) -> list[tuple[int, bytes]]:
+        query = sa.select(pending.c.seq, _DECISION).where(pending.c.seq > seq).order_by(pending.c.seq)
+        rows = self._file.run(lambda connection: connection.execute(query.limit(ROWS_PER_DELIVERY)).all())
+        return [(number, content) for number, content in rows]
+
+
+def _decode(content: bytes) -> DecisionRow:
+    """Raises ValueError, also for a fault inside the row's own JSON, which would break its readers."""
+    (row,) = _JSON.validate_json(content)
+    for text in filter(None, (row.request, row.answer, row.site_definition, row.peaks, row.demand)):
+        from_json(text)
+    return row
 
 
 def _receipt(connection: sa.Connection, row: DecisionRow) -> Receipt | None:
-    """What the row's key was used for, unless for this very row."""
+    """What the row's key was used for, unless for this very row, or its receipt is unreadable."""
     found = connection.execute(_FIND_RECEIPT, {"site": row.site, "key": row.idempotency_key}).first()
-    return Receipt(*found) if found and found.answer != row.answer else None
+    with suppress(ValueError):
+        if found and found[1] != row.answer.encode() and from_json(found[1]):
+            return Receipt(found[0], found[1].decode())
+    return None
 
 
 def _receipt_columns(row: DecisionRow) -> dict[str, object]:

@@ -2,20 +2,23 @@
 
 import hashlib
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import sqlalchemy as sa
 from sqlalchemy.exc import SQLAlchemyError
 
 from gridhelm.plant.errors import InputError
-from gridhelm.storage import queries
-from gridhelm.storage.database import create_engine, describe, migrate, reason
+from gridhelm.storage.database import create_engine, describe, impatient, migrate, reason, without_secrets
 from gridhelm.storage.spool import Spool
 from gridhelm.storage.tables import DecisionRow, Receipt
 from gridhelm.storage.writer import Writer
 
 ADDRESS_PARAMETERS = ("host", "port", "dbname", "service", "options")
+SPOOL_NAMES = ("spool-*.db", "*-spool")
+FAILURES = (SQLAlchemyError, OSError)
+"""Of a database or a spool. A TimeoutError is an OSError."""
 
 logger = logging.getLogger(__name__)
 
@@ -24,40 +27,58 @@ def spool_path(url: sa.URL, data_dir: Path) -> Path:
     """One for each database, so that no decision is ever delivered to another."""
     if url.get_backend_name() == "sqlite":
         return Path(f"{url.database}-spool")
-    address = describe(url) + "".join(str(url.query.get(key, "")) for key in ADDRESS_PARAMETERS)
+    address = str(without_secrets(url)) + "".join(str(url.query.get(key, "")) for key in ADDRESS_PARAMETERS)
     return data_dir / f"spool-{hashlib.sha256(address.encode()).hexdigest()[:12]}.db"
+
+
+def waiting_beside(spool_file: Path) -> dict[Path, int]:
+    """How many decisions wait in each spool of that folder. A respelt URL leaves its old spool there."""
+    depths = {}
+    for path in {path for name in SPOOL_NAMES for path in spool_file.parent.glob(name)}:
+        with suppress(*FAILURES), closing(Spool(path)) as spool:
+            depths[path] = spool.depth()
+    return {path: depth for path, depth in sorted(depths.items()) if depth}
+
+
+def undelivered(path: Path, depth: int) -> str:
+    return f"{depth:,} decisions wait in {path}; `gridhelm deliver` stores them in a database"
 
 
 class Store:
     def __init__(self, url: sa.URL, spool_file: Path) -> None:
         """A database that has never answered is taken for a wrong URL; one that has, for an outage."""
         self.engine = create_engine(url)
-        self._writer = Writer(self.engine)
+        self.impatient_engine = impatient(self.engine)
+        self._writer, self._courier = Writer(self.engine), Writer(self.impatient_engine)
         self.migrated = False
         try:
-            self._migrate()
+            migrate(self.engine)
+            self.migrated = True
         except SQLAlchemyError as error:
             if url.get_backend_name() == "sqlite" or not spool_file.exists():
                 raise InputError(f"database {describe(url)}: {reason(error)}") from None
             logger.error("starting without the database: %s", reason(error))
         spool_file.parent.mkdir(parents=True, exist_ok=True)
+        self.spool = Spool(spool_file)
         try:
-            self.spool = Spool(spool_file)
-        except SQLAlchemyError as error:
+            self.spool_depth = self.spool.depth()
+            """As last seen. Other processes may share the spool."""
+        except FAILURES as error:
             raise InputError(f"spool {spool_file}: {reason(error)}") from None
-        self.spool_depth = self.spool.depth()
+        for path, depth in waiting_beside(spool_file).items():
+            if path != spool_file:
+                logger.warning("of another database URL: %s", undelivered(path, depth))
 
     def add_to_database(self, rows: Sequence[DecisionRow]) -> dict[str, Receipt]:
         """As `Writer.add`. A key also counts as taken while its decision waits in the spool."""
-        keyed = [row for row in rows if row.idempotency_key]
-        taken = self.spool.receipts(keyed) if keyed and self.spool_depth else {}
+        keyed, taken = [row for row in rows if row.idempotency_key], {}
+        with _without_the_spool():
+            taken = self.spool.receipts(keyed) if keyed and self.spool.depth() else {}
         if new := [row for row in rows if row.id not in taken]:
             taken |= self._writer.add(new)
         if first_uses := [row for row in keyed if row.id not in taken]:
-            try:
+            with _without_the_spool():
                 self.spool.keep_receipts(first_uses)
-            except SQLAlchemyError as error:
-                logger.warning("the spool cannot be written: %s", reason(error))
         return taken
 
     def add_to_spool(self, rows: Sequence[DecisionRow]) -> dict[str, Receipt]:
@@ -65,22 +86,40 @@ class Store:
         self.spool_depth = self.spool.depth()
         return taken
 
-    def catch_up(self) -> int:
-        """Deliver a batch from the spool and say how large it was. Raises unless the database answers."""
-        if not self.migrated:
-            self._migrate()
-        delivered = self.spool.deliver(self._writer.add_answered)
-        self.spool_depth = self.spool.depth()
-        if not delivered:
+    def find_in_spool(self, decision_id: str) -> DecisionRow | None:
+        with _without_the_spool():
+            return self.spool.find(decision_id)
+        return None
+
+    def catch_up(self, *, after_failure: bool = False) -> int:
+        """Deliver a batch from the spool, and give its size. Raises unless the database takes writes."""
+        depth = 0
+        with suppress(*FAILURES):
+            depth = self.spool_depth = self.spool.depth()
+        if after_failure or not self.migrated:
+            # What has come back may be a new file, or an older backup.
+            migrate(self.impatient_engine)
+            self.migrated = True
+        if depth and (delivered := self.spool.deliver(self._courier.add_answered)):
+            self.spool_depth = self.spool.depth()
+            return delivered
+        self._courier.probe(for_space=after_failure)
+        with suppress(*FAILURES):
             self.spool.trim_receipts()
-            with self.engine.connect() as connection:
-                queries.last_seq(connection)
-        return delivered
+        return 0
 
     def close(self) -> None:
+        with suppress(*FAILURES):
+            if depth := self.spool.depth():
+                logger.warning("stopping while %s", undelivered(self.spool.path, depth))
         self.engine.dispose()
         self.spool.close()
 
-    def _migrate(self) -> None:
-        migrate(self.engine)
-        self.migrated = True
+
+@contextmanager
+def _without_the_spool() -> Iterator[None]:
+    """A spool that fails must not hold up a database that works."""
+    try:
+        yield
+    except FAILURES as error:
+        logger.warning("the spool fails: %s", reason(error))

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MILLISECOND = timedelta(milliseconds=1)
+MS_PER_MINUTE, MS_PER_HOUR, MS_PER_DAY = 60_000, 3_600_000, 86_400_000
 
 OF_ALL_SITES = sa.column("step_minutes") > sa.literal_column("0")
 """True of every row. Only a query that says so may use the index by time alone.
@@ -22,6 +23,24 @@ site_snapshots = sa.Table(
     sa.Column("hash", sa.Text, primary_key=True),
     sa.Column("definition", sa.Text, nullable=False),
 )
+
+forecasts = sa.Table(
+    "forecasts",
+    metadata,
+    sa.Column("hash", sa.Text, primary_key=True),
+    sa.Column("site", sa.Text, nullable=False),
+    sa.Column("day_ms", sa.BigInteger, nullable=False),
+    sa.Column("content", sa.LargeBinary, nullable=False),
+)
+
+demand_checkpoints = sa.Table(
+    "demand_checkpoints",
+    metadata,
+    sa.Column("site", sa.Text, primary_key=True),
+    sa.Column("time_ms", sa.BigInteger, nullable=False),
+    sa.Column("demand", sa.Text, nullable=False),
+)
+"""The `demand` of each site's newest pruned decision."""
 
 decisions = sa.Table(
     "decisions",
@@ -57,6 +76,17 @@ decisions = sa.Table(
     sa.Column("request", sa.Text, nullable=False),
     sa.Column("answer", sa.Text, nullable=False),
     sa.Column("context", sa.LargeBinary, nullable=False),
+    sa.Column("valid_ms", sa.Integer),
+    sa.Column("grid_available", sa.Boolean),
+    sa.Column("fuel_cost", sa.Double),
+    sa.Column("wear_cost", sa.Double),
+    sa.Column("unbalance_cost", sa.Double),
+    sa.Column("metered_kw", sa.Double),
+    sa.Column("flexible_kw", sa.Double),
+    sa.Column("missed_kwh", sa.Double),
+    sa.Column("forecast_hash", sa.Text),
+    sa.Column("peaks", sa.Text),
+    sa.Column("demand", sa.Text),
     sa.Index("decisions_by_id", "id", unique=True),
     sa.Index("decisions_by_site_and_time", "site", "time_ms", "seq"),
     sa.Index("decisions_by_time", "time_ms", "seq", sqlite_where=OF_ALL_SITES, postgresql_where=OF_ALL_SITES),
@@ -81,7 +111,10 @@ decisions = sa.Table(
 
 @dataclass(frozen=True)
 class DecisionRow:
-    """A decision to store. Powers are totals in kW, and positive power feeds the bus."""
+    """A stored decision. Powers are totals in kW, and positive power feeds the bus.
+
+    A new field needs a default, which stands for it in the rows and spools of earlier releases.
+    """
 
     id: str
     site: str
@@ -105,14 +138,14 @@ class DecisionRow:
     curtailed_kw: float
     unbalance_kw: float
     cost: float
-    """Of holding the decision for a whole step."""
+    """Of holding the decision for as long as it is valid."""
     start_cost: float
     """The part of `cost` that is paid once, however long the decision is held."""
     soc: float | None
     """Stored energy over capacity, of all batteries, as measured. None without a battery."""
     solve_ms: float
     in_profile: bool
-    """Whether the recent profile needs this row: about four a step do, at any call rate."""
+    """Whether the recent profile needs this row: only a few in a step do, at any call rate."""
     replica: str
     """The process that decided."""
     site_hash: str
@@ -124,6 +157,23 @@ class DecisionRow:
     answer: str
     context: bytes
     """Little-endian float32."""
+    valid_ms: int | None = None
+    """For how long it is valid. None is a whole step."""
+    grid_available: bool | None = None
+    fuel_cost: float | None = None
+    """This and the next two parts of `cost` accrue while the decision is held."""
+    wear_cost: float | None = None
+    unbalance_cost: float | None = None
+    metered_kw: float | None = None
+    """The grid meter, if the request has it."""
+    flexible_kw: float | None = None
+    """Drawn by the flexible loads. None if none has a job."""
+    missed_kwh: float | None = None
+    """Still owed at the deadlines that fall while the decision is valid."""
+    peaks: str | None = None
+    """For summaries: JSON of a `storage.peaks.PeakRecord` for each demand charge."""
+    demand: str | None = None
+    """For the next decision: the runtime's record of the demand meter. `prune` keeps the newest."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,38 +1,40 @@
 """Adding decisions to the database, each exactly once."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 
 import sqlalchemy as sa
-from sqlalchemy.dialects import postgresql, sqlite
 
-from gridhelm.storage.tables import DecisionRow, Receipt, decisions, site_snapshots
+from gridhelm.storage.database import insert_for
+from gridhelm.storage.forecasts import split_request
+from gridhelm.storage.tables import DecisionRow, Receipt, decisions, forecasts, site_snapshots
+
+PROBE_BYTES = 65_536
+"""More than a decision's commit writes, so that a full disk cannot take the one and refuse the other."""
 
 
 class Writer:
     def __init__(self, engine: sa.Engine) -> None:
         self._engine = engine
-        insert = postgresql.insert if engine.dialect.name == "postgresql" else sqlite.insert
-        self._insert_site = insert(site_snapshots).on_conflict_do_nothing()
-        self._insert = insert(decisions).inline().on_conflict_do_nothing()
-        self._stored_sites: set[str] = set()
+        self._insert_site, self._insert_forecast, self._insert = (
+            insert_for(engine, table).inline().on_conflict_do_nothing()
+            for table in (site_snapshots, forecasts, decisions)
+        )
 
     def add(self, rows: Sequence[DecisionRow]) -> dict[str, Receipt]:
         """One commit. A row whose idempotency key is taken is left out, and its id maps to the receipt."""
-        sites = {
-            row.site_hash: row.site_definition for row in rows if row.site_hash not in self._stored_sites
-        }
-        try:
-            with self._engine.begin() as connection:
-                for site_hash, definition in sorted(sites.items()):
-                    connection.execute(self._insert_site, {"hash": site_hash, "definition": definition})
-                connection.execute(self._insert, [_columns(row) for row in rows])
-                taken = _taken_keys(connection, [row for row in rows if row.idempotency_key])
-        except Exception:
-            # What comes back may be a standby or a backup that lacks them.
-            self._stored_sites.clear()
-            raise
-        self._stored_sites.update(sites)
+        with self._engine.begin() as connection:
+            # Known to this connection only, and until a failure: what follows may be a standby or a backup.
+            info = connection.info
+            stored_sites = info.pop("stored_sites", set())
+            sites = {row.site_hash: row.site_definition for row in rows if row.site_hash not in stored_sites}
+            for site_hash, definition in sorted(sites.items()):
+                connection.execute(self._insert_site, {"hash": site_hash, "definition": definition})
+            self._insert_decisions(connection, rows)
+            taken = _taken_keys(connection, [row for row in rows if row.idempotency_key])
+        stored_sites.update(sites)
+        info["stored_sites"] = stored_sites
         return taken
 
     def add_answered(self, rows: Sequence[DecisionRow]) -> None:
@@ -41,13 +43,32 @@ class Writer:
         if taken:
             self.add([replace(row, idempotency_key=None) for row in rows if row.id in taken])
 
+    def probe(self, *, for_space: bool) -> None:
+        """Raises unless decisions may be written. Only a probe for space writes to the disk."""
+        with self._engine.begin() as connection:
+            if not for_space:
+                connection.execute(sa.insert(decisions).from_select(["seq"], _NO_ROWS))
+                return
+            blank = {each.name: each.type.python_type() for each in decisions.c if not each.nullable}
+            del blank["seq"]
+            probe_id = f"probe {os.urandom(8).hex()}"
+            connection.execute(self._insert, blank | {"id": probe_id, "context": os.urandom(PROBE_BYTES)})
+            connection.execute(sa.delete(decisions).where(decisions.c.id == probe_id))
 
-def _columns(row: DecisionRow) -> dict[str, object]:
-    columns = vars(row).copy()
-    del columns["site_definition"]
-    return columns
+    def _insert_decisions(self, connection: sa.Connection, rows: Sequence[DecisionRow]) -> None:
+        columns, ahead = [], set()
+        for row in rows:
+            request, forecast = split_request(row)
+            columns.append(vars(row) | {"request": request, "forecast_hash": forecast and forecast.hash})
+            del columns[-1]["site_definition"]
+            if forecast:
+                ahead.add(forecast)
+        if ahead:
+            connection.execute(self._insert_forecast, [each._asdict() for each in sorted(ahead)])
+        connection.execute(self._insert, columns)
 
 
+_NO_ROWS = sa.select(decisions.c.seq).where(sa.false())
 _FIRST_USE = sa.select(decisions.c.id, decisions.c.request_hash, decisions.c.answer).where(
     decisions.c.site == sa.bindparam("site"), decisions.c.idempotency_key == sa.bindparam("key")
 )

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Annotated, Any
 from zoneinfo import ZoneInfo
 
+import sqlalchemy as sa
 from fastapi import APIRouter, HTTPException, Path, Query, Response
 from pydantic import BaseModel, Field, JsonValue
 from pydantic_core import to_json
@@ -13,10 +14,12 @@ from gridhelm.api.dependencies import Caller, Since, TheService, Until
 from gridhelm.plant.site import FOLDER_NAME_PATTERN
 from gridhelm.runtime.answer import Answer
 from gridhelm.storage import queries
-from gridhelm.storage.summary import instant_ms
+from gridhelm.storage.periods import instant_ms
 from gridhelm.storage.tables import DecisionRow, from_ms
 
 MAX_PAGE = 1000
+FULL_PAGE_BYTES = 4_000_000
+"""A page ends once it is this large, even if that is before its `limit`."""
 CURSOR_PATTERN = r"^-?[0-9]{1,18}_[0-9]{1,18}$"
 
 router = APIRouter(tags=["decisions"])
@@ -35,7 +38,7 @@ class DecisionPage(BaseModel):
     next: str | None = Field(description="The `cursor` of the next page; null on the last")
 
 
-def shown(row: DecisionRow | queries.Row) -> dict[str, Any]:
+def shown(row: DecisionRow) -> dict[str, Any]:
     """A StoredDecision. It is not validated again, so that it stays what an older release answered."""
     extras = {
         "request": json.loads(row.request),
@@ -66,14 +69,12 @@ async def list_decisions(
     period_ms = instant_ms("since", since, zone), instant_ms("until", until, zone)
     before = queries.Position(*map(int, cursor.split("_"))) if cursor else None
 
-    def page(rows: list[queries.Row]) -> bytes:
-        following = f"{rows[limit - 1].time_ms}_{rows[limit - 1].seq}" if len(rows) > limit else None
-        return to_json({"decisions": [shown(row) for row in rows[:limit]], "next": following})
+    def read(connection: sa.Connection) -> bytes:
+        return _page(
+            connection, queries.newest_positions(connection, sites, limit + 1, *period_ms, before), limit
+        )
 
-    body = await service.ledger.read(
-        lambda connection: page(queries.newest_first(connection, sites, limit + 1, *period_ms, before))
-    )
-    return Response(body, media_type="application/json")
+    return Response(await service.ledger.read(read), media_type="application/json")
 
 
 @router.get("/decisions/{id}", response_model=StoredDecision)
@@ -85,3 +86,17 @@ async def get_decision(
     if row is None or not grant.sees(row.site):
         raise HTTPException(404, "id: there is no such decision.")
     return Response(to_json(shown(row)), media_type="application/json")
+
+
+def _page(connection: sa.Connection, positions: list[queries.Position], limit: int) -> bytes:
+    """A DecisionPage of the first of those positions."""
+    wanted, parts, size = positions[:limit], [], 0
+    last = wanted[-1] if wanted else None
+    for position, row in queries.at_positions(connection, wanted):
+        parts.append(to_json(shown(row)))
+        size += len(parts[-1])
+        if size >= FULL_PAGE_BYTES:
+            last = position
+            break
+    following = f"{last.time_ms}_{last.seq}" if last and last != positions[-1] else None
+    return b'{"decisions":[%b],"next":%b}' % (b",".join(parts), to_json(following))

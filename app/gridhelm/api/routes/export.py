@@ -28,5 +28,7 @@ async def export_decisions(
         while page := await service.ledger.read(export.next_page):
             yield page
 
-    disposition = f'attachment; filename="{served.name}-decisions.csv"'
-    return CsvResponse(pages(), headers={"Content-Disposition": disposition})
+    headers = {"Content-Disposition": f'attachment; filename="{served.name}-decisions.csv"'}
+    if service.ledger.store.spool_depth:
+        headers["Gridhelm-Warning"] = "decisions that wait in the spool are not included"
+    return CsvResponse(pages(), headers=headers)

@@ -30,7 +30,7 @@ async def ready(service: TheService) -> Readiness:
     """A site is loaded, and decisions can be stored. No key is needed."""
     if not service.fleet.sites:
         raise UnavailableError("The registry holds no site that can be served.")
-    if not (service.ledger.database_up or service.ledger.spool_works):
+    if not service.ledger.ready:
         raise UnavailableError("Neither the database nor the spool can store decisions.")
     return Readiness(database_up=service.ledger.database_up)
 

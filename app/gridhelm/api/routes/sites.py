@@ -18,8 +18,9 @@ from gridhelm.plant.telemetry import FieldError
 from gridhelm.runtime.errors import UnavailableError
 from gridhelm.runtime.fleet import ServedSite
 from gridhelm.storage import queries, series
-from gridhelm.storage.summary import MS_PER_DAY, MS_PER_HOUR, Totals, midnight_ms, period_ms, totals
-from gridhelm.storage.tables import to_ms
+from gridhelm.storage.periods import midnight_ms, period_ms
+from gridhelm.storage.summary import Totals, totals
+from gridhelm.storage.tables import MS_PER_DAY, MS_PER_HOUR, to_ms
 
 MOST_INCIDENTS_LISTED = 5
 # Unbalances with no longer a pause between them are one incident.
@@ -34,7 +35,7 @@ class Activity(BaseModel):
     last_decision: dict[str, Any] | None = Field(
         description="As `GET /decisions/{id}` gives it. One stamped in the future counts only if all are"
     )
-    today: Totals = Field(description="Of the site's local day, the step under way included")
+    today: Totals = Field(description="Of the site's local day, up to now")
 
 
 class Glance(BaseModel):
@@ -68,13 +69,12 @@ class Series(BaseModel):
 @router.get("/sites")
 async def list_sites(service: TheService, grant: Caller) -> SiteList:
     """Those that the key may read."""
-    now, database_up, glances = datetime.now(UTC), service.ledger.database_up, []
+    now, glances = datetime.now(UTC), []
     for served in [each for each in service.fleet.sites.values() if grant.sees(each.name)]:
         activity = None
-        if database_up:
+        if service.ledger.database_up:
             with suppress(UnavailableError):
                 activity = await service.ledger.read(partial(_activity, served=served, now=now))
-        database_up = activity is not None
         glances.append(
             Glance(
                 name=served.name,
@@ -105,7 +105,7 @@ async def site_series(
         return Series(
             width_ms=series.width_for(until_ms - since_ms),
             points=points,
-            total=totals(connection, served.name, since_ms, until_ms),
+            total=totals(connection, served.name, since_ms, until_ms, to_ms(datetime.now(UTC))),
             unbalances=[series.worst_unbalance(connection, served.name, point) for point in worst],
         )
 
@@ -115,14 +115,10 @@ async def site_series(
 def _activity(connection: sa.Connection, served: ServedSite, now: datetime) -> Activity:
     # One request from an EMS whose clock was wrong must not stay the last decision for years.
     soon_ms = to_ms(now + timedelta(minutes=served.site.step_minutes))
-    newest = partial(queries.newest_first, connection, [served.name], 1)
-    rows = newest(until_ms=soon_ms) or newest()
+    last = queries.newest(connection, served.name, soon_ms) or queries.newest(connection, served.name)
     zone = served.site.zone
-    today = now.astimezone(zone).date()
-    day_ms = (midnight_ms(zone, day) for day in (today, today + timedelta(days=1)))
-    return Activity(
-        last_decision=shown(rows[0]) if rows else None, today=totals(connection, served.name, *day_ms)
-    )
+    today = totals(connection, served.name, midnight_ms(zone, now.astimezone(zone).date()), to_ms(now))
+    return Activity(last_decision=shown(last) if last else None, today=today)
 
 
 def _incidents(points: list[series.Point]) -> list[list[series.Point]]:
