@@ -9,9 +9,9 @@ from gridhelm.dispatch.forecast.forecaster import QUANTILES
 from gridhelm.dispatch.forecast.stages import STAGES
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import SERIES
-from gridhelm_training.convex.forecasting import QuantileNetworks
 from gridhelm_training.convex.settings import ConvexSettings
 from gridhelm_training.convex.value_network import ValueNetwork
+from gridhelm_training.forecast.networks import QuantileNetworks
 
 
 def untrained_weights(site: Site, seed: int = 0) -> Weights:
@@ -19,7 +19,7 @@ def untrained_weights(site: Site, seed: int = 0) -> Weights:
     settings, power_unit_kw = ConvexSettings(), site.supply_kw / 4 or 1.0
     with torch.random.fork_rng():
         torch.manual_seed(seed)
-        forecaster = QuantileNetworks(settings.forecast_width)
+        forecaster = QuantileNetworks()
         value = ValueNetwork(site, settings, power_unit_kw, torch.zeros(1, SIZE)).export()
     return {
         **forecaster.export(),

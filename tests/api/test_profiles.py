@@ -15,7 +15,7 @@ def past(monkeypatch):
     monkeypatch.setattr(
         Dispatcher,
         "context",
-        lambda self, observation: observations.append(observation) or context(self, observation),
+        lambda self, seen, *rest: observations.append(seen) or context(self, seen, *rest),
     )
 
     def ask(client, day="2027-01-21") -> dict:

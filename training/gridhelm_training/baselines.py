@@ -1,16 +1,16 @@
 """What a model is measured against: two plain rules, 24-hour MPC and the perfect-foresight bound."""
 
 import time
-import warnings
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from gridhelm.dispatch.arrays import Array, Inputs
+from gridhelm.dispatch.arrays import Inputs
 from gridhelm.dispatch.compiler import Model, parameter
+from gridhelm.dispatch.forecast.plain import plain_forecast
 from gridhelm.dispatch.merit_order import merit_order_decision
-from gridhelm.dispatch.observation import PAST_DAYS, Observation
+from gridhelm.dispatch.observation import Observation
 from gridhelm.dispatch.planner import Planner
 from gridhelm.dispatch.solver import NoSolutionError, SolveLimits
 from gridhelm.plant.decision import Decision
@@ -42,7 +42,7 @@ def mpc_policy(site: Site) -> Policy:
     planner = Planner(site, site.steps_per_day, _add_storage_credit)
 
     def decide(state: State, observation: Observation) -> Decision:
-        later = _plain_forecast(site, observation)
+        later = plain_forecast(site, observation, MPC_ERROR_KEPT_PER_HOUR).mean_by_step()
         prices = [generator.cost_b for generator in site.generators]
         if site.grid and site.grid.import_limit_kw:
             prices.append(min(state.import_price, later[:, 2].min()))
@@ -62,18 +62,6 @@ def perfect_foresight_bound(
     """No schedule from a cold plant costs less. More effort makes the bound tighter."""
     parts = [window for rows in stretches for window in windows(timeline.site, rows)]
     return sum(window_bound(timeline, window, solve_limits) for window in parts)
-
-
-def _plain_forecast(site: Site, observation: Observation) -> Array:
-    """The past week's mean day plus today's fading error, and published values as they are."""
-    day = site.steps_per_day
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        usual = np.nanmean(observation.past.reshape(PAST_DAYS, day, -1), axis=0)
-    usual = np.where(np.isnan(usual), observation.now, usual)
-    fading = MPC_ERROR_KEPT_PER_HOUR ** (np.arange(day) * site.step_hours)
-    forecast = (usual + (observation.now - usual[0]) * fading[:, None])[1:]
-    forecast[:, :2] = forecast[:, :2].clip(min=0)
-    return np.where(np.isnan(observation.ahead[: day - 1]), forecast, observation.ahead[: day - 1])
 
 
 def _add_storage_credit(m: Model) -> Any:

@@ -9,12 +9,11 @@ from datetime import datetime
 import numpy as np
 
 from gridhelm.dispatch.arrays import Array
-from gridhelm.plant.site import Site
+from gridhelm.plant.site import MINUTES_PER_DAY, Site
 from gridhelm.plant.state import SERIES
 
 PAST_DAYS = 7
 AHEAD_DAYS = 2
-PARTS_PER_STEP = 4
 MOST_DAYS_KEPT = 24
 SECONDS_PER_DAY = 86_400
 PRICE_HOLDS_S = 3600
@@ -61,31 +60,29 @@ def forecast_steps(site: Site, timestamp: datetime, now: Array, times_s: Array, 
 class RecentReadings:
     """What a site has sent, one mean a step. Not thread-safe.
 
-    A step is cut into parts and each part keeps its earliest reading. So the result is the same in any
-    order of arrival, and repeated or bunched calls do not outweigh the rest.
+    Each minute keeps its earliest reading, which stands until the next one of its step. So the result is the
+    same in any order of arrival, and bunched calls do not outweigh the rest. A reading with the stamp of
+    one that is held, to the second, corrects it: record those in the order in which they were sent.
     """
 
     def __init__(self, step_minutes: int) -> None:
-        self._step_s = 60 * step_minutes
-        self._steps_per_day = SECONDS_PER_DAY // self._step_s
+        self._step_minutes = step_minutes
+        self._steps_per_day = MINUTES_PER_DAY // step_minutes
         self._no_readings = np.full((self._steps_per_day, len(SERIES)), np.nan, np.float32)
-        self._days: OrderedDict[int, tuple[Array, Array]] = OrderedDict()
+        self._days: OrderedDict[int, _Day] = OrderedDict()
 
     def is_news(self, timestamp: datetime) -> bool:
         """Whether `record` would keep a reading of that time."""
-        day, step, part, second = self._place(timestamp)
-        return day not in self._days or not self._days[day][0][step, part, 0] <= second
+        day, step, minute, second = self._place(timestamp)
+        return day not in self._days or not self._days[day].minutes[step, minute, 0] < second
 
     def record(self, timestamp: datetime, readings: Sequence[float]) -> None:
         """`readings` follow SERIES, with NaN for one that must not be learned from."""
-        if not self.is_news(timestamp):
-            return
-        day, step, part, second = self._place(timestamp)
-        parts, means = self._day(day)
-        parts[step, part] = (second, *readings)
-        for series, values in enumerate(parts[step, :, 1:].T.tolist()):
-            known = [value for value in values if not math.isnan(value)]
-            means[step, series] = sum(known) / len(known) if known else math.nan
+        if self.is_news(timestamp):
+            day, step, minute, second = self._place(timestamp)
+            held = self._day(day)
+            held.minutes[step, minute] = (second, *readings)
+            held.changed_steps.add(step)
 
     def holds(self, day: int) -> bool:
         """Whether that UTC day, counted from 1970, is in memory. The least recently used days make room."""
@@ -95,19 +92,48 @@ class RecentReadings:
         """As `Observation.past`."""
         today, step, _, _ = self._place(timestamp)
         days = range(today - PAST_DAYS, today + 1)
-        means = [self._day(day)[1] if day in self._days else self._no_readings for day in days]
+        means = [self._day(day).step_means() if day in self._days else self._no_readings for day in days]
         return np.concatenate(means)[step : step + PAST_DAYS * self._steps_per_day]
 
     def _place(self, timestamp: datetime) -> tuple[int, int, int, int]:
+        """The day, the step of that day, and the minute and the second of that step."""
         day, second = divmod(math.floor(timestamp.timestamp()), SECONDS_PER_DAY)
-        step, into_step_s = divmod(second, self._step_s)
-        return day, step, into_step_s * PARTS_PER_STEP // self._step_s, second
+        step, second = divmod(second, 60 * self._step_minutes)
+        return day, step, second // 60, second
 
-    def _day(self, day: int) -> tuple[Array, Array]:
+    def _day(self, day: int) -> "_Day":
         if day not in self._days:
-            parts = np.full((self._steps_per_day, PARTS_PER_STEP, 1 + len(SERIES)), np.nan, np.float32)
-            self._days[day] = parts, self._no_readings.copy()
+            shape = (self._steps_per_day, self._step_minutes, 1 + len(SERIES))
+            self._days[day] = _Day(np.full(shape, np.nan, np.float32), self._no_readings.copy(), set())
             if len(self._days) > MOST_DAYS_KEPT:
                 self._days.popitem(last=False)
         self._days.move_to_end(day)
         return self._days[day]
+
+
+@dataclass(frozen=True, slots=True)
+class _Day:
+    minutes: Array
+    """[step][minute]: the reading's second of the step, then SERIES."""
+    means: Array
+    changed_steps: set[int]
+    """Those whose mean is out of date."""
+
+    def step_means(self) -> Array:
+        while self.changed_steps:
+            step = self.changed_steps.pop()
+            held = [row for row in self.minutes[step].tolist() if not math.isnan(row[0])]
+            seconds, *series = zip(*held, strict=True)
+            self.means[step] = [
+                _mean_over_time(seconds, values, 60 * self.minutes.shape[1]) for values in series
+            ]
+        return self.means
+
+
+def _mean_over_time(seconds: Sequence[float], values: Sequence[float], end_s: float) -> float:
+    """From the first value that is known to `end_s`."""
+    area, start_s = 0.0, end_s
+    for second, value in zip(reversed(seconds), reversed(values), strict=True):
+        if not math.isnan(value):
+            area, start_s = area + value * (start_s - second), second
+    return area / (end_s - start_s) if start_s < end_s else math.nan

@@ -7,8 +7,7 @@ class ConvexSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     forecast_starts: PositiveInt = Field(10_000, description="Most times from which the forecaster learns")
-    forecast_updates: PositiveInt = Field(3000, description="Of the forecaster's weights")
-    forecast_width: PositiveInt = Field(32, description="Neurons in each of the forecaster's hidden layers")
+    forecast_updates: PositiveInt = Field(3000, description="Most updates of the forecaster's weights")
     rounds: int = Field(10, ge=0, description="Of labelling, then fitting")
     steps_per_round: PositiveInt = Field(2560, description="Steps of history labelled in a round")
     states_per_step: int = Field(4, ge=2, description="States solved at each of those steps")

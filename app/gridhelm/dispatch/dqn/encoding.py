@@ -11,7 +11,8 @@ from typing import Self
 import numpy as np
 
 from gridhelm.dispatch.arrays import Array, Context, Indices, Weights
-from gridhelm.dispatch.observation import PAST_DAYS, Observation
+from gridhelm.dispatch.forecast.plain import plain_forecast
+from gridhelm.dispatch.observation import Observation
 from gridhelm.plant.decision import Decision
 from gridhelm.plant.site import MINUTES_PER_DAY, Site
 from gridhelm.plant.state import State
@@ -28,12 +29,9 @@ def context_of(site: Site, observation: Observation) -> Context:
     local = observation.timestamp.astimezone(site.zone)
     day_share = (60 * local.hour + local.minute) / MINUTES_PER_DAY
     soon, later = site.whole_steps(60 * SOON_HOURS), site.whole_steps(60 * LATER_HOURS)
-    past = observation.past.reshape(PAST_DAYS, site.steps_per_day, -1)[:, 1 : later + 1]
-    days_known = np.isfinite(past).sum(axis=0)
-    usual = np.where(days_known, np.nansum(past, axis=0) / np.maximum(days_known, 1), observation.now)
-    load_kw, pv_kw, price, _ = np.where(
-        np.isnan(observation.ahead[:later]), usual, observation.ahead[:later]
-    ).T
+    load_kw, pv_kw, price, _ = (
+        plain_forecast(site, observation, error_kept_per_hour=0).mean_by_step()[:later].T
+    )
     clock = [24 * day_share, math.sin(math.tau * day_share), math.cos(math.tau * day_share)]
     return np.array([*clock, (load_kw - pv_kw)[:soon].mean(), price[:soon].mean(), price.mean()], np.float32)
 
