@@ -22,13 +22,16 @@ class Visit:
         page.on("console", self._note)
 
     def with_key(self, key: str) -> "Visit":
-        self.page.add_init_script(f"sessionStorage.setItem('gridhelm-key', '{key}')")
+        self.page.add_init_script(f"location.host && sessionStorage.setItem('gridhelm-key', '{key}')")
         return self
 
     def go(self, address: str = "") -> None:
         """Returns once that view is drawn."""
         self.page.evaluate("document.querySelector('main')?.removeAttribute('aria-busy')")
-        self.page.goto(f"{self.url}/#/{address}")
+        if self.page.url.startswith(self.url):
+            self.page.evaluate("address => (location.hash = address)", f"/{address}")
+        else:
+            self.page.goto(f"{self.url}/#/{address}")
         self.settle()
 
     def settle(self) -> None:
