@@ -34,7 +34,7 @@ def test_no_view_scrolls_sideways_on_a_small_phone_even_with_large_text_and_a_ta
             visit.solve()
         for font_size in ("200%", ""):
             visit.page.evaluate("size => (document.documentElement.style.fontSize = size)", font_size)
-            assert visit.page.evaluate("document.documentElement.scrollWidth") == 320, (address, font_size)
+            assert visit.page.evaluate("document.documentElement.scrollWidth") <= 320, (address, font_size)
 
     visit.go("sites/plant?since=2025-01-21T12:00Z&until=2025-01-21T15:00Z")
     visit.page.get_by_role("slider").tap()

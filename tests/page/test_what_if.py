@@ -5,12 +5,6 @@ from playwright.sync_api import expect
 from tests.api.support import stored_ids
 
 
-def solved_request(visit):
-    with visit.page.expect_request("**/dispatch*") as sent:
-        visit.solve()
-    return sent.value.post_data_json
-
-
 def test_a_what_if_solves_new_readings_and_stores_nothing(visit, server):
     before = stored_ids(server.client, site="plant")
     visit.go("sites/plant/what-if")
@@ -37,8 +31,9 @@ def test_a_decimal_comma_is_read_as_one(visit):
     visit.go("sites/plant/what-if")
     visit.page.get_by_label("Load, kW").fill("412,5")
     visit.page.get_by_label("Import price, EUR/kWh").fill("-0,250")
-    request = solved_request(visit)
-    assert (request["load_kw"], request["import_price"]) == (412.5, -0.25)
+    visit.solve()
+    expect(visit.main).to_contain_text("load of 412.5 kW")
+    expect(visit.main).to_contain_text("from the grid costs -0.25 EUR")
 
 
 def test_what_is_refused_is_said_at_its_field_in_the_forms_words(visit):

@@ -27,7 +27,7 @@ export function timeline(site, period, { points, width_ms: widthMs }, clock) {
   const readout = h("div", { class: "readout" });
   const slider = { role: "slider", tabindex: 0, "aria-label": "Time", "aria-valuemin": 0, "aria-valuemax": points.length - 1 };
   const frame = h("div", { id: "chart", class: "frame", ...slider, onkeydown, onpointermove: follow, onpointerdown: follow }, chart, track);
-  const usesMouse = matchMedia("(pointer: fine)").matches;
+  const usesMouse = !matchMedia("(pointer: coarse)").matches;
   const kinds = kindsIn(site.definition, points);
   let selected;
   let markerBand;
