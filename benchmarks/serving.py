@@ -13,6 +13,8 @@ import httpx
 from benchmarks.postgres import free_port
 
 GRIDHELM = [sys.executable, "-c", "from gridhelm.cli import main; main()"]
+ANY_CLOCK = {"clock_tolerance_s": float("inf")}
+"""Tests and benchmarks stamp their requests with fixed dates."""
 
 
 def wait_until(condition: Callable[[], object], timeout_s: float = 240) -> None:
@@ -31,7 +33,7 @@ class Server:
         self.url, self.log = f"http://127.0.0.1:{port}", folder / f"serve-{port}.log"
         self.client = httpx.Client(base_url=self.url, timeout=30, trust_env=False)
         variables = {name: value for name, value in os.environ.items() if not name.startswith("GRIDHELM_")}
-        for name, value in {"data_dir": folder, "port": port, **settings}.items():
+        for name, value in {"data_dir": folder, "port": port, **ANY_CLOCK, **settings}.items():
             variables[f"GRIDHELM_{name.upper()}"] = str(value)
         with self.log.open("wb") as log:
             self.process = subprocess.Popen([*command, "serve"], env=variables, stdout=log, stderr=log)

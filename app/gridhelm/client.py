@@ -1,4 +1,4 @@
-"""A client for an EMS written in Python. It loads httpx and pydantic, and nothing of the solver."""
+"""A client for an EMS written in Python. It loads nothing of the solver."""
 
 import uuid
 from collections.abc import Iterator
@@ -8,6 +8,7 @@ from typing import Self, TypeVar
 
 import httpx
 from pydantic import BaseModel, ValidationError
+from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt
 
 from gridhelm.plant.request import DispatchRequest
 
@@ -31,6 +32,15 @@ class BatteryOrder(BaseModel):
     """Positive discharges, negative charges."""
     soc_after: float
     value_per_kwh: float | None
+    mode: str | None = None
+
+
+class GridBand(BaseModel):
+    """Hold the batteries' `power_kw` while the grid stays between the edges; beyond, hold the grid there."""
+
+    low_kw: float
+    high_kw: float
+    curtail_below_kw: float
 
 
 class Remark(BaseModel):
@@ -50,6 +60,8 @@ class Answer(BaseModel):
     generators: dict[str, GeneratorOrder]
     batteries: dict[str, BatteryOrder]
     grid_kw: float
+    grid_band: GridBand | None = None
+    follower: str | None = None
     pv_kw: float
     pv_limit_kw: float | None
     curtailed_kw: float
@@ -65,7 +77,7 @@ class _Page(BaseModel):
     next: str | None
 
 
-class _Problem(BaseModel):
+class _ErrorBody(BaseModel):
     detail: str
 
 
@@ -83,6 +95,14 @@ class RefusedError(GridhelmError):
 
 class NoAnswerError(GridhelmError):
     """Every attempt failed, or what answered is not gridhelm."""
+
+
+class _AttemptError(Exception):
+    """Another attempt may do better."""
+
+    def __init__(self, failure: str, retry_after: str = "") -> None:
+        super().__init__(failure)
+        self.asked_pause_s = int(retry_after) if retry_after.isdecimal() else None
 
 
 class Client:
@@ -146,21 +166,35 @@ class Client:
         self.close()
 
     def _send(self, request: httpx.Request) -> httpx.Response:
-        for attempt in range(self._attempts):
-            pause_s = FIRST_PAUSE_S * 2**attempt
-            try:
-                response = self._http.send(request)
-            except httpx.RequestError as error:
-                failure = f"{type(error).__name__}: {error}"
-            else:
-                if response.status_code not in WORTH_RETRYING:
-                    return response
-                failure = f"{response.status_code}: {_detail(response)}"
-                if (asked := response.headers.get("Retry-After", "")).isdecimal():
-                    pause_s = int(asked)
-            if attempt + 1 < self._attempts:
-                sleep(min(pause_s, LONGEST_PAUSE_S))
-        raise NoAnswerError(f"no answer after {self._attempts} attempts; the last gave {failure}")
+        retrying = Retrying(
+            retry=retry_if_exception_type(_AttemptError),
+            stop=stop_after_attempt(self._attempts),
+            wait=_pause_s,
+            sleep=sleep,
+            reraise=True,
+        )
+        try:
+            return retrying(self._attempt, request)
+        except _AttemptError as last:
+            raise NoAnswerError(f"no answer after {self._attempts} attempts; the last gave {last}") from None
+
+    def _attempt(self, request: httpx.Request) -> httpx.Response:
+        try:
+            response = self._http.send(request)
+        except httpx.RequestError as error:
+            raise _AttemptError(f"{type(error).__name__}: {error}") from error
+        if response.status_code in WORTH_RETRYING:
+            failure = f"{response.status_code}: {_detail(response)}"
+            raise _AttemptError(failure, response.headers.get("Retry-After", ""))
+        return response
+
+
+def _pause_s(attempt: RetryCallState) -> float:
+    """What the service asked for, or else twice the pause before."""
+    error = attempt.outcome and attempt.outcome.exception()
+    if isinstance(error, _AttemptError) and error.asked_pause_s is not None:
+        return min(error.asked_pause_s, LONGEST_PAUSE_S)
+    return min(FIRST_PAUSE_S * 2.0 ** (attempt.attempt_number - 1), LONGEST_PAUSE_S)
 
 
 def _parsed(response: httpx.Response, shape: type[Body]) -> Body:
@@ -175,6 +209,6 @@ def _parsed(response: httpx.Response, shape: type[Body]) -> Body:
 def _detail(response: httpx.Response) -> str:
     """A proxy's errors have another shape than the service's."""
     try:
-        return _Problem.model_validate_json(response.content).detail
+        return _ErrorBody.model_validate_json(response.content).detail
     except ValidationError:
         return response.reason_phrase

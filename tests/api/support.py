@@ -8,6 +8,7 @@ from pathlib import Path
 
 from fastapi.testclient import TestClient
 
+from benchmarks.serving import ANY_CLOCK
 from gridhelm.api.factory import create_app
 from gridhelm.plant.site import Site
 from gridhelm.registry.manifest import Score, Training, TrainingData, Validation
@@ -30,6 +31,20 @@ PLANT = site(
     name="plant",
 )  # fmt: skip
 """500 kW of supply in all."""
+
+
+def api_key(name: str) -> str:
+    """An API key that is long enough."""
+    return f"{name}-0123456789abcdef"
+
+
+def bearer(name: str) -> dict:
+    return {"Authorization": f"Bearer {api_key(name)}"}
+
+
+def api_keys(*entries: str) -> str:
+    """GRIDHELM_API_KEYS, from entries that each have a name in place of the key."""
+    return ",".join(api_key(name) + colon + rest for name, colon, rest in (e.partition(":") for e in entries))
 
 
 def as_toml(of: Site) -> str:
@@ -71,7 +86,9 @@ def running(folder: Path, *sites: Site, **settings) -> Iterator[TestClient]:
     registry = Registry(folder)
     for each in sites:
         publish(registry, each)
-    service = Service(load_settings(**{"registry": folder, "deadline_s": PATIENT_S} | settings), registry)
+    service = Service(
+        load_settings(**{"registry": folder, "deadline_s": PATIENT_S, **ANY_CLOCK} | settings), registry
+    )
     with TestClient(create_app(service), base_url="http://localhost") as client:
         yield client
 

@@ -3,11 +3,14 @@
 import json
 import shlex
 import signal
+import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from itertools import permutations
 
 import httpx
+import psutil
 import pytest
 import sqlalchemy as sa
 
@@ -16,7 +19,7 @@ from benchmarks.serving import GRIDHELM, serving, wait_until
 from gridhelm.registry.store import DEMO_REGISTRY, Registry
 from gridhelm.storage.database import open_database, parse_url
 from gridhelm.storage.tables import decisions
-from tests.api.support import PLANT, body, publish
+from tests.api.support import PLANT, api_keys, bearer, body, publish
 
 
 def test_the_demo_answers_its_curl_line_and_its_example_and_writes_nothing_into_the_package(tmp_path):
@@ -33,6 +36,10 @@ def test_the_demo_answers_its_curl_line_and_its_example_and_writes_nothing_into_
         example = operation["requestBody"]["content"]["application/json"]["example"]
         assert server.client.post("/dispatch", json=example).json()["unbalance_kw"] == 0
         assert server.client.post(f"/models/demo/{answer['model_version']}/activate").is_success
+        # As nginx forwards by default: no header tells of it.
+        with socket.create_connection(("127.0.0.1", httpx.URL(server.url).port)) as proxy:
+            proxy.sendall(b"GET /models HTTP/1.0\r\nHost: 127.0.0.1:8000\r\nConnection: close\r\n\r\n")
+            assert proxy.recv(12) == b"HTTP/1.1 403"
     assert (answer["site"], answer["unbalance_kw"]) == ("demo", 0)
     assert files() == before
     assert (
@@ -68,18 +75,56 @@ def test_ending_the_process_under_load_loses_no_answered_decision(tmp_path, how)
     assert how == signal.SIGKILL or (exit_code, stored) == (0, set(answered))
 
 
+def test_workers_share_counts_activations_and_the_database_and_end_with_their_parent(tmp_path):
+    registry = Registry(tmp_path)
+    versions = [publish(registry, PLANT), publish(registry, PLANT, seed=1)]
+    with serving(tmp_path, registry=tmp_path, workers=2, deadline_s=60) as server:
+        wait_until(lambda: server.log.read_text().count('"serving"') == 2)
+        family = psutil.Process(server.process.pid).children()
+        workers = [each for each in family if "spawn_main" in " ".join(each.cmdline())]
+        with httpx.Client(
+            base_url=server.url, headers={"Connection": "close"}, timeout=60, trust_env=False
+        ) as client:
+            # With one worker held, the other takes the call. Each is asked right after the other activated.
+            for version, (activating, asked) in zip(versions, permutations(workers), strict=True):
+                with held(asked):
+                    client.post(f"/models/plant/{version}/activate").raise_for_status()
+                with held(activating):
+                    assert client.post("/dispatch", json=body()).json()["model_version"] == version
+        wait_until(lambda: server.metric('gridhelm_decisions_total{site="plant",status="optimal"}') == 2)
+        wait_until(lambda: len(server.client.get("/decisions").json()["decisions"]) == 2)
+        server.process.kill()
+        wait_until(lambda: not any(is_alive(each) for each in workers))
+
+
+@contextmanager
+def held(process: psutil.Process):
+    process.suspend()
+    try:
+        wait_until(lambda: process.status() == psutil.STATUS_STOPPED)
+        yield
+    finally:
+        process.resume()
+
+
+def is_alive(process: psutil.Process) -> bool:
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
 def test_replicas_start_at_once_and_log_json_with_ids_but_no_secrets(tmp_path, postgres):
     publish(Registry(tmp_path), PLANT)
-    settings = {"registry": tmp_path, "database_url": postgres.new_database(), "api_keys": "s3cret-key"}
+    settings = {
+        "registry": tmp_path,
+        "database_url": postgres.new_database(),
+        "api_keys": api_keys("s3cret-key"),
+    }
     with serving(tmp_path, wait=False, **settings) as one, serving(tmp_path, **settings) as two:
         wait_until(one.is_ready)
         with postgres.stopped():
-            answer = one.client.post(
-                "/dispatch", json=body(), headers={"Authorization": "Bearer s3cret-key"}
-            ).json()
-            assert (
-                two.client.get("/models", headers={"Authorization": "Bearer s3cret-typo"}).status_code == 401
-            )
+            answer = one.client.post("/dispatch", json=body(), headers=bearer("s3cret-key")).json()
+            assert two.client.get("/models", headers=bearer("s3cret-typo")).status_code == 401
         wait_until(lambda: "the database is back" in one.log.read_text())
     logs = one.log.read_text() + two.log.read_text()
     assert answer["id"] in [json.loads(line).get("decision_id") for line in logs.splitlines()]

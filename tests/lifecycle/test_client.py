@@ -13,7 +13,7 @@ from gridhelm.client import Answer, Client, DispatchRequest, NoAnswerError, Refu
 from gridhelm.plant.errors import InputError
 from gridhelm.runtime.answer import Answer as ServedAnswer
 from gridhelm_training.demo import synthetic_history
-from tests.api.support import PLANT, as_toml, body, running, stored_ids
+from tests.api.support import PLANT, api_key, api_keys, as_toml, body, running, stored_ids
 from tests.lifecycle.support import gridhelm, invoke, shop, write_site
 from tests.sites import battery, generator, site
 
@@ -148,10 +148,10 @@ def test_simulate_keeps_off_stored_decisions_unless_forced(serve):
 
 
 def test_simulate_needs_the_key_and_reports_limits_that_the_service_does_not_know(serve, monkeypatch):
-    serve(shop(), api_keys="k")
+    serve(shop(), api_keys=api_keys("k"))
     with pytest.raises(InputError, match="401"):
         gridhelm(SIMULATE)
-    monkeypatch.setenv("GRIDHELM_API_KEY", "k")
+    monkeypatch.setenv("GRIDHELM_API_KEY", api_key("k"))
     Path("site.toml").write_text(as_toml(shop(import_limit_kw=10)))
     result = invoke(f"{SIMULATE} --until 2025-01-01T01:00")
     assert result.exit_code == 1

@@ -10,7 +10,7 @@ from gridhelm.storage import export, pruning
 from gridhelm.storage.database import create_engine, migrate, parse_url
 from gridhelm.storage.tables import decisions, to_ms
 from gridhelm.storage.writer import Writer
-from tests.api.support import PLANT, as_toml, decide, running, service_of
+from tests.api.support import PLANT, api_keys, as_toml, bearer, decide, running, service_of
 from tests.lifecycle.support import gridhelm, invoke, shop
 from tests.storage.rows import row
 
@@ -60,10 +60,10 @@ def test_names_stay_text_and_a_replaced_asset_keeps_its_column(registry):
 
 
 def test_an_export_needs_a_key_for_the_site_and_a_sound_period(registry):
-    with running(registry.root, PLANT, api_keys="mine:read:plant,other:read:shop") as client:
+    with running(registry.root, PLANT, api_keys=api_keys("mine:read:plant", "other:read:shop")) as client:
         assert client.get(EXPORT).status_code == 401
-        assert client.get(EXPORT, headers={"Authorization": "Bearer other"}).status_code == 403
-        client.headers["Authorization"] = "Bearer mine"
+        assert client.get(EXPORT, headers=bearer("other")).status_code == 403
+        client.headers.update(bearer("mine"))
         assert client.get(EXPORT, params={"since": "yesterday"}).status_code == 422
         assert client.get(EXPORT).content.decode("utf-8-sig").startswith("timestamp,id,")
     with pytest.raises(InputError, match="no decision of a site 'plnt'"):

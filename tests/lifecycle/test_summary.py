@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from gridhelm.storage.summary import totals
 from gridhelm.storage.tables import decisions, to_ms
 from gridhelm.storage.writer import Writer
-from tests.api.support import decide, running, service_of
+from tests.api.support import api_keys, bearer, decide, running, service_of
 from tests.sites import generator, grid, site
 from tests.storage.rows import row
 
@@ -167,6 +167,6 @@ def test_bad_periods_and_sites_are_refused_by_name(tmp_path):
 
 
 def test_a_key_for_another_site_is_refused(tmp_path):
-    with running(tmp_path, SHOP, api_keys="k:read:other") as client:
+    with running(tmp_path, SHOP, api_keys=api_keys("k:read:other")) as client:
         assert client.get("/sites/test/summary").status_code == 401
-        assert client.get("/sites/test/summary", headers={"Authorization": "Bearer k"}).status_code == 403
+        assert client.get("/sites/test/summary", headers=bearer("k")).status_code == 403

@@ -11,7 +11,7 @@ from benchmarks.serving import serving
 from gridhelm.registry.store import Registry
 from gridhelm.storage.database import open_database, parse_url
 from gridhelm.storage.writer import Writer
-from tests.api.support import PATIENT_S
+from tests.api.support import PATIENT_S, bearer
 from tests.page.fleet import KEYS, fill_registry, send_decisions, year_of_rows
 from tests.page.visit import PATIENCE_MS, visiting
 
@@ -38,7 +38,7 @@ def server(request, tmp_path_factory):
     with serving(folder, registry=folder, database_url=url, api_keys=KEYS, deadline_s=PATIENT_S) as running:
         with open_database(parse_url(url)) as engine:
             Writer(engine).add(list(year_of_rows()))
-        running.client.headers["Authorization"] = "Bearer boss"
+        running.client.headers.update(bearer("boss"))
         send_decisions(running.client)
         yield running
 

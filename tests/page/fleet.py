@@ -5,11 +5,11 @@ from datetime import UTC, datetime, timedelta
 from gridhelm.registry.manifest import Score, Training, Validation
 from gridhelm.registry.store import Registry
 from gridhelm.storage.tables import to_ms
-from tests.api.support import PLANT, as_toml, decide, publish
+from tests.api.support import PLANT, api_keys, as_toml, decide, publish
 from tests.sites import battery, generator, grid, site
 from tests.storage.rows import row
 
-KEYS = "boss,reader:read,only-plant:read:plant,stranger:read:elsewhere"
+KEYS = api_keys("boss", "reader:read", "only-plant:read:plant", "stranger:read:elsewhere")
 MARKUP = "<img src=x onerror=alert(1)>"
 
 BERLIN = PLANT.model_copy(update={"timezone": "Europe/Berlin", "currency": "EUR"})

@@ -2,6 +2,8 @@
 
 from playwright.sync_api import expect
 
+from tests.api.support import api_key
+
 
 def enter(visit, key):
     visit.page.get_by_label("API key").fill(key)
@@ -19,7 +21,7 @@ def test_a_key_is_asked_for_kept_in_the_tab_and_forgotten(new_visit, server):
     expect(visit.page.get_by_label("API key")).to_be_focused()
     enter(visit, "guess")
     expect(visit.page.get_by_role("alert")).to_have_text("The service does not know that key.")
-    enter(visit, " reader ")
+    enter(visit, f" {api_key('reader')} ")
     expect(visit.main).to_contain_text("The load of 150 kW is met in full.")
     visit.page.reload()
     expect(visit.main).to_contain_text("The load of 150 kW is met in full.")
@@ -30,7 +32,7 @@ def test_a_key_is_asked_for_kept_in_the_tab_and_forgotten(new_visit, server):
     visit.page.evaluate("sessionStorage.setItem('gridhelm-key', 'withdrawn')")
     visit.button("Solve").click()
     expect(visit.page.get_by_role("alert")).to_have_text("The service does not know that key.")
-    enter(visit, "reader")
+    enter(visit, api_key("reader"))
     expect(visit.button("Solve")).to_be_visible()
 
     hanging = []

@@ -6,7 +6,7 @@ import pytest
 import sqlalchemy as sa
 
 from gridhelm.storage.tables import decisions
-from tests.api.support import body, decide, running, service_of
+from tests.api.support import bearer, body, decide, running, service_of
 from tests.page.fleet import BERLIN, KEYS, SWAP, ms
 from tests.storage.rows import row
 
@@ -16,7 +16,7 @@ HOUR_MS = 3_600_000
 @pytest.fixture
 def client(tmp_path, database_url):
     with running(tmp_path, BERLIN, SWAP, database_url=database_url, api_keys=KEYS) as running_client:
-        running_client.headers["Authorization"] = "Bearer boss"
+        running_client.headers.update(bearer("boss"))
         yield running_client
 
 
@@ -108,7 +108,7 @@ def test_each_incident_is_listed_once_by_its_worst_decision(client):
 def test_a_refused_site_is_listed_for_its_keys_until_its_file_is_mended(client, tmp_path):
     def refused(name):
         service_of(client).fleet.refresh()
-        return client.get("/sites", headers={"Authorization": f"Bearer {name}"}).json()["refused"]
+        return client.get("/sites", headers=bearer(name)).json()["refused"]
 
     (tmp_path / "new").mkdir()
     (tmp_path / "new" / "site.toml").write_text("name = ")
@@ -145,9 +145,9 @@ def test_data_needs_a_key_for_its_site_and_the_files_need_none(client):
             client.post("/page/explanation", json=run).status_code,
         ]
 
-    client.headers["Authorization"] = "Bearer reader"
+    client.headers.update(bearer("reader"))
     assert statuses() == [200, 200, 200]
-    client.headers["Authorization"] = "Bearer only-plant"
+    client.headers.update(bearer("only-plant"))
     assert statuses() == [403, 404, 403]
     fleet = client.get("/sites").json()
     assert (fleet["role"], [each["name"] for each in fleet["sites"]]) == ("read", ["plant"])

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from playwright.sync_api import Browser, Page
 
 from benchmarks.browsers import DRAWN
+from tests.api.support import api_key
 
 PATIENCE_MS = 60_000
 RED_MARKER = ".point[style*='fill: rgb(224, 48, 43)']"
@@ -22,7 +23,9 @@ class Visit:
         page.on("console", self._note)
 
     def with_key(self, key: str) -> "Visit":
-        self.page.add_init_script(f"location.host && sessionStorage.setItem('gridhelm-key', '{key}')")
+        self.page.add_init_script(
+            f"location.host && sessionStorage.setItem('gridhelm-key', '{api_key(key)}')"
+        )
         return self
 
     def go(self, address: str = "") -> None:

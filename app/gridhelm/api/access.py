@@ -3,11 +3,13 @@
 import hashlib
 import hmac
 import re
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from enum import IntEnum
 from ipaddress import ip_address
 
 from starlette.exceptions import HTTPException
+from starlette.types import Scope
 
 from gridhelm.plant.errors import InputError, suggestion
 from gridhelm.plant.telemetry import FieldError
@@ -17,6 +19,8 @@ from gridhelm.runtime.fleet import Fleet, ServedSite
 KEY_ENTRY = re.compile(
     r"(?P<key>[!-9;-~]+)(:(?P<role>read|dispatch|admin)(:(?P<sites>[\w.-]+(\+[\w.-]+)*))?)?"
 )
+LEAST_KEY_LENGTH = 16
+PROXY_HEADER = re.compile(rb"forwarded|via|x-forwarded-.*|x-real-ip")
 HOST_HEADER = re.compile(r"(?:\[(.+)\]|([^:]+))(?::\d+)?")
 
 
@@ -47,7 +51,8 @@ class Grant:
 class Keys:
     """From comma-separated entries of the form KEY[:ROLE[:SITE+SITE]]."""
 
-    def __init__(self, entries: str) -> None:
+    def __init__(self, entries: str, served_sites: Callable[[], Collection[str]] = tuple) -> None:
+        self._served_sites = served_sites
         self._grants: dict[bytes, Grant] = {}
         for number, entry in enumerate(filter(None, map(str.strip, entries.split(","))), start=1):
             parts = KEY_ENTRY.fullmatch(entry)
@@ -55,6 +60,12 @@ class Keys:
                 raise InputError(
                     f"GRIDHELM_API_KEYS: entry {number} must be a key of its own, as KEY, KEY:ROLE or "
                     "KEY:ROLE:SITE+SITE, where ROLE is read, dispatch or admin"
+                )
+            if len(parts["key"]) < LEAST_KEY_LENGTH or self._names_a_site(parts["key"]):
+                raise InputError(
+                    f"GRIDHELM_API_KEYS: the key of entry {number} must have at least {LEAST_KEY_LENGTH} "
+                    "characters, and not be the name of a site or role. A comma starts a new entry; join "
+                    "the sites of one key with +"
                 )
             sites = frozenset(parts["sites"].split("+")) if parts["sites"] else None
             self._grants[_digest(parts["key"])] = Grant(Role[(parts["role"] or "admin").upper()], sites)
@@ -68,11 +79,16 @@ class Keys:
         scheme, _, key = (authorization or "").partition(" ")
         sent = _digest(key.strip())
         matches = [grant for known, grant in self._grants.items() if hmac.compare_digest(known, sent)]
-        if scheme.lower() != "bearer" or not matches:
+        if scheme.lower() != "bearer" or not matches or self._names_a_site(key.strip()):
             raise HTTPException(
                 401, "Send a valid key as 'Authorization: Bearer KEY'.", {"WWW-Authenticate": "Bearer"}
             )
         return matches[0]
+
+    def _names_a_site(self, key: str) -> bool:
+        """As after a comma in place of a +. Asked at each use too, as the site may be added later."""
+        sites = self._served_sites()
+        return any(part in sites for part in key.split("+"))
 
 
 def site_for(fleet: Fleet, grant: Grant, name: str | None, role: Role = Role.READ) -> ServedSite:
@@ -102,6 +118,11 @@ def is_local_request(host: str, origin: str | None) -> bool:
     """A web page can make a browser call loopback, but only with the page's own Origin or Host."""
     name = HOST_HEADER.fullmatch(host)
     return name is not None and is_loopback(name[1] or name[2]) and origin in (None, f"http://{host}")
+
+
+def is_forwarded(scope: Scope) -> bool:
+    """A proxy makes any caller look local. nginx adds no header by default, but speaks HTTP/1.0."""
+    return scope["http_version"] == "1.0" or any(PROXY_HEADER.fullmatch(name) for name, _ in scope["headers"])
 
 
 def _digest(key: str) -> bytes:

@@ -6,6 +6,7 @@ from importlib.metadata import version
 
 from fastapi import FastAPI
 
+from gridhelm.api import openapi
 from gridhelm.api.access import Keys
 from gridhelm.api.demo.ems import simulated_ems
 from gridhelm.api.middleware import LocalOnly, Observed
@@ -25,6 +26,7 @@ ROUTERS = (
     export.router,
     models.router,
     health.router,
+    openapi.router,
     page.router,
 )
 
@@ -40,11 +42,14 @@ def create_app(service: Service) -> FastAPI:
         version=version("gridhelm"),
         description=DESCRIPTION,
         responses=PROBLEM_RESPONSES,
+        # Relative addresses work under whatever path a proxy puts in front.
+        servers=[{"url": "."}],
+        docs_url=None,
         redoc_url=None,
         lifespan=lifespan,
     )
     app.state.service = service
-    app.state.keys = Keys(service.settings.api_keys.get_secret_value())
+    app.state.keys = Keys(service.settings.api_keys.get_secret_value(), lambda: service.fleet.sites)
     for router in ROUTERS:
         app.include_router(router)
     install_handlers(app)

@@ -1,29 +1,20 @@
-"""Logs as one JSON object a line, on standard error."""
+"""Logs as one JSON object a line, on standard error. A record's `extra` becomes keys of its own."""
 
 import logging
-from datetime import UTC, datetime
+from typing import Any
 
-from pydantic_core import to_json
+from pythonjsonlogger.json import JsonFormatter
 
 
-class JsonFormatter(logging.Formatter):
-    """A record's `extra={"fields": {...}}` becomes keys of its own."""
-
-    def format(self, record: logging.LogRecord) -> str:
-        line = {
-            "time": datetime.fromtimestamp(record.created, UTC),
-            "level": record.levelname.lower(),
-            "message": record.getMessage(),
-            **getattr(record, "fields", {}),
-        }
-        if record.exc_info:
-            line["exception"] = self.formatException(record.exc_info)
-        return to_json(line).decode()
+class _Formatter(JsonFormatter):
+    def add_fields(self, line: dict[str, Any], record: logging.LogRecord, message: dict[str, Any]) -> None:
+        super().add_fields(line, record, message)
+        line["level"] = record.levelname.lower()
 
 
 def log_as_json() -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(JsonFormatter())
+    handler.setFormatter(_Formatter(timestamp="time", rename_fields={"exc_info": "exception"}))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("gridhelm").setLevel(logging.INFO)
     logging.captureWarnings(True)

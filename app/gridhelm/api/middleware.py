@@ -6,9 +6,11 @@ import time
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from gridhelm.api.access import is_local_request
+from gridhelm.api.access import is_forwarded, is_local_request
 from gridhelm.api.problems import problem
 from gridhelm.runtime.metrics import Metrics
+
+PROBES = ("/healthz", "/readyz")
 
 logger = logging.getLogger(__name__)
 
@@ -25,6 +27,11 @@ class LocalOnly:
             headers = Headers(scope=scope)
             if not is_local_request(headers.get("host", ""), headers.get("origin")):
                 respond = problem(403, "A foreign Host or Origin is refused until GRIDHELM_API_KEYS is set.")
+            elif is_forwarded(scope) and scope["path"] not in PROBES:
+                respond = problem(
+                    403,
+                    "A request through a proxy, or in HTTP/1.0, is refused until GRIDHELM_API_KEYS is set.",
+                )
         await respond(scope, receive, send)
 
 
@@ -49,4 +56,4 @@ class Observed:
                 route = getattr(scope.get("route"), "path", "other")
                 self._metrics.request_seconds.labels(route, status).observe(time.perf_counter() - started)
                 if status >= 400:
-                    logger.warning("refused", extra={"fields": {"route": route, "code": status}})
+                    logger.warning("refused", extra={"route": route, "code": status})

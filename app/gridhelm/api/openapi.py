@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from fastapi import FastAPI
+from fastapi import APIRouter, FastAPI, Response
+from fastapi.openapi.docs import get_swagger_ui_html
 from pydantic.json_schema import models_json_schema
 
 from gridhelm.api.problems import MEDIA_TYPE, Problem
@@ -59,6 +60,15 @@ PROBLEM_RESPONSES: dict[int | str, dict[str, Any]] = {
         "503": "Try again after `Retry-After` seconds",
     }.items()
 }
+
+
+router = APIRouter(include_in_schema=False)
+
+
+@router.get("/docs")
+async def docs() -> Response:
+    """FastAPI's own page asks for /openapi.json from the root, which a proxy's sub-path does not hold."""
+    return get_swagger_ui_html(openapi_url="openapi.json", title="gridhelm")
 
 
 class DocumentedApi(FastAPI):

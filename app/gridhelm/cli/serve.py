@@ -24,12 +24,17 @@ def serve(
         str | None, typer.Option(help="Default: 127.0.0.1. Others need GRIDHELM_API_KEYS.")
     ] = None,
     port: Annotated[int | None, typer.Option(help="Default: 8000.")] = None,
+    workers: Annotated[
+        int | None, typer.Option(help="Processes that answer, each on a core. Default: 1.")
+    ] = None,
 ) -> None:
     """Answer POST /dispatch for every site in a registry."""
     from gridhelm.api import server
     from gridhelm.runtime.settings import load_settings
 
-    server.serve(load_settings(registry=registry, database_url=database_url, host=host, port=port))
+    server.serve(
+        load_settings(registry=registry, database_url=database_url, host=host, port=port, workers=workers)
+    )
 
 
 def replay(

@@ -118,7 +118,7 @@ class Fleet:
         self.sites = {**self.sites, name: replace(served, notices=tuple(notices))}
         for notice in notices:
             logger.error("site %s: %s", name, notice.message)
-        logger.info("serving", extra={"fields": {"site": name, "model_version": served.version}})
+        logger.info("serving", extra={"site": name, "model_version": served.version})
 
     def _with_last_sound_model(
         self, site: Site, activations: list[str], before: ServedSite | None, notices: list[Notice]

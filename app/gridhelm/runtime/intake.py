@@ -7,6 +7,7 @@ import secrets
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import timedelta
 
 import numpy as np
 
@@ -64,6 +65,14 @@ class Intake:
             *self._unfamiliar(),
             *self.served.notices,
         ]
+
+    def clock_skew(self, tolerance_s: float) -> Iterator[Notice]:
+        """An EMS may stamp a call with the start of its step, so a step's lag is none."""
+        ahead_s = self.request.timestamp.timestamp() - time.time()
+        if not -tolerance_s - 60 * self.served.site.step_minutes <= ahead_s <= tolerance_s:
+            gap, side = timedelta(seconds=round(abs(ahead_s))), "ahead of" if ahead_s > 0 else "behind"
+            message = f"timestamp is {gap} {side} the server's clock; it is used as sent."
+            yield Notice(code="clock_skew", message=message)
 
     def row(
         self, answer: Answer, context: Context, solve_ms: float, *, replica: str, in_profile: bool

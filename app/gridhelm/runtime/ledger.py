@@ -27,10 +27,10 @@ class Ledger:
         self.database_up = store.migrated
         self.spool_works = True
         self._spool_timeout_s = max(deadline_s, 1.0)
-        self._to_database = Batches("database", store.add_to_database, deadline_s)
-        self._to_spool = Batches("spool", store.add_to_spool, self._spool_timeout_s)
-        self._readers = ThreadPool("reader", threads=4)
-        self._courier = ThreadPool("courier", threads=1)
+        self._to_database = Batches(store.add_to_database, deadline_s)
+        self._to_spool = Batches(store.add_to_spool, self._spool_timeout_s)
+        self._readers = ThreadPool(threads=4)
+        self._courier = ThreadPool(threads=1)
 
     @property
     def ready(self) -> bool:
@@ -89,8 +89,6 @@ class Ledger:
                 self._note_spool_fails(error)
 
     def close(self) -> None:
-        for threads in (self._to_database, self._to_spool, self._readers, self._courier):
-            threads.close()
         self.store.close()
 
     async def _deliver_batch(self) -> int:

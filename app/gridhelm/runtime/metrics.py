@@ -1,17 +1,30 @@
 """What the service tells of itself: Prometheus metrics, and a log line for each decision."""
 
 import logging
+import os
 from collections.abc import Iterator
+from itertools import product
+from typing import get_args
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
 from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
+from gridhelm.dispatch.dispatcher import Status
 from gridhelm.runtime.answer import Answer
 from gridhelm.runtime.fleet import Fleet
 from gridhelm.runtime.ledger import Ledger
 
 BUCKETS_S = (0.001, 0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5)
+SHARED_COUNTS_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
+"""Names the folder through which prometheus_client adds up the counts of several workers."""
+DISPATCH_CODES = (200, 401, 403, 404, 409, 422, 500, 503)
+WARNING_CODES = (
+    "unserved_load", "surplus", "reserve_miss", "no_grid_former", "fallback",
+    "soc_out_of_range", "generator_out_of_range", "negative_load", "odd_timestamp", "clock_skew",
+    "out_of_training_range", "profile_incomplete", "model_refused", "model_misfit", "site_file_refused",
+)  # fmt: skip
 
 logger = logging.getLogger(__name__)
 
@@ -19,9 +32,14 @@ logger = logging.getLogger(__name__)
 class Metrics(Collector):
     def __init__(self, fleet: Fleet, ledger: Ledger) -> None:
         self._fleet, self._ledger = fleet, ledger
-        self._registry = registry = CollectorRegistry()
-        registry.register(self)
-        ProcessCollector(registry=registry)
+        self._exposed = CollectorRegistry()
+        self._exposed.register(self)
+        if SHARED_COUNTS_VARIABLE in os.environ:
+            MultiProcessCollector(self._exposed)  # type: ignore[no-untyped-call]
+            registry = None
+        else:
+            ProcessCollector(registry=self._exposed)
+            registry = self._exposed
         self.request_seconds = Histogram(
             "gridhelm_request_seconds",
             "Time to answer",
@@ -37,7 +55,11 @@ class Metrics(Collector):
         )
         self._warnings = Counter("gridhelm_warnings", "Warnings sent", ["site", "code"], registry=registry)
         self._unbalance_kw = Gauge(
-            "gridhelm_unbalance_kw", "Of the latest decision", ["site"], registry=registry
+            "gridhelm_unbalance_kw",
+            "Of the latest decision",
+            ["site"],
+            registry=registry,
+            multiprocess_mode="mostrecent",
         )
 
     def report(self, answer: Answer, solve_ms: float) -> None:
@@ -56,10 +78,17 @@ class Metrics(Collector):
             "solve_ms": round(solve_ms, 3),
             "warnings": codes,
         }
-        logger.info("decision", extra={"fields": fields})
+        logger.info("decision", extra=fields)
 
     def exposition(self) -> bytes:
-        return generate_latest(self._registry)
+        # A counter that first appears at 1 shows no increase, so no alert would fire on its first event.
+        for site, status in product(self._fleet.sites, get_args(Status)):
+            self._decisions.labels(site, status)
+        for site, code in product(self._fleet.sites, WARNING_CODES):
+            self._warnings.labels(site, code)
+        for status in DISPATCH_CODES:
+            self.request_seconds.labels("/dispatch", status)
+        return generate_latest(self._exposed)
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         yield GaugeMetricFamily(

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import os
 import secrets
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -15,9 +14,10 @@ from gridhelm.dispatch.dispatcher import Dispatch
 from gridhelm.dispatch.solver import SolveLimits
 from gridhelm.plant.decision import Notice
 from gridhelm.registry.store import Registry
+from gridhelm.runtime.admission import Admission
 from gridhelm.runtime.answer import build_answer
-from gridhelm.runtime.errors import ConflictError, UnavailableError
-from gridhelm.runtime.fleet import Fleet
+from gridhelm.runtime.errors import ConflictError
+from gridhelm.runtime.fleet import Fleet, ServedSite
 from gridhelm.runtime.intake import Intake, new_decision_id
 from gridhelm.runtime.ledger import Ledger
 from gridhelm.runtime.metrics import Metrics
@@ -27,10 +27,10 @@ from gridhelm.runtime.threads import ThreadPool
 from gridhelm.storage.store import Store
 
 POLL_S = 1.0
+SOLVER_THREADS = 4
 # Shares of the deadline by which each stage must have ended. What is left is the spool's.
 PROFILE_LOADED, SOLVER_STOPPED, SOLVER_GIVEN_UP, DATABASE_GIVEN_UP = 0.25, 0.55, 0.65, 0.8
 LEAST_DATABASE_SHARE = 0.1
-STAND_BY_SHARE, CROWD = 0.005, 16
 NO_CONTEXT = np.zeros(0, np.float32)
 PROFILE_INCOMPLETE = Notice(
     code="profile_incomplete",
@@ -49,8 +49,8 @@ class Service:
         self.metrics = Metrics(self.fleet, self.ledger)
         self._replica = secrets.token_hex(4)
         self._profiles = Profiles(self.ledger, self._replica)
-        self._solvers = ThreadPool("solver", threads=min(8, max(2, os.cpu_count() or 1)))
-        self._in_flight = 0
+        self._solvers = ThreadPool(threads=SOLVER_THREADS)
+        self._admission = Admission(settings.max_in_flight)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -69,26 +69,28 @@ class Service:
             await asyncio.wait(tasks)
             if self.ledger.database_up and self.ledger.store.spool_depth:
                 await self.ledger.catch_up()
-            self._solvers.close()
             self.ledger.close()
 
-    async def dispatch(self, call: Intake, *, dry_run: bool = False, reported: bool = True) -> str:
-        """The answer as JSON. Unless `reported`, the decision stays out of the log and the metrics."""
-        if self._in_flight >= self.settings.max_in_flight:
-            raise UnavailableError("Too many requests are being decided.")
-        self._in_flight += 1
-        try:
-            return await self._dispatch(call, dry_run, reported)
-        finally:
-            self._in_flight -= 1
+    async def up_to_date(self, served: ServedSite) -> ServedSite:
+        """Workers share an address, so what one has activated must hold for the next call to any."""
+        if self.settings.workers > 1 and self.fleet.has_changed(served.name):
+            await asyncio.to_thread(self.fleet.refresh)
+        return self.fleet.sites.get(served.name, served)
 
-    async def _dispatch(self, call: Intake, dry_run: bool, reported: bool) -> str:
+    async def dispatch(self, call: Intake, *, dry_run: bool = False, simulated: bool = False) -> str:
+        """The answer as JSON. A `simulated` call may be of any time, and is neither logged nor counted."""
+        with self._admission.place(call.served.name, len(self.fleet.sites), dry_run=dry_run) as turn:
+            return await self._dispatch(call, turn, dry_run, simulated)
+
+    async def _dispatch(self, call: Intake, turn: asyncio.Lock, dry_run: bool, simulated: bool) -> str:
         started, served, timestamp = time.monotonic(), call.served, call.request.timestamp
         profile, notices = self._profiles.of(served.name, served.site.step_minutes), call.notices()
+        if not (dry_run or simulated):
+            notices += call.clock_skew(self.settings.clock_tolerance_s)
         wait_s = self._seconds_until(PROFILE_LOADED, started)
         if not await self._profiles.load_week(served.name, profile, timestamp, wait_s):
             notices.append(PROFILE_INCOMPLETE)
-        context, dispatch = await self._decide(call, profile, started)
+        context, dispatch = await self._decide(call, profile, turn, started)
         answer = build_answer(
             None if dry_run else new_decision_id(), served, timestamp, call.state, dispatch, notices
         )
@@ -106,12 +108,14 @@ class Service:
                 raise ConflictError("Idempotency-Key: it was used for this site with another body.")
             return earlier.answer
         profile.record(row.time_ms, call.readings)
-        if reported:
+        if not simulated:
             # This can wait until the answer is on its way.
             asyncio.get_running_loop().call_soon(self.metrics.report, answer, dispatch.solve_ms)
         return row.answer
 
-    async def _decide(self, call: Intake, profile: Profile, started: float) -> tuple[Context, Dispatch]:
+    async def _decide(
+        self, call: Intake, profile: Profile, turn: asyncio.Lock, started: float
+    ) -> tuple[Context, Dispatch]:
         dispatcher, pv_capped = call.served.dispatcher, call.request.pv_capped
         solve_limits = SolveLimits(deadline=started + SOLVER_STOPPED * self.settings.deadline_s)
 
@@ -121,10 +125,9 @@ class Service:
             )
             return context, dispatcher.decide(call.state, context, solve_limits, pv_capped=pv_capped)
 
-        # In a crowd the loop must stay free, to keep deadlines and to refuse what is too much.
-        stand_by_s = STAND_BY_SHARE * self.settings.deadline_s if self._in_flight <= CROWD else 0.0
         try:
-            return await self._solvers.run(solve, self._seconds_until(SOLVER_GIVEN_UP, started), stand_by_s)
+            async with asyncio.timeout(self._seconds_until(SOLVER_GIVEN_UP, started)), turn:
+                return await self._solvers.run(solve)
         except TimeoutError:
             why = "the solver did not answer in time"
         except Exception:

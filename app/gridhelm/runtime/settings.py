@@ -1,9 +1,9 @@
 """What can be set, by option or by GRIDHELM_* variable."""
 
-import os
 from pathlib import Path
 
 import sqlalchemy as sa
+from platformdirs.unix import Unix
 from pydantic import Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
@@ -13,7 +13,8 @@ from gridhelm.storage.store import spool_path
 
 
 def _user_data_dir() -> Path:
-    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share") / "gridhelm"
+    """The same place on every system: a spool that waits there must be found after an upgrade."""
+    return Unix("gridhelm").user_data_path
 
 
 class Settings(BaseSettings):
@@ -28,6 +29,9 @@ class Settings(BaseSettings):
     api_keys: SecretStr = SecretStr("")
     deadline_s: float = Field(1.0, ge=0.01, le=600)
     max_in_flight: int = Field(200, ge=1)
+    workers: int = Field(1, ge=1, le=256)
+    """One by default: only then does each call see the one just before it, however soon it follows."""
+    clock_tolerance_s: float = Field(300, ge=0)
 
     @property
     def database(self) -> sa.URL:

@@ -57,7 +57,7 @@ async def simulate(service: Service, now: datetime) -> None:
         call = Intake.read(
             served, DispatchRequest.model_validate_json(text), text, f"{KEY_PREFIX}{to_ms(start)}"
         )
-        last = Answer.model_validate_json(await service.dispatch(call, reported=False))
+        last = Answer.model_validate_json(await service.dispatch(call, simulated=True))
 
 
 def _last_answer(connection: sa.Connection, since: datetime) -> Answer | None:

@@ -1,5 +1,6 @@
 """The page's own files. They hold no data, so they need no key."""
 
+import mimetypes
 from pathlib import Path
 
 from fastapi import APIRouter, Request, Response
@@ -20,6 +21,15 @@ HEADERS = {
 }
 # This finds plotly's folder without importing it.
 FILES = StaticFiles(directory=Path(__file__).parent / "static", packages=[("plotly", "package_data")])
+
+# The system's table may be wrong, as Windows' often is, and a browser then refuses the file.
+for suffix, media_type in {
+    ".js": "text/javascript",
+    ".css": "text/css",
+    ".html": "text/html",
+    ".svg": "image/svg+xml",
+}.items():
+    mimetypes.add_type(media_type, suffix)
 
 router = APIRouter(include_in_schema=False)
 

@@ -35,6 +35,7 @@ async def dispatch(request: Request) -> Response:
     body = await read_body(request)
     sent = _parse(body)
     served = site_for(service.fleet, grant, sent.site, Role.READ if dry_run else Role.DISPATCH)
+    served = await service.up_to_date(served)
     answer = await service.dispatch(Intake.read(served, sent, body.decode(), key), dry_run=dry_run)
     return Response(answer, media_type="application/json")
 

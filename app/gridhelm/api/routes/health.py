@@ -40,4 +40,5 @@ def metrics(service: TheService, grant: Caller) -> Response:
     """For Prometheus. They tell of every site, so the key must not be limited to some."""
     if grant.sites is not None:
         raise HTTPException(403, "This needs a key for all sites.")
+    service.fleet.refresh()
     return Response(service.metrics.exposition(), media_type=CONTENT_TYPE_PLAIN_0_0_4)

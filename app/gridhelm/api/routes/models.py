@@ -43,6 +43,7 @@ class ModelDetail(Manifest):
 @router.get("/models")
 def list_models(service: TheService, grant: Caller) -> ModelList:
     """By site, oldest first."""
+    service.fleet.refresh()
     listing, registry = ModelList(models=[], refused=[]), service.fleet.registry
     for site in filter(grant.sees, registry.site_names()):
         for version in registry.versions(site):
@@ -57,6 +58,7 @@ def list_models(service: TheService, grant: Caller) -> ModelList:
 def get_model(site: PathName, version: PathName, service: TheService, grant: Caller) -> ModelDetail:
     """One version in full: settings, data, validation figures and training curves."""
     grant.require(site)
+    service.fleet.refresh()
     try:
         return _detail(service.fleet, site, version)
     except BadModelError as error:
