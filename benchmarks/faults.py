@@ -1,6 +1,6 @@
 """Break each part of a running service under load, and count what is answered and what is lost.
 
-    python -m benchmarks.faults [--requests N] [--memory-requests N]
+    python -m benchmarks.faults [--requests N] [--memory-requests N] [--only TEXT]
 
 It serves the bundled demo on loopback and starts its own PostgreSQL. It exits with 1 if an answered
 decision is lost, stored twice or unbalanced.
@@ -20,11 +20,13 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from benchmarks.postgres import Postgres, running_postgres
+from benchmarks.postgres import Postgres, find_pgbouncer, running_postgres, table_locked
 from benchmarks.serving import GRIDHELM, Server, serving, wait_until
 from benchmarks.traffic import CLIENTS, Reply, send
 from gridhelm.registry.store import DEMO_REGISTRY, Registry
 from gridhelm.storage.database import open_database, parse_url
+from gridhelm.storage.queries import Row
+from gridhelm.storage.store import spool_path
 from gridhelm.storage.tables import decisions
 
 COLUMNS = (
@@ -52,6 +54,13 @@ class Trial:
     requests: int
     """In each phase: before, during and after the failure."""
     replies: list[Reply] = field(default_factory=list)
+    former_database_url: str | None = None
+    """Of one that was moved away, with the decisions that it held."""
+    resources: ExitStack = field(default_factory=ExitStack)
+
+    @property
+    def spool_file(self) -> Path:
+        return spool_path(parse_url(self.database_url), self.folder)
 
     @property
     def registry(self) -> Registry:
@@ -90,9 +99,9 @@ def process_ends(how: signal.Signals, trial: Trial) -> None:
         trial.settle(server)
 
 
-def killed_on_sqlite(trial: Trial) -> None:
-    trial.database_url = f"sqlite:///{trial.folder}/decisions.db"
-    process_ends(signal.SIGKILL, trial)
+def on_sqlite(failure: Callable[[Trial], None], trial: Trial) -> None:
+    trial.database_url = f"sqlite:///{trial.registry.root}/decisions.db"
+    failure(trial)
 
 
 def outage(failure: Callable[[Trial], AbstractContextManager[None]], trial: Trial) -> None:
@@ -107,7 +116,7 @@ def outage(failure: Callable[[Trial], AbstractContextManager[None]], trial: Tria
 
 @contextmanager
 def nothing_writable(trial: Trial) -> Iterator[None]:
-    with closing(sqlite3.connect(next(trial.folder.glob("spool-*.db")))) as spool:
+    with closing(sqlite3.connect(trial.spool_file)) as spool:
         spool.execute("BEGIN IMMEDIATE")
         with trial.postgres.stopped():
             yield
@@ -121,6 +130,61 @@ def killed_in_an_outage(trial: Trial) -> None:
             second = stack.enter_context(trial.serve())
             trial.load(second)
         trial.settle(second)
+
+
+def spool_damaged(damage: Callable[[Path], None], trial: Trial) -> None:
+    with ExitStack() as stack:
+        first = stack.enter_context(trial.serve())
+        with trial.postgres.stopped():
+            trial.load(first)
+            first.process.terminate()
+            first.process.wait()
+    damage(trial.spool_file)
+    with trial.serve() as second:
+        trial.load(second)
+        trial.settle(second)
+
+
+def add_bad_row(spool_file: Path) -> None:
+    """At the head of the queue."""
+    with closing(sqlite3.connect(spool_file)) as spool, spool:
+        spool.execute("INSERT INTO pending SELECT min(seq) - 1, 'bad', x'ff' FROM pending")
+
+
+def garble_receipts(spool_file: Path) -> None:
+    with closing(sqlite3.connect(spool_file)) as spool:
+        (page_bytes,) = spool.execute("PRAGMA page_size").fetchone()
+        pages = spool.execute("SELECT rootpage FROM sqlite_master WHERE tbl_name = 'receipts'").fetchall()
+    with spool_file.open("r+b") as file:
+        for (page,) in pages:
+            file.seek((page - 1) * page_bytes)
+            file.write(b"\xff" * page_bytes)
+
+
+def disk_fills(trial: Trial) -> None:
+    with trial.serve() as server:
+        with server.disk_full(at_bytes=200_000):
+            trial.load(server)
+        trial.settle(server)
+        trial.load(server)
+        trial.settle(server)
+
+
+def registry_replaced(trial: Trial) -> None:
+    served, former, new = trial.registry.root, trial.folder / "former", trial.folder / "new"
+    shutil.copytree(served, new)
+    trial.former_database_url = f"sqlite:///{former}/decisions.db"
+    with trial.serve() as server:
+        trial.load(server, midway=lambda: (served.rename(former), new.rename(served)))
+        trial.load(server)
+        trial.settle(server)
+
+
+def behind_pgbouncer(trial: Trial) -> None:
+    trial.database_url = trial.resources.enter_context(trial.postgres.pgbouncer())
+    with trial.serve() as server:
+        trial.load(server)
+        trial.settle(server)
 
 
 def two_replicas(trial: Trial) -> None:
@@ -162,13 +226,19 @@ FAILURES: dict[str, Callable[[Trial], None]] = {
     "Solver hangs": partial(solver_fails, "hangs"),
     "Solver crashes": partial(solver_fails, "crashes"),
     "Solver breaks a limit": partial(solver_fails, "breaks_a_limit"),
-    "SIGKILL, SQLite": killed_on_sqlite,
+    "SIGKILL, SQLite": partial(on_sqlite, partial(process_ends, signal.SIGKILL)),
     "SIGKILL": partial(process_ends, signal.SIGKILL),
     "SIGTERM": partial(process_ends, signal.SIGTERM),
     "PostgreSQL stopped": partial(outage, lambda trial: trial.postgres.stopped()),
     "PostgreSQL hung": partial(outage, lambda trial: trial.postgres.hung()),
     "PostgreSQL stopped, then SIGKILL": killed_in_an_outage,
     "PostgreSQL stopped, spool locked": partial(outage, nothing_writable),
+    "PostgreSQL's table locked": partial(outage, lambda trial: table_locked(trial.database_url)),
+    **({"PgBouncer in transaction mode": behind_pgbouncer} if find_pgbouncer() else {}),
+    "A bad row heads the spool": partial(spool_damaged, add_bad_row),
+    "The spool's file is damaged": partial(spool_damaged, garble_receipts),
+    "The disk fills, SQLite": partial(on_sqlite, disk_fills),
+    "The registry folder is replaced, SQLite": partial(on_sqlite, registry_replaced),
     "Two replicas start at once, each gets every request": two_replicas,
     "A new model is activated": partial(model_changes, slice(None)),
     "The active model is cut short": partial(model_changes, slice(1000)),
@@ -180,13 +250,17 @@ FAILURES: dict[str, Callable[[Trial], None]] = {
 def new_trial(postgres: Postgres, requests: int) -> Iterator[Trial]:
     with tempfile.TemporaryDirectory() as folder:
         shutil.copytree(DEMO_REGISTRY / "demo", Path(folder) / "models" / "demo")
-        yield Trial(Path(folder), postgres, postgres.new_database(), requests)
+        trial = Trial(Path(folder), postgres, postgres.new_database(), requests)
+        with trial.resources:
+            yield trial
 
 
 def report(name: str, trial: Trial) -> bool:
     """Print the trial's line, and say whether it passed."""
-    with open_database(parse_url(trial.database_url)) as engine, engine.connect() as connection:
-        stored = connection.execute(sa.select(decisions.c.id, decisions.c.time_ms)).all()
+    stored: list[Row] = []
+    for url in filter(None, (trial.database_url, trial.former_database_url)):
+        with open_database(parse_url(url)) as engine, engine.connect() as connection:
+            stored += connection.execute(sa.select(decisions.c.id, decisions.c.time_ms))
     answers = [reply.answer for reply in trial.replies if reply.answer]
     statuses = [reply.status for reply in trial.replies]
     lost = len({answer["id"] for answer in answers} - {row.id for row in stored})
@@ -231,12 +305,15 @@ def main() -> int:
         "--requests", type=int, default=200, help="in each phase of each failure; 0 skips them"
     )
     parser.add_argument("--memory-requests", type=int, default=0, help="watch memory over this many")
+    parser.add_argument("--only", default="", help="just the failures whose name holds this")
     options, passed = parser.parse_args(), True
     with running_postgres() as postgres:
         if options.requests:
             print_row(*COLUMNS)
             print_row(*["---"] * len(COLUMNS))
             for name, failure in FAILURES.items():
+                if options.only not in name:
+                    continue
                 with new_trial(postgres, options.requests) as trial:
                     failure(trial)
                     passed &= report(name, trial)

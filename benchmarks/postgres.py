@@ -4,7 +4,6 @@ import os
 import secrets
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
 from collections.abc import Iterator
@@ -12,6 +11,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psycopg
+
+from benchmarks.serving import free_port, wait_until
 
 PASSWORD = "throwaway-password"
 USER_INSTEAD_OF_ROOT = "nobody"
@@ -23,9 +24,8 @@ def find_binaries() -> Path | None:
     return Path(found).resolve().parent if found else None
 
 
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
+def find_pgbouncer() -> str | None:
+    return shutil.which("pgbouncer") or shutil.which("/usr/sbin/pgbouncer")
 
 
 class Postgres:
@@ -54,6 +54,36 @@ class Postgres:
         with psycopg.connect(self._url, autocommit=True) as connection:
             connection.execute(f"CREATE SCHEMA {name}")
         return f"{self._url}?options=-csearch_path%3D{name}"
+
+    def new_encoded_database(self, encoding: str) -> str:
+        name = f"test_{secrets.token_hex(4)}"
+        with psycopg.connect(self._url, autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name} ENCODING {encoding} LOCALE 'C' TEMPLATE template0")
+        return f"{self._url.rpartition('/')[0]}/{name}"
+
+    @contextmanager
+    def pgbouncer(self) -> Iterator[str]:
+        """The URL of an empty database through a pool in transaction mode, whose sessions take turns."""
+        name, port = self.new_encoded_database("UTF8").rpartition("/")[2], free_port()
+        (self._folder / "users").write_text(f'"gridhelm" "{PASSWORD}"')
+        (self._folder / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={self._port}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            "auth_type = scram-sha-256\nauth_file = users\npool_mode = transaction\n"
+            "min_pool_size = 3\nserver_round_robin = 1\n"
+        )
+        url = f"postgresql://gridhelm:{PASSWORD}@127.0.0.1:{port}/{name}"
+        with subprocess.Popen(
+            [str(find_pgbouncer()), "pgbouncer.ini"],
+            cwd=self._folder,
+            user=self._user,
+            stderr=subprocess.DEVNULL,
+        ) as pool:
+            try:
+                wait_until(lambda: pool.poll() is not None or _answers(url))
+                yield url
+            finally:
+                pool.kill()
 
     @contextmanager
     def stopped(self) -> Iterator[None]:
@@ -93,6 +123,20 @@ def running_postgres() -> Iterator[Postgres]:
             yield server
         finally:
             server.stop()
+
+
+@contextmanager
+def table_locked(url: str) -> Iterator[None]:
+    """As by VACUUM FULL."""
+    with psycopg.connect(url) as connection:
+        connection.execute("LOCK TABLE decisions")
+        yield
+
+
+def _answers(url: str) -> bool:
+    with suppress(psycopg.OperationalError), psycopg.connect(url):
+        return True
+    return False
 
 
 def _signal(processes: list[int], number: signal.Signals) -> None:

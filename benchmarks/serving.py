@@ -1,6 +1,8 @@
 """`gridhelm serve` as a real process on loopback, for tests and benchmarks."""
 
 import os
+import resource
+import socket
 import subprocess
 import sys
 import time
@@ -10,11 +12,14 @@ from pathlib import Path
 
 import httpx
 
-from benchmarks.postgres import free_port
-
 GRIDHELM = [sys.executable, "-c", "from gridhelm.cli import main; main()"]
 ANY_CLOCK = {"clock_tolerance_s": float("inf")}
 """Tests and benchmarks stamp their requests with fixed dates."""
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
 
 
 def wait_until(condition: Callable[[], object], timeout_s: float = 240) -> None:
@@ -45,6 +50,16 @@ class Server:
             return self.client.get("/readyz").is_success
         except httpx.TransportError:
             return False
+
+    @contextmanager
+    def disk_full(self, at_bytes: int) -> Iterator[None]:
+        """None of the service's files can be written beyond that size. Linux only."""
+        usual = resource.prlimit(self.process.pid, resource.RLIMIT_FSIZE)
+        resource.prlimit(self.process.pid, resource.RLIMIT_FSIZE, (at_bytes, usual[1]))
+        try:
+            yield
+        finally:
+            resource.prlimit(self.process.pid, resource.RLIMIT_FSIZE, usual)
 
     def metric(self, name: str) -> float:
         lines = self.client.get("/metrics").text.splitlines()

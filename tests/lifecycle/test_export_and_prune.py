@@ -6,9 +6,9 @@ import pytest
 import sqlalchemy as sa
 
 from gridhelm.plant.errors import InputError
-from gridhelm.storage import export, pruning
+from gridhelm.storage import export, pruning, queries
 from gridhelm.storage.database import create_engine, migrate, parse_url
-from gridhelm.storage.tables import decisions, to_ms
+from gridhelm.storage.tables import decisions, demand_checkpoints, forecasts, to_ms
 from gridhelm.storage.writer import Writer
 from tests.api.support import PLANT, api_keys, as_toml, bearer, decide, running, service_of
 from tests.lifecycle.support import gridhelm, invoke, shop
@@ -113,3 +113,38 @@ def test_prune_deletes_nothing_unless_clearly_asked(monkeypatch):
         with pytest.raises(InputError, match=cause):
             gridhelm(f"prune --yes {options}")
     assert len(left()) == 10
+
+
+def test_prune_keeps_the_newest_peak_and_the_forecasts_still_in_use(database_url, monkeypatch):
+    monkeypatch.setattr(pruning, "ROWS_PER_BATCH", 2)
+    engine, hour_ms = create_engine(parse_url(database_url)), 3_600_000
+    migrate(engine)
+    made = {"a": (0, "1"), "b": (1, "2"), "c": (24, "3"), "d": (25, None), "e": (40, "5")}
+    request = '{"forecast":[1]}'
+    Writer(engine).add([row(n, time_ms=h * hour_ms, demand=d, request=request) for n, (h, d) in made.items()])
+    gridhelm(f"prune --before 1970-01-02T12:00Z --yes --database-url {database_url}")
+    with engine.connect() as connection:
+        assert connection.execute(sa.select(demand_checkpoints)).all() == [("test", 24 * hour_ms, "3")]
+        assert connection.scalars(sa.select(forecasts.c.day_ms)).all() == [24 * hour_ms]
+        assert queries.find(connection, "e").request == request
+    engine.dispose()
+
+
+def test_prune_removes_what_a_wrong_clock_stamped(database_url, monkeypatch):
+    monkeypatch.setattr(pruning, "ROWS_PER_BATCH", 2)
+    engine, now = create_engine(parse_url(database_url)), datetime(2026, 6, 1, tzinfo=UTC)
+    migrate(engine)
+    stamps = {
+        "right": now,
+        "slow": now - timedelta(days=1),
+        "unset": now.replace(2000),
+        "far": now.replace(2099),
+    }
+    rows = [row(name, time_ms=to_ms(at), created_ms=to_ms(now), demand="1") for name, at in stamps.items()]
+    Writer(engine).add([*rows, row("simulated", time_ms=0, created_ms=to_ms(now.replace(2025)))])
+    options = f"--off-by-minutes 60 --received-since 2026-05-01 --database-url {database_url}"
+    assert "Delete 3 decisions" in invoke(f"prune {options}", typed="y\n").output
+    with engine.connect() as connection:
+        assert set(connection.scalars(sa.select(decisions.c.id))) == {"right", "simulated"}
+        assert connection.execute(sa.select(demand_checkpoints)).all() == []
+    engine.dispose()

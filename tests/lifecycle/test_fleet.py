@@ -12,7 +12,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from benchmarks.postgres import free_port
+from benchmarks.serving import free_port
 from gridhelm.plant.errors import InputError
 from gridhelm.registry.store import Registry
 from gridhelm_training.fleet import FleetTraining, Recipe

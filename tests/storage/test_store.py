@@ -4,23 +4,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from gridhelm.storage import queries, spool
-from gridhelm.storage.database import parse_url
-from gridhelm.storage.store import Store
 from gridhelm.storage.tables import Receipt, decisions
 from gridhelm.storage.writer import Writer
+from tests.storage.conftest import stored_ids
 from tests.storage.rows import row
-
-
-@pytest.fixture
-def store(database_url, tmp_path):
-    store = Store(parse_url(database_url), tmp_path / "spool.db")
-    yield store
-    store.close()
-
-
-def stored_ids(store) -> list[str]:
-    with store.engine.connect() as connection:
-        return list(connection.scalars(sa.select(decisions.c.id).order_by(decisions.c.seq)))
 
 
 def test_a_row_comes_through_the_spool_unchanged(store):
@@ -78,6 +65,11 @@ def test_the_spool_keeps_only_the_latest_receipts(store, monkeypatch):
         "b again",
         "c again",
     }
+
+
+def test_a_probe_for_space_leaves_nothing_behind(store):
+    store.spool.probe()
+    assert (store.catch_up(after_failure=True), stored_ids(store), store.spool.depth()) == (0, [], 0)
 
 
 TIMES = st.integers(-2, 4)

@@ -5,6 +5,8 @@ from datetime import UTC, datetime, timedelta
 
 import sqlalchemy as sa
 
+from gridhelm.storage.packing import PackedJson
+
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MILLISECOND = timedelta(milliseconds=1)
 MS_PER_MINUTE, MS_PER_HOUR, MS_PER_DAY = 60_000, 3_600_000, 86_400_000
@@ -73,8 +75,8 @@ decisions = sa.Table(
     sa.Column("site_hash", sa.Text, nullable=False),
     sa.Column("idempotency_key", sa.Text),
     sa.Column("request_hash", sa.Text),
-    sa.Column("request", sa.Text, nullable=False),
-    sa.Column("answer", sa.Text, nullable=False),
+    sa.Column("request", PackedJson, nullable=False),
+    sa.Column("answer", PackedJson, nullable=False),
     sa.Column("context", sa.LargeBinary, nullable=False),
     sa.Column("valid_ms", sa.Integer),
     sa.Column("grid_available", sa.Boolean),

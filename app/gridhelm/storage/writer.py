@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from gridhelm.storage.database import insert_for
 from gridhelm.storage.forecasts import split_request
+from gridhelm.storage.packing import pack
 from gridhelm.storage.tables import DecisionRow, Receipt, decisions, forecasts, site_snapshots
 
 PROBE_BYTES = 65_536
@@ -49,17 +50,18 @@ class Writer:
             if not for_space:
                 connection.execute(sa.insert(decisions).from_select(["seq"], _NO_ROWS))
                 return
-            blank = {each.name: each.type.python_type() for each in decisions.c if not each.nullable}
-            del blank["seq"]
             probe_id = f"probe {os.urandom(8).hex()}"
-            connection.execute(self._insert, blank | {"id": probe_id, "context": os.urandom(PROBE_BYTES)})
+            connection.execute(self._insert, _BLANK | {"id": probe_id, "context": os.urandom(PROBE_BYTES)})
             connection.execute(sa.delete(decisions).where(decisions.c.id == probe_id))
 
     def _insert_decisions(self, connection: sa.Connection, rows: Sequence[DecisionRow]) -> None:
         columns, ahead = [], set()
         for row in rows:
             request, forecast = split_request(row)
-            columns.append(vars(row) | {"request": request, "forecast_hash": forecast and forecast.hash})
+            # From the first release's spool, the costs by name are only in the answer, where SQL reads them.
+            answer = row.answer if row.fuel_cost is None else pack(row.answer)
+            stored = {"request": pack(request), "answer": answer, "forecast_hash": forecast and forecast.hash}
+            columns.append(vars(row) | stored)
             del columns[-1]["site_definition"]
             if forecast:
                 ahead.add(forecast)
@@ -68,6 +70,11 @@ class Writer:
         connection.execute(self._insert, columns)
 
 
+_BLANK = {
+    name: kind()
+    for name, kind in DecisionRow.__annotations__.items()
+    if name in decisions.c and not decisions.c[name].nullable
+}
 _NO_ROWS = sa.select(decisions.c.seq).where(sa.false())
 _FIRST_USE = sa.select(decisions.c.id, decisions.c.request_hash, decisions.c.answer).where(
     decisions.c.site == sa.bindparam("site"), decisions.c.idempotency_key == sa.bindparam("key")
