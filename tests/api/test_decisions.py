@@ -103,8 +103,7 @@ def test_replay_tells_of_a_difference_and_of_an_unknown_id(tmp_path):
         decision_id = decide(client)["id"]
         assert replay(tmp_path, decision_id).exit_code == 0
         with service_of(client).ledger.store.engine.begin() as connection:
-            connection.execute(
-                sa.update(decisions).values(request=sa.func.replace(decisions.c.request, "120", "150"))
-            )
+            request = connection.scalar(sa.select(decisions.c.request))
+            connection.execute(sa.update(decisions).values(request=request.replace("120", "150")))
     assert "differ" in replay(tmp_path, decision_id).output
     assert isinstance(replay(tmp_path, "unknown").exception, InputError)

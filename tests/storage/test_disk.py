@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sqlite3
 import sys
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
@@ -69,15 +70,19 @@ def test_on_a_full_disk_the_service_is_not_ready_until_there_is_room(tmp_path):
 
 def test_a_decision_with_a_repeated_forecast_takes_under_2_kb(tmp_path):
     stamps = [(START + timedelta(seconds=10 * n)).isoformat() for n in range(80)]
-    with running(tmp_path, PLANT):
-        pass
-    empty = (tmp_path / "decisions.db").stat().st_size
-    with running(tmp_path) as client:
+
+    def size_bytes():
+        with closing(sqlite3.connect(tmp_path / "decisions.db")) as file:
+            query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+            return file.execute(query).fetchone()[0]
+
+    with running(tmp_path, PLANT) as client:
+        empty = size_bytes()
         for stamp in stamps:
             answer = decide(client, timestamp=stamp, forecast=PRICES)
         shown = client.get(f"/decisions/{answer['id']}").json()
     assert shown["request"] == body(timestamp=stamps[-1], forecast=PRICES)
-    assert 0 < (tmp_path / "decisions.db").stat().st_size - empty < 2000 * len(stamps)
+    assert 0 < size_bytes() - empty < 2000 * len(stamps)
 
 
 def test_a_forecast_is_stored_once_for_each_site_and_day(store):
