@@ -1,11 +1,14 @@
 """The past week that the model sees is what the site has sent, whoever received it and in whatever order."""
 
+from contextlib import ExitStack
+from datetime import UTC, datetime, timedelta
+
 import numpy as np
 import pytest
 
 from benchmarks.serving import wait_until
 from gridhelm.dispatch.dispatcher import Dispatcher
-from tests.api.support import PLANT, body, decide, running
+from tests.api.support import PLANT, body, codes, decide, running, service_of
 
 
 @pytest.fixture
@@ -43,6 +46,59 @@ def test_bunched_late_and_repeated_calls_do_not_skew_it_and_a_restart_keeps_it(t
         assert past(client) == expected
     with running(tmp_path, database_url=database_url) as client:
         assert past(client) == expected
+
+
+def test_a_correction_replaces_what_it_corrects_on_every_replica_and_after_a_restart(
+    tmp_path, database_url, past
+):
+    expected = {9: (90, 30), 10: (100, 30), 11: (110, 30)}
+    with (
+        running(tmp_path, PLANT, database_url=database_url) as one,
+        running(tmp_path, database_url=database_url) as two,
+    ):
+        for first, second, time, load_kw in [
+            (one, one, "09", 90),
+            (one, two, "10", 100),
+            (two, one, "11", 110),
+        ]:
+            send(first, f"{time}:00:00", 999)
+            send(second, f"{time}:00:00", load_kw)
+        wait_until(lambda: past(one) == past(two) == expected)
+        # Each has the other's wrong reading by now, or will get it with this one.
+        send(one, "12:00:00", 120)
+        send(two, "13:00:00", 130)
+        expected |= {12: (120, 30), 13: (130, 30)}
+        wait_until(lambda: len(past(one)) == len(past(two)) == 5)
+        assert past(one) == past(two) == expected
+    with running(tmp_path, database_url=database_url) as client:
+        assert past(client) == expected
+
+
+def test_a_backlog_is_in_it_from_the_first_request_after_a_restart(tmp_path, postgres, past, monkeypatch):
+    monkeypatch.setattr("gridhelm.storage.spool.ROWS_PER_DELIVERY", 2)
+    url, backlog = postgres.new_database(), {hour: (10 * hour, 30) for hour in range(10, 17)}
+    with running(tmp_path, PLANT, database_url=url) as client:
+        send(client, "09:00:00", 90)
+    with ExitStack() as outage:
+        outage.enter_context(postgres.stopped())
+        with running(tmp_path, database_url=url) as client:
+            for hour, (load_kw, _) in backlog.items():
+                send(client, f"{hour}:00:00", load_kw)
+        with running(tmp_path, database_url=url) as client:
+            assert past(client) == backlog
+            outage.close()
+            wait_until(lambda: service_of(client).ledger.database_up)
+            assert past(client) == {9: (90, 30)} | backlog
+
+
+def test_a_wild_reading_draws_a_warning_and_a_usual_one_none(tmp_path):
+    with running(tmp_path, PLANT) as client:
+        for hour in range(72):
+            stamp = (datetime(2027, 1, 18, 12, tzinfo=UTC) + timedelta(hours=hour)).isoformat()
+            assert codes(decide(client, timestamp=stamp, load_kw=100 + hour % 24)) == set()
+        (warning,) = decide(client, import_price=200, export_price=0.1)["warnings"]
+        assert (warning["code"], warning["message"][:19]) == ("wild_reading", "import_price is 200")
+        assert codes(decide(client)) == set()
 
 
 def test_a_wandering_clock_does_not_wipe_it(tmp_path, past):

@@ -5,9 +5,7 @@ import json
 import math
 import secrets
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import timedelta
 
 import numpy as np
 
@@ -19,10 +17,11 @@ from gridhelm.plant.state import SERIES, State
 from gridhelm.plant.telemetry import read_forecast, read_state, reading_warnings
 from gridhelm.runtime.answer import Answer
 from gridhelm.runtime.fleet import ServedSite
+from gridhelm.runtime.forecast_checks import out_of_reach, without_wild_points
+from gridhelm.runtime.notices import unfamiliar
 from gridhelm.storage.tables import DecisionRow, to_ms
 
 CONTEXT_DTYPE = "<f4"
-RANGE_MARGIN = 0.1
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,25 +53,19 @@ class Intake:
         load_kw, pv_kw, import_price, export_price = self.state.readings
         return load_kw, math.nan if self.request.pv_capped else pv_kw, import_price, export_price
 
-    def observation(self, past: Array) -> Observation:
-        now, points = np.array(self.readings), np.array(self.forecast).reshape(-1, 1 + len(SERIES))
-        ahead = forecast_steps(self.served.site, self.request.timestamp, now, points[:, 0], points[:, 1:])
-        return Observation(self.request.timestamp, now, past, ahead)
-
-    def notices(self) -> list[Notice]:
-        return [
-            *reading_warnings(self.served.site, self.request, self.state),
-            *self._unfamiliar(),
-            *self.served.notices,
-        ]
-
-    def clock_skew(self, tolerance_s: float) -> Iterator[Notice]:
-        """An EMS may stamp a call with the start of its step, so a step's lag is none."""
-        ahead_s = self.request.timestamp.timestamp() - time.time()
-        if not -tolerance_s - 60 * self.served.site.step_minutes <= ahead_s <= tolerance_s:
-            gap, side = timedelta(seconds=round(abs(ahead_s))), "ahead of" if ahead_s > 0 else "behind"
-            message = f"timestamp is {gap} {side} the server's clock; it is used as sent."
-            yield Notice(code="clock_skew", message=message)
+    def observe(self, past: Array) -> tuple[Observation, list[Notice]]:
+        """What the critic may see, and the warnings about the request and its site."""
+        served, timestamp, now = self.served, self.request.timestamp, np.array(self.readings)
+        rows = np.array(self.forecast).reshape(-1, 1 + len(SERIES))
+        times_s, points = rows[:, 0], rows[:, 1:]
+        notices = list(reading_warnings(served.site, self.request, self.state))
+        if self.forecast:
+            points, left_out = without_wild_points(served, now, past, times_s, points)
+            notices += [*left_out, *out_of_reach(served, timestamp, times_s, points)]
+        observation = Observation(
+            timestamp, now, past, forecast_steps(served.site, timestamp, now, times_s, points)
+        )
+        return observation, [*notices, *unfamiliar(observation, served.training_ranges), *served.notices]
 
     def row(
         self, answer: Answer, context: Context, solve_ms: float, *, replica: str, in_profile: bool
@@ -115,14 +108,6 @@ class Intake:
             wear_cost=answer.costs.wear,
             unbalance_cost=answer.costs.unbalance,
         )
-
-    def _unfamiliar(self) -> Iterator[Notice]:
-        for series, value in zip(SERIES, self.readings, strict=True):
-            low, high = self.served.training_ranges.get(series, (-math.inf, math.inf))
-            margin = RANGE_MARGIN * max(high - low, abs(high))
-            if value < low - margin or value > high + margin:
-                message = f"{series} is {value:g}, and the model learned from {low:g} to {high:g}."
-                yield Notice(code="out_of_training_range", message=message)
 
     def _stored_share(self) -> float | None:
         units = [(b.capacity_kwh, self.state.batteries[b.name]) for b in self.served.site.batteries]

@@ -12,7 +12,6 @@ import numpy as np
 from gridhelm.dispatch.arrays import Context
 from gridhelm.dispatch.dispatcher import Dispatch
 from gridhelm.dispatch.solver import SolveLimits
-from gridhelm.plant.decision import Notice
 from gridhelm.registry.store import Registry
 from gridhelm.runtime.admission import Admission
 from gridhelm.runtime.answer import build_answer
@@ -20,9 +19,11 @@ from gridhelm.runtime.errors import ConflictError
 from gridhelm.runtime.fleet import Fleet, ServedSite
 from gridhelm.runtime.intake import Intake, new_decision_id
 from gridhelm.runtime.ledger import Ledger
+from gridhelm.runtime.memory import Memory
 from gridhelm.runtime.metrics import Metrics
-from gridhelm.runtime.profiles import Profile, Profiles
+from gridhelm.runtime.notices import PROFILE_INCOMPLETE, clock_skew
 from gridhelm.runtime.settings import Settings
+from gridhelm.runtime.situation import Situation
 from gridhelm.runtime.threads import ThreadPool
 from gridhelm.storage.store import Store
 
@@ -32,10 +33,6 @@ SOLVER_THREADS = 4
 PROFILE_LOADED, SOLVER_STOPPED, SOLVER_GIVEN_UP, DATABASE_GIVEN_UP = 0.25, 0.55, 0.65, 0.8
 LEAST_DATABASE_SHARE = 0.1
 NO_CONTEXT = np.zeros(0, np.float32)
-PROFILE_INCOMPLETE = Notice(
-    code="profile_incomplete",
-    message="The database did not give the past week in time; what is in memory stands in.",
-)
 
 logger = logging.getLogger(__name__)
 
@@ -48,16 +45,16 @@ class Service:
         self.fleet.refresh()
         self.metrics = Metrics(self.fleet, self.ledger)
         self._replica = secrets.token_hex(4)
-        self._profiles = Profiles(self.ledger, self._replica)
+        self._memory = Memory(self.fleet, self.ledger, self._replica)
         self._solvers = ThreadPool(threads=SOLVER_THREADS)
         self._admission = Admission(settings.max_in_flight)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        await self._profiles.follow_replicas()
         chores = (
-            self.ledger.catch_up,
-            self._profiles.follow_replicas,
+            self._memory.follow_spool,
+            self._memory.follow_database,
+            self._deliver,
             lambda: asyncio.to_thread(self.fleet.refresh),
         )
         tasks = [asyncio.create_task(repeat(chore, POLL_S)) for chore in chores]
@@ -84,21 +81,25 @@ class Service:
 
     async def _dispatch(self, call: Intake, turn: asyncio.Lock, dry_run: bool, simulated: bool) -> str:
         started, served, timestamp = time.monotonic(), call.served, call.request.timestamp
-        profile, notices = self._profiles.of(served.name, served.site.step_minutes), call.notices()
+        memory = self._memory.of(served.site)
+        recalled = await self._memory.recall(memory, timestamp, self._seconds_until(PROFILE_LOADED, started))
+        situation = Situation.of(call, memory)
+        notices = situation.notices + ([] if recalled else [PROFILE_INCOMPLETE])
         if not (dry_run or simulated):
-            notices += call.clock_skew(self.settings.clock_tolerance_s)
-        wait_s = self._seconds_until(PROFILE_LOADED, started)
-        if not await self._profiles.load_week(served.name, profile, timestamp, wait_s):
-            notices.append(PROFILE_INCOMPLETE)
-        context, dispatch = await self._decide(call, profile, turn, started)
+            notices += clock_skew(served.site, timestamp, self.settings.clock_tolerance_s)
+        context, dispatch = await self._decide(call, situation, turn, started)
         answer = build_answer(
-            None if dry_run else new_decision_id(), served, timestamp, call.state, dispatch, notices
+            None if dry_run else new_decision_id(), served, timestamp, situation.state, dispatch, notices
         )
         if dry_run:
             return answer.model_dump_json()
 
         row = call.row(
-            answer, context, dispatch.solve_ms, replica=self._replica, in_profile=profile.is_news(timestamp)
+            answer,
+            context,
+            dispatch.solve_ms,
+            replica=self._replica,
+            in_profile=memory.profile.is_news(timestamp),
         )
         wait_s = max(
             self._seconds_until(DATABASE_GIVEN_UP, started), LEAST_DATABASE_SHARE * self.settings.deadline_s
@@ -107,23 +108,21 @@ class Service:
             if earlier.request_hash != row.request_hash:
                 raise ConflictError("Idempotency-Key: it was used for this site with another body.")
             return earlier.answer
-        profile.record(row.time_ms, call.readings)
+        memory.record(row, answer)
         if not simulated:
             # This can wait until the answer is on its way.
             asyncio.get_running_loop().call_soon(self.metrics.report, answer, dispatch.solve_ms)
         return row.answer
 
     async def _decide(
-        self, call: Intake, profile: Profile, turn: asyncio.Lock, started: float
+        self, call: Intake, situation: Situation, turn: asyncio.Lock, started: float
     ) -> tuple[Context, Dispatch]:
         dispatcher, pv_capped = call.served.dispatcher, call.request.pv_capped
         solve_limits = SolveLimits(deadline=started + SOLVER_STOPPED * self.settings.deadline_s)
 
         def solve() -> tuple[Context, Dispatch]:
-            context = dispatcher.context(
-                call.observation(profile.week_before(call.request.timestamp)), call.state
-            )
-            return context, dispatcher.decide(call.state, context, solve_limits, pv_capped=pv_capped)
+            context = dispatcher.context(situation.observation, situation.state, situation.standing)
+            return context, dispatcher.decide(situation.state, context, solve_limits, pv_capped=pv_capped)
 
         try:
             async with asyncio.timeout(self._seconds_until(SOLVER_GIVEN_UP, started)), turn:
@@ -133,7 +132,12 @@ class Service:
         except Exception:
             logger.exception("the model failed for site %s", call.served.name)
             why = "the model failed"
-        return NO_CONTEXT, dispatcher.decide_by_rule(call.state, why, pv_capped=pv_capped)
+        return NO_CONTEXT, dispatcher.decide_by_rule(situation.state, why, pv_capped=pv_capped)
+
+    async def _deliver(self) -> None:
+        """A decision on its way from the spool to the database could be missed in both."""
+        await self._memory.backlog_read.wait()
+        await self.ledger.catch_up()
 
     def _seconds_until(self, share_of_deadline: float, started: float) -> float:
         return max(0.0, started + share_of_deadline * self.settings.deadline_s - time.monotonic())

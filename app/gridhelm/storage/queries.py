@@ -1,7 +1,6 @@
 """Reading decisions. Each query takes a connection first, and times as Unix milliseconds."""
 
 import heapq
-import math
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -20,15 +19,6 @@ _WHOLE = (
     .outerjoin_from(decisions, site_snapshots, _column.site_hash == site_snapshots.c.hash)
     .outerjoin_from(decisions, forecasts, _column.forecast_hash == forecasts.c.hash)
 )
-_READINGS = sa.select(
-    _column.site,
-    _column.time_ms,
-    _column.load_kw,
-    _column.pv_kw,
-    _column.pv_capped,
-    _column.import_price,
-    _column.export_price,
-).where(_column.in_profile)
 
 
 class Position(NamedTuple):
@@ -36,13 +26,6 @@ class Position(NamedTuple):
 
     time_ms: int
     seq: int
-
-
-class Reading(NamedTuple):
-    site: str
-    time_ms: int
-    values: tuple[float, float, float, float]
-    """SERIES, with NaN for capped PV."""
 
 
 def within(site: str | None, since_ms: int | None, until_ms: int | None) -> list[sa.ColumnElement[bool]]:
@@ -96,24 +79,8 @@ def find(connection: sa.Connection, decision_id: str) -> DecisionRow | None:
     return None if row is None else _decision_row(row)
 
 
-def profile_readings(connection: sa.Connection, site: str, since_ms: int, until_ms: int) -> list[Reading]:
-    """In the order of arrival, which settles ties."""
-    rows = connection.execute(_READINGS.add_columns(_column.seq).where(*within(site, since_ms, until_ms)))
-    return [_reading(row) for row in sorted(rows, key=lambda row: row.seq)]
-
-
-def readings_of_others(connection: sa.Connection, replica: str, after_seq: int) -> list[Reading]:
-    query = _READINGS.where(_column.seq > after_seq, _column.replica != replica).order_by(_column.seq)
-    return [_reading(row) for row in connection.execute(query)]
-
-
 def last_seq(connection: sa.Connection) -> int:
     return connection.scalar(sa.select(sa.func.max(_column.seq))) or 0
-
-
-def _reading(row: Row) -> Reading:
-    site, time_ms, load_kw, pv_kw, pv_capped, import_price, export_price, *_ = row
-    return Reading(site, time_ms, (load_kw, math.nan if pv_capped else pv_kw, import_price, export_price))
 
 
 def _decision_row(row: Row) -> DecisionRow:
