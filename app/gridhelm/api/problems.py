@@ -10,9 +10,11 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
 from gridhelm.assets.battery import BatteryReading
+from gridhelm.assets.flexible_load import JobReading
 from gridhelm.assets.generator import GeneratorReading
 from gridhelm.assets.grid import GridReading
 from gridhelm.plant.errors import InputError, suggestion
+from gridhelm.plant.limits_ahead import WindowReading
 from gridhelm.plant.request import (
     METERS_TAG,
     NUMBER_TAG,
@@ -30,6 +32,8 @@ FIELDS_WITHIN = {
     "batteries": BatteryReading.__annotations__,
     "generators": GeneratorReading.__annotations__,
     "grid": GridReading.__annotations__,
+    "flexible_loads": JobReading.__annotations__,
+    "limits_ahead": WindowReading.__annotations__,
     "forecast": ForecastPoint.__annotations__,
 }
 
@@ -86,7 +90,8 @@ def _fault(error: Mapping[str, Any]) -> Fault:
 
 def _message(error: Mapping[str, Any], path: list[Any]) -> str:
     if error["type"] == "extra_forbidden":
-        known = FIELDS_WITHIN[path[0]] if len(path) > 1 else DispatchRequest.model_fields
+        within = path[2] if path[0] == "limits_ahead" and len(path) > 3 else path[0]
+        known = FIELDS_WITHIN[within] if len(path) > 1 else DispatchRequest.model_fields
         return f"unknown field{suggestion(path[-1][:64], known)}"
     if error["type"] == "less_than_equal" and path[-1] in FRACTIONS:
         return "a fraction of 1 is expected, such as 0.65 for 65%"

@@ -3,6 +3,8 @@
 from typing import TYPE_CHECKING
 
 from gridhelm.assets.battery import BatteryKind
+from gridhelm.assets.demand_charge import DemandChargeKind
+from gridhelm.assets.flexible_load import FlexibleLoadKind
 from gridhelm.assets.generator import GeneratorKind
 from gridhelm.assets.grid import GridKind
 from gridhelm.assets.kind import Kind
@@ -13,7 +15,14 @@ if TYPE_CHECKING:
 
 __all__ = ["KINDS", "Kind", "kinds_of"]
 
-KINDS: tuple[Kind, ...] = (PvKind(), BatteryKind(), GeneratorKind(), GridKind())
+KINDS: tuple[Kind, ...] = (
+    PvKind(),
+    BatteryKind(),
+    GeneratorKind(),
+    GridKind(),
+    DemandChargeKind(),
+    FlexibleLoadKind(),
+)
 """A stored critic reads its state variables in this order, so a new kind goes last."""
 
 

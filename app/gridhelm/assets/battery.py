@@ -6,6 +6,7 @@ cost = Δt × wear × discharge
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, Self
 
@@ -13,10 +14,12 @@ import numpy as np
 from pydantic import BaseModel, Field, model_validator, with_config
 from typing_extensions import TypedDict
 
+from gridhelm.assets.grid import is_on_grid
 from gridhelm.assets.kind import Decided, Fields, FirstStep, Horizon, Kind, Model, StateVariable, Terms
-from gridhelm.assets.offer import Merit, Offer, Point, Span, tighter
+from gridhelm.assets.offer import Merit, Need, Offer, Point, Span, tighter
 from gridhelm.assets.readings import require_all
 from gridhelm.assets.records import (
+    HOUR,
     STRICT,
     AssetName,
     Efficiency,
@@ -27,7 +30,8 @@ from gridhelm.assets.records import (
     Record,
     SiteTable,
 )
-from gridhelm.assets.words import UNAVAILABLE, Words, at_limit, by_sign, kw, meets, percent
+from gridhelm.assets.soc_targets import backup_floor, keeps_targets, later_floors, least_socs
+from gridhelm.assets.words import UNAVAILABLE, Words, at_limit, by_sign, kw, meets, percent, when
 
 if TYPE_CHECKING:
     from gridhelm.plant.decision import Decision
@@ -37,6 +41,11 @@ if TYPE_CHECKING:
 
 MERIT = (Merit.CHARGE_LESS, Merit.STORED)
 SOC_ROUNDING = 1e-6
+TARGET_TOLERANCE = 1e-3
+REFILL_MARKUP = 1.1
+"""On the grid's price: enough that a backup is refilled at once, too little that a peak is raised for it."""
+FLOOR_SHARE_OF_UNBALANCE_COST = 0.5
+"""What a plan pays for a kWh below a floor, so that only unserved load is worse."""
 
 Mode = Literal["self_consume", "hold", "charge_surplus", "cover_load", "charge", "discharge"]
 
@@ -52,11 +61,15 @@ class Battery(SiteTable):
     discharge_efficiency: Efficiency
     wear_cost_per_kwh: Money = 0
     grid_forming: bool = True
+    shares_pv_inverter: bool = False
+    backup_soc: Fraction | None = None
 
     @model_validator(mode="after")
     def _range_is_not_empty(self) -> Self:
         if self.soc_min >= self.soc_max:
             raise ValueError(f"soc_min ({self.soc_min:g}) is not below soc_max ({self.soc_max:g})")
+        if (self.backup_soc or 0.0) > self.soc_max:
+            raise ValueError(f"backup_soc ({self.backup_soc:g}) is above soc_max ({self.soc_max:g})")
         return self
 
     @property
@@ -69,7 +82,7 @@ class BatteryLimits(TypedDict, total=False):
     available: Annotated[bool, Field(description="False holds the battery at 0 kW")]
     charge_limit_kw: Annotated[Kw, Field(description="Live limit at the AC bus, kW")]
     discharge_limit_kw: Annotated[Kw, Field(description="Live limit at the AC bus, kW")]
-    soc_min: Annotated[Fraction, Field(description="Live floor; only tightens the site's")]
+    soc_min: Annotated[Fraction, Field(description="Live floor; in `limits_ahead`, a target to reach")]
     soc_max: Annotated[Fraction, Field(description="Live ceiling; only tightens the site's")]
     state_of_health: Annotated[float, Field(ge=0.01, le=1, description="Share of capacity left")]
 
@@ -119,6 +132,15 @@ def power_to_reach_kw(battery: Battery, now: BatteryState, soc: float, hours: fl
     return drawn_kw * battery.discharge_efficiency if drawn_kw > 0 else drawn_kw / battery.charge_efficiency
 
 
+def battery_span(battery: Battery, now: BatteryState, hours: float) -> Span:
+    """By its own limits alone, with no regard to a backup or a target."""
+    live = live_battery(battery, now)
+    return Span(
+        max(-live.charge_limit_kw, power_to_reach_kw(battery, now, live.soc_max, hours)),
+        min(live.discharge_limit_kw, power_to_reach_kw(battery, now, live.soc_min, hours)),
+    )
+
+
 def pool_shares(site: Site) -> list[float]:
     """Each battery's share of all usable energy."""
     total_kwh = sum(battery.usable_kwh for battery in site.batteries)
@@ -130,7 +152,11 @@ class BatteryKind(Kind):
     either_or = ("charging", "charge_kw", "discharge_kw")
 
     def cold(self, site: Site) -> Fields:
-        return {"batteries": {b.name: BatteryState(soc=b.soc_min) for b in site.batteries}}
+        return {
+            "batteries": {
+                b.name: BatteryState(soc=max(b.soc_min, b.backup_soc or 0.0)) for b in site.batteries
+            }
+        }
 
     def read(self, site: Site, request: DispatchRequest) -> Fields:
         require_all("batteries", request.batteries, [b.name for b in site.batteries])
@@ -143,20 +169,20 @@ class BatteryKind(Kind):
             if not low - SOC_ROUNDING <= now.soc <= high + SOC_ROUNDING:
                 message = f"{battery.name}: SOC {now.soc:g} is outside {low:g} to {high:g}"
                 message += "; it moves no further out."
+                if now.soc < (now.soc_min or 0.0):
+                    message += " To have it charged to a level, send that soc_min in limits_ahead."
                 yield Notice(code="soc_out_of_range", message=message)
 
     def offers(self, site: Site, state: State, hours: float) -> list[Offer]:
         offers = []
         for battery in site.batteries:
             now = state.batteries[battery.name]
-            live = live_battery(battery, now)
-            span = Span(
-                max(-live.charge_limit_kw, power_to_reach_kw(battery, now, live.soc_max, hours)),
-                min(live.discharge_limit_kw, power_to_reach_kw(battery, now, live.soc_min, hours)),
-            )
-            offers.append(
-                Offer(battery.name, span, span.high_kw, MERIT, 0.0, battery.grid_forming and now.available)
-            )
+            span, forms = battery_span(battery, now, hours), battery.grid_forming and now.available
+            running = Span(span.low_kw, 0.0) if _stores_clipped_pv(site, battery, state) else span
+            offer = Offer(battery.name, running, span.high_kw, MERIT, 0.0, forms)
+            if battery.backup_soc or state.limits_ahead:
+                offer = offer._replace(need=_need(site, battery, state, hours, running))
+            offers.append(offer)
         return offers
 
     def decide(self, site: Site, state: State, points: list[Point]) -> Fields:
@@ -201,11 +227,15 @@ class BatteryKind(Kind):
         m.discharge_kw = m.variable(
             m.batteries, m.steps, bounds=lambda b, t: (0, units[b].discharge_limit_kw)
         )
+        m.exempt_charge_kw, m.battery_cap_kw = m.parameter(m.batteries), m.parameter(m.batteries)
         # One direction for all: no battery burns energy in its losses, or charges another.
         m.charging = m.binary()
         cost = 0
         for b, battery in enumerate(units):
-            m.row("charge_direction", m.charge_kw[b, 0] <= m.most_charge_kw[b] * m.charging)
+            m.row(
+                "charge_direction",
+                m.charge_kw[b, 0] <= m.most_charge_kw[b] * m.charging + m.exempt_charge_kw[b],
+            )
             m.row("discharge_direction", m.discharge_kw[b, 0] <= m.most_discharge_kw[b] * (1 - m.charging))
             for t in m.steps:
                 charge_kw, discharge_kw = m.charge_kw[b, t], m.discharge_kw[b, t]
@@ -217,7 +247,7 @@ class BatteryKind(Kind):
                 cost += m.hours[t] * battery.wear_cost_per_kwh * discharge_kw
                 cost += m.tie_cost[t] * (charge_kw + discharge_kw)
         power_kw = [[m.discharge_kw[b, t] - m.charge_kw[b, t] for t in m.steps] for b in m.batteries]
-        return Terms(power_kw, cost, [m.most_discharge_kw[b] for b in m.batteries])
+        return Terms(power_kw, cost + _add_floors(m, site), [m.battery_cap_kw[b] for b in m.batteries])
 
     def inputs(self, site: Site, state: State, offers: list[Offer], horizon: Horizon) -> Fields:
         units = [(battery, state.batteries[battery.name]) for battery in site.batteries]
@@ -228,9 +258,27 @@ class BatteryKind(Kind):
             "soc_high": [unit.soc_max for unit in live],
             "soc_per_kw": [h / (b.capacity_kwh * now.state_of_health) for b, now in units for h in hours],
             "most_charge_kw": [-offer.running.low_kw for offer in offers],
-            "most_discharge_kw": [offer.running.high_kw for offer in offers],
+            "most_discharge_kw": [max(0.0, offer.running.high_kw) for offer in offers],
+            "exempt_charge_kw": 0.0,
+            "battery_cap_kw": [offer.cap_kw for offer in offers],
         }
+        if site.pv.inverter_kw or state.limits_ahead:
+            inputs |= _forced_charging(site, state, offers, horizon)
+        if backed := [battery for battery in site.batteries if battery.backup_soc]:
+            price = REFILL_MARKUP * max(
+                state.import_price, state.export_price, 1e-5 * site.unbalance_cost_per_kwh
+            )
+            price *= horizon.steers and is_on_grid(site, state)
+            inputs["refill_cost"] = [price * b.capacity_kwh / b.charge_efficiency for b in backed]
         if ratings := horizon.ratings:
+            price = FLOOR_SHARE_OF_UNBALANCE_COST * site.unbalance_cost_per_kwh * horizon.steers
+            inputs["floor_cost"] = [
+                price * b.capacity_kwh * now.state_of_health * b.discharge_efficiency for b, now in units
+            ]
+            inputs["soc_floor"] = np.concatenate(
+                [later_floors(site, b, state, horizon) for b in site.batteries]
+            )
+            inputs["soc.upper"] = ratings["soc_max"].ravel()
             inputs["charge_kw.upper"] = ratings["charge_kw"].ravel()
             inputs["discharge_kw.upper"] = ratings["discharge_kw"].ravel()
         return inputs
@@ -277,6 +325,23 @@ class BatteryKind(Kind):
     def answered(self, site: Site, answer: Any) -> list[Point]:
         return [(True, answer.batteries[b.name].power_kw) for b in site.batteries]
 
+    def warnings(self, case: Decided) -> Iterator[Notice]:
+        site, state = case.site, case.state
+        for battery in site.batteries if state.limits_ahead else ():
+            soc = case.after.batteries[battery.name].soc
+            gaps = [
+                (min(least_soc, target.soc) - soc, target)
+                for target, least_soc in least_socs(site, battery, state, case.limits.hours, state.pv_kw)
+                if state.batteries[battery.name].available or target.start > state.time
+            ]
+            if gaps and (worst := max(gaps))[0] > TARGET_TOLERANCE:
+                gap, target = worst
+                message = (
+                    f"{battery.name}: at the present load and PV it reaches {percent(target.soc - gap)},"
+                )
+                message += f" not the {percent(target.soc)} asked for from {when(target.start, site.zone)}."
+                yield Notice(code="soc_target_missed", message=message)
+
     def words(self, case: Decided) -> Iterator[Words]:
         for battery, offer in zip(case.site.batteries, case.limits.by_kind[self.key], strict=True):
             now, power_kw = case.state.batteries[battery.name], case.decision.battery_kw[battery.name]
@@ -290,13 +355,70 @@ class BatteryKind(Kind):
             )
 
 
+def _stores_clipped_pv(site: Site, battery: Battery, state: State) -> bool:
+    """Behind an inverter that the PV alone fills, a battery has nothing to give."""
+    return battery.shares_pv_inverter and state.pv_kw > (site.pv.inverter_kw or math.inf)
+
+
+def _need(site: Site, battery: Battery, state: State, hours: float, span: Span) -> Need | None:
+    if not keeps_targets(site, state):
+        return None
+    now, floors = state.batteries[battery.name], list(least_socs(site, battery, state, hours))
+    least_soc = max([backup_floor(site, battery, state), *(soc for _, soc in floors)])
+    wanted_soc = max(
+        [(battery.backup_soc or 0.0) * is_on_grid(site, state), *(each.soc for each, _ in floors)]
+    )
+    due_kw, wish_kw = (
+        span.clip(power_to_reach_kw(battery, now, soc, hours)) for soc in (least_soc, wanted_soc)
+    )
+    hours_left = min(((each.start - state.time) / HOUR for each, _ in floors), default=math.inf)
+    return Need(due_kw if due_kw < span.high_kw else None, hours_left, wish_kw, hours_left)
+
+
+def _forced_charging(site: Site, state: State, offers: list[Offer], horizon: Horizon) -> Fields:
+    """A battery that charges for a target, or from clipped PV, may do so while another discharges."""
+    exempt = np.array(
+        [
+            offer.running.high_kw < 0 or _stores_clipped_pv(site, battery, state)
+            for battery, offer in zip(site.batteries, offers, strict=True)
+        ]
+    )
+    low_kw, high_kw = np.array([offer.running for offer in offers]).T
+    return {
+        "most_charge_kw": -low_kw * ~exempt,
+        "exempt_charge_kw": -low_kw * exempt,
+        "charge_kw.lower": horizon.first_only(np.maximum(0.0, -high_kw)),
+    }
+
+
+def _add_floors(m: Model, site: Site) -> Any:
+    """The first step's offer keeps the floors. Later ones may fall short at a price: SOC + short ≥ floor."""
+    planned = m.batteries if len(m.steps) > 1 else range(0)
+    backed = [b for b, battery in enumerate(site.batteries) if battery.backup_soc]
+    m.soc_floor, m.floor_cost = m.parameter(planned, m.steps), m.parameter(planned)
+    m.refill_cost = m.parameter(backed)
+    m.soc_short, m.backup_short = m.variable(planned), m.variable(backed)
+    for b, t in m.soc_floor:
+        m.row("soc_target", m.soc[b, t] + m.soc_short[b] >= m.soc_floor[b, t])
+    for b in backed:
+        m.row("backup_refill", m.soc[b, 0] + m.backup_short[b] >= site.batteries[b].backup_soc)
+    cost = sum(m.floor_cost[b] * m.soc_short[b] for b in planned)
+    return cost + sum(m.refill_cost[b] * m.backup_short[b] for b in backed)
+
+
 def _binding(battery: Battery, now: BatteryState, offer: Offer, power_kw: float) -> Iterator[str]:
     if not now.available:
         yield UNAVAILABLE
         return
     live = live_battery(battery, now)
     if meets(power_kw, offer.running.high_kw):
-        if meets(power_kw, live.discharge_limit_kw):
+        if offer.need and offer.need.due_kw is not None:
+            aim = "backup" if offer.need.hours_left == math.inf else "target in limits_ahead"
+            kept = meets(power_kw, offer.need.due_kw)
+            yield f"Its {aim} holds it here." if kept else f"The load takes what it needs for its {aim}."
+        elif not meets(power_kw, offer.cap_kw or 0.0):
+            yield "The PV fills the inverter that they share."
+        elif meets(power_kw, live.discharge_limit_kw):
             yield at_limit("discharge", live.discharge_limit_kw, battery.discharge_limit_kw)
         else:
             floor = "live floor" if (now.soc_min or 0.0) > battery.soc_min else "floor"

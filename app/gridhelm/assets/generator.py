@@ -1,6 +1,6 @@
 """Generators: off at 0 kW, or on between a minimum and a maximum, with ramps and timers.
 
-cost = Δt × (a·P² + b·P + c) while on, plus the start cost on a start
+cost = Δt × fuel price × (a·P² + b·P + c) while on, plus the start cost on a start
 """
 
 from __future__ import annotations
@@ -38,19 +38,26 @@ class Generator(SwitchedUnit):
     cost_a: Money = 0
     cost_b: Money
     cost_c: Money = 0
+    fuel_price: Money = 1
     start_cost: Money = 0
     ramp_up_kw_per_hour: Annotated[float, Field(gt=0)] | None = None
     ramp_down_kw_per_hour: Annotated[float, Field(gt=0)] | None = None
     must_run: bool = False
     grid_forming: bool = True
 
-    def fuel_cost_per_hour(self, power_kw: float) -> float:
-        """While on."""
+    def fuel_per_hour(self, power_kw: float) -> float:
+        """While on, in whatever `fuel_price` is the price of."""
         return (self.cost_a * power_kw + self.cost_b) * power_kw + self.cost_c
 
-    def full_load_price(self) -> float:
+    def live_fuel_price(self, now: GeneratorState | None) -> float:
+        return self.fuel_price if now is None or now.fuel_price is None else now.fuel_price
+
+    def fuel_cost_per_hour(self, power_kw: float, now: GeneratorState | None = None) -> float:
+        return self.live_fuel_price(now) * self.fuel_per_hour(power_kw)
+
+    def full_load_price(self, now: GeneratorState | None = None) -> float:
         """Per kWh."""
-        return self.fuel_cost_per_hour(self.max_kw) / self.max_kw
+        return self.fuel_cost_per_hour(self.max_kw, now) / self.max_kw
 
     def ramp_up_kw(self, hours: float) -> float:
         return (self.ramp_up_kw_per_hour or math.inf) * hours
@@ -80,10 +87,12 @@ class GeneratorReading(GeneratorLimits, total=False):
     minutes_in_state: Annotated[
         float, Field(ge=0, description="Since the last start or stop; required for a unit with timers")
     ]
+    fuel_price: Annotated[Money, Field(description="Today's, in place of the site file's")]
 
 
 class GeneratorState(SwitchedState):
     available: bool = True
+    fuel_price: Money | None = None
 
 
 class GeneratorSetPoint(Record):
@@ -139,7 +148,7 @@ class GeneratorKind(Kind):
         fuel = starts = 0.0
         for unit in site.generators:
             if (point := decision.generators[unit.name]).on:
-                fuel += unit.fuel_cost_per_hour(point.power_kw)
+                fuel += unit.fuel_cost_per_hour(point.power_kw, state.generators[unit.name])
                 starts += 0.0 if state.generators[unit.name].on else unit.start_cost
         return {"fuel": hours * fuel, "starts": starts}
 
@@ -152,6 +161,12 @@ class GeneratorKind(Kind):
     def add_rows(self, m: Model, site: Site) -> Terms:
         m.generators = range(len(site.generators))
         m.was_on, m.low_kw, m.high_kw, m.cap_kw = (m.parameter(m.generators) for _ in range(4))
+        m.fuel_cost = m.parameter(
+            m.generators, m.steps[:2]
+        )  # Price × Δt: in the first step, and in later ones.
+        planned = m.generators if len(m.steps) > 1 else range(0)
+        m.up_spills, m.down_spills = m.parameter(planned), m.parameter(planned)
+        m.tripped, m.derated = m.parameter(planned, m.steps), m.parameter(planned, m.steps)
         m.on = m.binary(m.generators, m.steps)
         m.later_start = m.variable(m.generators, m.steps[1:], bounds=lambda g, t: (0, 1))
         m.power_kw = m.variable(m.generators, m.steps, bounds=lambda g, t: (0, site.generators[g].max_kw))
@@ -168,7 +183,9 @@ class GeneratorKind(Kind):
         return Terms(power_kw, cost, [m.cap_kw[g] * m.on[g, 0] for g in m.generators])
 
     def inputs(self, site: Site, state: State, offers: list[Offer], horizon: Horizon) -> Fields:
+        prices = [unit.live_fuel_price(state.generators[unit.name]) for unit in site.generators]
         inputs = {
+            "fuel_cost": [price * hours for price in prices for hours in horizon.hours[:2].tolist()],
             "was_on": [offer.is_on for offer in offers],
             "low_kw": [offer.running.low_kw for offer in offers],
             "high_kw": [offer.running.high_kw for offer in offers],
@@ -274,7 +291,7 @@ def _offer(unit: Generator, now: GeneratorState, hours: float) -> Offer:
         may_stop = not (locked or unit.must_run) and now.power_kw <= unit.stop_kw(hours) + ROUNDING_KW
     else:
         running, may_stop = Span(unit.min_kw, rated.clip(unit.start_kw(hours))), not unit.must_run
-    price = unit.full_load_price()
+    price = unit.full_load_price(now)
     return Offer(
         unit.name,
         running,
@@ -299,6 +316,9 @@ def _add_switching(m: Model, site: Site, g: int) -> Any:
     startₜ − stopₜ = onₜ − onₜ₋₁
     Σ starts within the minimum up time ≤ onₜ;  Σ stops within the minimum down time ≤ 1 − onₜ
     Pₜ − Pₜ₋₁ ≤ ramp up × (onₜ − startₜ) + reach of a start × startₜ, and likewise downward
+
+    A timer that starts in a short first step spills into one step more. An announced outage or cap wins
+    over the minimum up time and the ramp.
     """
     unit, hours = site.generators[g], site.step_hours
     on, power_kw = [m.on[g, t] for t in m.steps], [m.power_kw[g, t] for t in m.steps]
@@ -312,13 +332,19 @@ def _add_switching(m: Model, site: Site, g: int) -> Any:
         m.row("least_power", power_kw[t] >= unit.min_kw * on[t])
         m.row("most_power", power_kw[t] <= unit.max_kw * on[t])
         m.row("start_or_stop", stops[t] >= 0)
-        m.row("minimum_up_time", sum(starts[max(0, t + 1 - up_steps) : t + 1]) <= on[t])
-        m.row("minimum_down_time", sum(stops[max(0, t + 1 - down_steps) : t + 1]) <= 1 - on[t])
+        started = sum(starts[max(0, t + 1 - up_steps) : t + 1]) + (
+            m.up_spills[g] * on[0] if t == up_steps else 0
+        )
+        stopped = sum(stops[max(0, t + 1 - down_steps) : t + 1])
+        stopped += m.down_spills[g] * (1 - on[0]) if t == down_steps else 0
+        m.row("minimum_up_time", started <= on[t] + (m.tripped[g, t] if unit.min_up_minutes else 0))
+        m.row("minimum_down_time", stopped <= 1 - on[t])
         rise_kw, stays_on = power_kw[t] - power_kw[t - 1], on[t] - starts[t]
         if up_kw < unit.max_kw:
             m.row("ramp_up", rise_kw <= up_kw * stays_on + unit.start_kw(hours) * starts[t])
         if down_kw < unit.max_kw:
-            m.row("ramp_down", -rise_kw <= down_kw * stays_on + unit.stop_kw(hours) * stops[t])
+            reach_kw = down_kw * stays_on + unit.stop_kw(hours) * stops[t] + unit.max_kw * m.derated[g, t]
+            m.row("ramp_down", -rise_kw <= reach_kw)
     return unit.start_cost * sum(starts)
 
 
@@ -337,25 +363,44 @@ def _add_fuel(m: Model, g: int, unit: Generator) -> Any:
             hourly += unit.cost_a * unit.max_kw * m.curvature[g, t]
             for at_kw in _tangent_points_kw(unit):
                 m.row("fuel_tangent", m.curvature[g, t] >= at_kw / unit.max_kw * (2 * power_kw - at_kw * on))
-        cost += m.hours[t] * hourly + m.tie_cost[t] * (power_kw + unit.max_kw * on)
+        cost += m.fuel_cost[g, min(t, 1)] * hourly + m.tie_cost[t] * (power_kw + unit.max_kw * on)
     return cost
 
 
 def _tangent_points_kw(unit: Generator) -> list[float]:
-    spacing_kw = 2 * math.sqrt(FUEL_TOLERANCE * unit.fuel_cost_per_hour(unit.max_kw) / unit.cost_a)
+    spacing_kw = 2 * math.sqrt(FUEL_TOLERANCE * unit.fuel_per_hour(unit.max_kw) / unit.cost_a)
     count = min(MOST_TANGENTS, 1 + math.ceil((unit.max_kw - unit.min_kw) / spacing_kw))
     return [float(at_kw) for at_kw in np.linspace(unit.min_kw, unit.max_kw, count) if at_kw]
 
 
 def _later_inputs(site: Site, state: State, offers: list[Offer], horizon: Horizon) -> Fields:
     """Fix `on` for as long as availability, `must_run` or a running timer leave no choice."""
-    rating_kw = horizon.ratings["generator_kw"]
+    rating_kw, steps = horizon.ratings["generator_kw"], horizon.steps
     may_run = rating_kw > 0
-    must_run = may_run & np.array([[unit.must_run] for unit in site.generators])
+    must_run, can_form, tripped = np.zeros((3, *may_run.shape), bool)
+    up_spills, down_spills = [], []
     for g, (unit, offer) in enumerate(zip(site.generators, offers, strict=True)):
-        held = max(1, site.whole_steps(unit.minutes_locked(state.generators[unit.name])))
-        must_run[g, :held], may_run[g, :held] = not offer.may_stop, offer.may_run
-    return {"on.lower": must_run.ravel(), "on.upper": may_run.ravel(), "power_kw.upper": rating_kw.ravel()}
+        (up_steps, down_steps), out = _timer_steps(site, unit), ~may_run[g]
+        up_spills.append(not offer.is_on and horizon.steps_within(unit.min_up_minutes) > up_steps)
+        down_spills.append(offer.is_on and horizon.steps_within(unit.min_down_minutes) > down_steps)
+        tripped[g] = np.convolve(out, np.ones(up_steps + 1))[:steps] > 0
+        rested = np.convolve(out, np.ones(down_steps + down_spills[-1]))[:steps] == 0
+        held = max(1, horizon.steps_within(unit.minutes_locked(state.generators[unit.name])))
+        may_run[g, :held] &= offer.may_run
+        must_run[g] = unit.must_run & rested & may_run[g]
+        must_run[g, :held] |= (not offer.may_stop) & ~np.logical_or.accumulate(out)[:held]
+        can_form[g] = unit.grid_forming & rested & may_run[g]
+    formed = (horizon.ratings["on_grid"][0] + horizon.ratings["battery_forms"].sum(axis=0)) > 0
+    return {
+        "on.lower": must_run.ravel(),
+        "on.upper": may_run.ravel(),
+        "power_kw.upper": rating_kw.ravel(),
+        "up_spills": up_spills,
+        "down_spills": down_spills,
+        "tripped": tripped.ravel(),
+        "derated": (np.diff(rating_kw, prepend=rating_kw[:, :1]) < 0).ravel(),
+        "needs_former": can_form.any(axis=0) & ~formed,
+    }
 
 
 def _binding(unit: Generator, now: GeneratorState, offer: Offer, point: GeneratorSetPoint) -> Iterator[str]:

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 from pydantic import Field, with_config
 from typing_extensions import TypedDict
 
+from gridhelm.assets.demand_charge import MAX_DEMAND_CHARGES, DemandCharge, peaks_in_words, read_meter
 from gridhelm.assets.kind import Decided, Fields, FirstStep, Horizon, Kind, Model, Terms
 from gridhelm.assets.offer import IDLE, Merit, Offer, Point, Span, tighter
-from gridhelm.assets.records import STRICT, Kw, Record, SiteTable
+from gridhelm.assets.records import STRICT, Kw, Kwh, Record, SiteTable
 from gridhelm.assets.words import UNAVAILABLE, Words, at_limit, by_sign, kw, meets
 
 if TYPE_CHECKING:
@@ -30,19 +31,35 @@ class Grid(SiteTable):
     export_limit_kw: Kw
     export_price_factor: Annotated[float, Field(ge=-100, le=100)] | None = None
     day_ahead_prices: bool = False
+    outages_announced: bool = False
+    allow_grid_charging: bool = True
+    allow_battery_export: bool = True
+    demand_charges: list[DemandCharge] = Field(default_factory=list, max_length=MAX_DEMAND_CHARGES)
 
 
 @with_config(STRICT)
-class GridReading(TypedDict, total=False):
+class GridLimits(TypedDict, total=False):
     available: Annotated[bool, Field(description="False during an outage")]
     import_limit_kw: Annotated[Kw, Field(description="Live limit, kW")]
     export_limit_kw: Annotated[Kw, Field(description="Live limit, kW, as a positive number")]
+
+
+@with_config(STRICT)
+class GridReading(GridLimits, total=False):
+    peak_kw: Annotated[
+        dict[str, Kw], Field(description="By demand charge: its peak so far in this period, kW")
+    ]
+    interval_kwh: Annotated[Kwh, Field(description="Imported since the running meter interval began, kWh")]
+    power_kw: Annotated[float, Field(description="The grid meter now, kW; positive imports")]
 
 
 class GridState(Record):
     available: bool = True
     import_limit_kw: Kw | None = None
     export_limit_kw: Kw | None = None
+    peak_kw: dict[str, Kw] = Field(default_factory=dict)
+    interval_kwh: Kwh = 0.0
+    power_kw: float | None = None
 
 
 def is_on_grid(site: Site, state: State) -> bool:
@@ -64,8 +81,11 @@ class GridKind(Kind):
     def is_at(self, site: Site) -> bool:
         return True
 
+    def cold(self, site: Site) -> Fields:
+        return {"grid": GridState(peak_kw={charge.name: 0.0 for charge in site.demand_charges})}
+
     def read(self, site: Site, request: DispatchRequest) -> Fields:
-        return {"grid": GridState(**request.grid)}
+        return {"grid": GridState.model_validate({**request.grid, **read_meter(site, request)})}
 
     def offers(self, site: Site, state: State, hours: float) -> list[Offer]:
         span = link_span(site, state)
@@ -127,7 +147,8 @@ class GridKind(Kind):
         if grid := case.site.grid:
             power_kw, span = case.decision.grid_kw, case.limits.grid
             words = by_sign(power_kw, f"Imports {kw(power_kw)}", f"Exports {kw(power_kw)}", "No flow")
-            yield Words("Grid", power_kw, span, words, list(_binding(grid, case.state.grid, span, power_kw)))
+            binding = [*_binding(grid, case.state.grid, span, power_kw), *peaks_in_words(case)]
+            yield Words("Grid", power_kw, span, words, binding)
 
 
 def _binding(grid: Grid, now: GridState, span: Span, power_kw: float) -> Iterator[str]:

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from gridhelm.assets.offer import Offer, Point
 from gridhelm.assets.records import Notice
 from gridhelm.assets.words import Words
 
 if TYPE_CHECKING:
+    from gridhelm.assets.flexible_load import Arrival
     from gridhelm.plant.decision import Decision
     from gridhelm.plant.limits import Limits
     from gridhelm.plant.request import DispatchRequest
@@ -45,9 +48,22 @@ class Horizon:
 
     steps: int
     hours: NDArray[np.float64]
+    edges_hours: list[float]
+    """From now to the start of each step, and to the end of the last."""
     series: Series
     ratings: Ratings
     """Empty for one step, whose offers say all."""
+    arrivals: Sequence[Arrival]
+    steers: bool
+    """False for a lower bound, whose objective must hold true costs alone."""
+
+    def first_only(self, values: ArrayLike) -> ArrayLike:
+        """[unit][step], flat: a value for each unit in the first step, and 0 in the later ones."""
+        return values if self.steps == 1 else np.outer(values, np.arange(self.steps) == 0).ravel()
+
+    def steps_within(self, minutes: float) -> int:
+        """How many steps start before that time has passed."""
+        return bisect_left(self.edges_hours, minutes / 60 - 1e-9)
 
 
 class Terms(NamedTuple):
@@ -131,6 +147,10 @@ class Kind(Protocol):
         """Its part of the state that many hours on."""
         return {}
 
+    def jump(self, site: Site, state: State, time: datetime) -> Fields:
+        """The same, if the clock is set to that time and no energy flows."""
+        return {}
+
     def costs(self, site: Site, state: State, decision: Decision, hours: float) -> dict[str, float]:
         """By the names of `Costs`."""
         return {}
@@ -183,6 +203,9 @@ class Kind(Protocol):
     def answered(self, site: Site, answer: Any) -> list[Point]:
         """The points that an answer holds."""
         return []
+
+    def warnings(self, case: Decided) -> Iterable[Notice]:
+        return ()
 
     def words(self, case: Decided) -> Iterable[Words]:
         return ()

@@ -27,6 +27,20 @@ class Merit(IntEnum):
     STORED = 3
     BOUGHT = 4
     """Among these, the cheapest first."""
+    DRAW_LESS = 5
+
+
+class Need(NamedTuple):
+    """Of a unit that has to take in energy by some time, or keep it. Powers have the bus's sign."""
+
+    due_kw: float | None
+    """Its power must be no higher than this, as far as the balance allows."""
+    hours_left: float
+    """Where not all dues can be met, those with the fewest come first."""
+    wish_kw: float
+    """What the fallback rule gives it while there is power to spare."""
+    slack_hours: float
+    """How long it can wait."""
 
 
 class Offer(NamedTuple):
@@ -47,6 +61,7 @@ class Offer(NamedTuple):
     may_stop: bool = False
     """May be off in this step, whether or not it runs now."""
     may_run: bool = True
+    need: Need | None = None
 
 
 Point = tuple[bool, float]

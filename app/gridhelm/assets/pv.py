@@ -1,13 +1,17 @@
-"""All renewable power, as one unit: what is available, or any part of it if it can be curtailed."""
+"""All renewable power, as one unit: what is available, or any part of it if it can be curtailed.
+
+An inverter clips what is above its rating, except for what the batteries behind it take.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+from gridhelm.assets.battery import battery_span
 from gridhelm.assets.kind import Decided, Fields, FirstStep, Horizon, Kind, Model, Terms
-from gridhelm.assets.offer import Merit, Offer, Point, Span
-from gridhelm.assets.records import SiteTable
+from gridhelm.assets.offer import Merit, Offer, Point, Span, tighter
+from gridhelm.assets.records import PositiveKw, SiteTable
 from gridhelm.assets.words import Words, kw, meets
 
 if TYPE_CHECKING:
@@ -20,13 +24,19 @@ MERIT = (Merit.FREE, Merit.FREE)
 
 class Pv(SiteTable):
     curtailable: bool = False
+    inverter_kw: PositiveKw | None = None
 
 
 class PvKind(Kind):
     key = label = "pv"
 
     def offers(self, site: Site, state: State, hours: float) -> list[Offer]:
-        return [Offer("pv", Span(0.0 if site.pv.curtailable else state.pv_kw, state.pv_kw), None, MERIT)]
+        most_kw = state.pv_kw
+        if site.pv.inverter_kw and most_kw > site.pv.inverter_kw:
+            shared = [b for b in site.batteries if b.shares_pv_inverter]
+            room_kw = -sum(battery_span(b, state.batteries[b.name], hours).low_kw for b in shared)
+            most_kw = min(most_kw, site.pv.inverter_kw + room_kw)
+        return [Offer("pv", Span(0.0 if site.pv.curtailable else most_kw, most_kw), None, MERIT)]
 
     def decide(self, site: Site, state: State, points: list[Point]) -> Fields:
         return {"pv_kw": points[0][1]}
@@ -39,8 +49,13 @@ class PvKind(Kind):
         return Terms([[m.pv_kw[t] for t in m.steps]], -0.5 * sum(m.tie_cost[t] * m.pv_kw[t] for t in m.steps))
 
     def inputs(self, site: Site, state: State, offers: list[Offer], horizon: Horizon) -> Fields:
-        pv_kw = horizon.series.pv_kw
-        return {"pv_kw.lower": 0.0 if site.pv.curtailable else pv_kw, "pv_kw.upper": pv_kw}
+        (low_kw, high_kw), later_kw = offers[0].running, horizon.series.pv_kw[1:].tolist()
+        passed_kw = [tighter(each, site.pv.inverter_kw) for each in later_kw]
+        can_store = any(battery.shares_pv_inverter for battery in site.batteries)
+        return {
+            "pv_kw.lower": 0.0 if site.pv.curtailable else [low_kw, *passed_kw],
+            "pv_kw.upper": [high_kw, *(later_kw if can_store else passed_kw)],
+        }
 
     def solved(self, first: FirstStep) -> list[Point]:
         return [(True, first("pv_kw")[0])]
@@ -58,4 +73,6 @@ class PvKind(Kind):
             words = f"Gives {kw(used_kw)} of the {kw(available_kw)} available"
         stuck = available_kw > 0 and case.unbalance_kw < 0 and not case.site.pv.curtailable
         binding = ["The site file says that it cannot be curtailed."] if stuck else []
+        if (size_kw := case.site.pv.inverter_kw) and available_kw > used_kw >= case.limits.pv.high_kw:
+            binding.append(f"Its inverter of {kw(size_kw)} clips the rest.")
         yield Words("PV", used_kw, case.limits.pv, words, binding)

@@ -1,23 +1,35 @@
 """The quantities and base classes with which a kind declares its table, reading and set-point."""
 
+from datetime import UTC, datetime, timedelta
 from typing import Annotated
 
 from annotated_types import Ge, Gt, Le
-from pydantic import BaseModel, ConfigDict, StringConstraints
+from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, StringConstraints
 
 MINUTES_PER_DAY = 1440
 MAX_ASSETS_OF_A_KIND = 50
 MAX_KW = 1e7
 MAX_MONEY = 1e12
 LONG_AGO_MINUTES = 1e9
+HOUR = timedelta(hours=1)
+FIRST_TIME, LAST_TIME = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC) - HOUR
+
+
+def _in_utc(time: datetime) -> datetime:
+    if not FIRST_TIME <= time <= LAST_TIME:
+        raise ValueError("it must lie within the years 1 to 9999, UTC")
+    return time.astimezone(UTC)
+
 
 # No `Field` in a shared alias: pydantic before 2.12 may write one user's default into it.
 Kw = Annotated[float, Ge(0), Le(MAX_KW)]
 PositiveKw = Annotated[float, Gt(0), Le(MAX_KW)]
+Kwh = Annotated[float, Ge(0), Le(1e9)]
 Money = Annotated[float, Ge(0), Le(MAX_MONEY)]
 Fraction = Annotated[float, Ge(0), Le(1)]
 Efficiency = Annotated[float, Ge(0.01), Le(1)]
 Minutes = Annotated[float, Ge(0), Le(7 * MINUTES_PER_DAY)]
+UtcTime = Annotated[AwareDatetime, AfterValidator(_in_utc)]
 AssetName = Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f]{1,64}$")]
 
 STRICT = ConfigDict(extra="forbid", allow_inf_nan=False, strict=True)

@@ -1,6 +1,8 @@
 """Figures and phrases for a decision in words."""
 
+from datetime import MAXYEAR, MINYEAR, datetime
 from typing import NamedTuple
+from zoneinfo import ZoneInfo
 
 from gridhelm.assets.offer import TOLERANCE_KW, Span
 
@@ -21,6 +23,15 @@ def kw(power_kw: float) -> str:
     size_kw = abs(power_kw)
     digits = f"{size_kw:.2g}" if TOLERANCE_KW < size_kw < 1 else f"{size_kw:,.1f}".removesuffix(".0")
     return f"{digits} kW"
+
+
+def kwh(energy_kwh: float) -> str:
+    return f"{kw(energy_kwh)}h"
+
+
+def when(time: datetime, zone: ZoneInfo) -> str:
+    """On the site's clock, or in UTC in the calendar's first and last year."""
+    return f"{time.astimezone(zone) if MINYEAR < time.year < MAXYEAR else time:%H:%M on %Y-%m-%d}"
 
 
 def percent(fraction: float) -> str:

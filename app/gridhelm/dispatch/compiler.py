@@ -16,7 +16,7 @@ Model: TypeAlias = Any
 """A Pyomo block. Pyomo ships no type information."""
 BUILDING = threading.RLock()
 """Pyomo's expression visitors are shared between threads, so models are built and compiled one at a time."""
-COLUMN_INPUTS = ("lower", "upper", "integer")
+COLUMN_INPUTS = ("lower", "upper", "integer", "least_on")
 
 
 @dataclass(slots=True)
@@ -34,6 +34,8 @@ class Program:
     row_columns: Indices
     integer: Indices
     """1 for a binary column, else 0."""
+    least_on: Array | None = None
+    """Where it is above 0 the column is semi-continuous: 0, or at least this."""
 
 
 class CompiledModel:
@@ -86,7 +88,7 @@ class CompiledModel:
         self._numbers = _AffineMap(model, [number for part in parts for number in part])
 
     def problem(self, inputs: Inputs) -> Program:
-        """Every parameter must be given. "NAME.lower", ".upper" and ".integer" set those of a variable."""
+        """Every parameter must be given. "NAME.lower", and the like for COLUMN_INPUTS, set a variable."""
         numbers = self._numbers(inputs)
         offset, cost, lower, upper, row_lower, row_upper, coefficients = [numbers[p] for p in self._parts]
         program = Program(
@@ -95,6 +97,8 @@ class CompiledModel:
         )  # fmt: skip
         for name in inputs.keys() - self._numbers.slices.keys():
             part, columns = self._column_inputs[name]
+            if part == "least_on" and program.least_on is None:
+                program.least_on = np.zeros(len(cost))
             getattr(program, part)[columns] = inputs[name]
         return program
 

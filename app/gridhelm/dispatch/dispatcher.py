@@ -15,7 +15,7 @@ from gridhelm.dispatch.observation import Observation
 from gridhelm.dispatch.order import Order
 from gridhelm.dispatch.solver import UNTIL_PROVED, NoSolutionError, SolveLimits
 from gridhelm.plant.decision import Decision, Notice, Outcome
-from gridhelm.plant.limits import step_limits
+from gridhelm.plant.limits import ROUNDING_KW, step_limits
 from gridhelm.plant.physics import step
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import State
@@ -108,7 +108,11 @@ class Dispatcher:
     def _dispatch(
         self, state: State, decision: Decision, outcome: Outcome, status: Status, values: dict[str, float]
     ) -> Dispatch:
-        pv_limit_kw = decision.pv_kw if outcome.curtailed_kw else None
+        # What an inverter clips by itself needs no cap.
+        capped = (
+            outcome.curtailed_kw and decision.pv_kw < step_limits(self.site, state).pv.high_kw - ROUNDING_KW
+        )
+        pv_limit_kw = decision.pv_kw if capped else None
         order = order_for(self.site, state, decision, values)
         return Dispatch(decision, outcome, status, values, pv_limit_kw, self._warnings(state, outcome), order)
 

@@ -4,6 +4,7 @@ Each kind of asset adds its own variables and rows. Here are the rows that all k
 The first step takes its ranges from the kinds' offers, which settle live limits and their conflicts.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +13,7 @@ import pyomo.core as pyo
 from gridhelm.assets import KINDS
 from gridhelm.assets.kind import Terms
 from gridhelm.dispatch.compiler import BUILDING, Model, parameter
+from gridhelm.plant.connection import rules
 from gridhelm.plant.site import Site
 
 AddCritic = Callable[[Model], Any]
@@ -47,7 +49,7 @@ def build_model(site: Site, steps: int, add_critic: AddCritic | None = None) -> 
         m.tie_cost = m.parameter(m.steps)
         terms = {kind.key: kind.add_rows(m, site) for kind in KINDS}
         cost = sum(each.cost for each in terms.values()) + _balance(m, site, terms)
-        _reserve(m, site, terms)
+        _reserve(m, site, terms, _joint_limits(m, site, terms))
         m.rows = pyo.ConstraintList()
         m.objective = pyo.Objective(expr=cost + (add_critic(m) if add_critic else 0))
         return m
@@ -66,10 +68,34 @@ def _balance(m: Model, site: Site, terms: dict[str, Terms]) -> Any:
     )
 
 
-def _reserve(m: Model, site: Site, terms: dict[str, Terms]) -> None:
-    """Σ (cap − power) + miss ≥ reserve, in the first step."""
+def _joint_limits(m: Model, site: Site, terms: dict[str, Terms]) -> Any:
+    """The rows of `gridhelm.plant.connection`. Returns the spare power that cannot get through them."""
+    joint = rules(site)
+    m.negative_load_kw = m.parameter(m.steps if joint else ())
+    m.blocked_kw = m.variable(
+        [rule.name for rule in joint if site.reserve_kw and rule.span.high_kw < math.inf]
+    )
+    for rule in joint:
+        members = [
+            (each, u) for key, each in terms.items() for u in range(len(each.power_kw)) if rule.joins(key, u)
+        ]
+        for t in m.steps:
+            total_kw = sum(each.power_kw[u][t] for each, u in members)
+            total_kw += m.negative_load_kw[t] if rule.counts_negative_load else 0
+            m.row(
+                rule.name,
+                (rule.span.low_kw, total_kw, rule.span.high_kw if rule.span.high_kw < math.inf else None),
+            )
+        if rule.name in m.blocked_kw:
+            top_kw = sum(each.cap_kw[u] if each.cap_kw else each.power_kw[u][0] for each, u in members)
+            m.row("blocked_reserve", m.blocked_kw[rule.name] >= top_kw - rule.span.high_kw)
+    return sum(m.blocked_kw.values())
+
+
+def _reserve(m: Model, site: Site, terms: dict[str, Terms], blocked_kw: Any) -> None:
+    """Σ (cap − power) − blocked + miss ≥ reserve, in the first step."""
     m.reserve_miss_kw = m.variable(bounds=lambda *_: (0, 0))
     if site.reserve_kw:
         holders = [each for each in terms.values() if each.cap_kw]
         spare_kw = sum(sum(each.cap_kw) - sum(unit[0] for unit in each.power_kw) for each in holders)
-        m.row("reserve", spare_kw + m.reserve_miss_kw >= site.reserve_kw)
+        m.row("reserve", spare_kw - blocked_kw + m.reserve_miss_kw >= site.reserve_kw)

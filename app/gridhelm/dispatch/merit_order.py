@@ -1,86 +1,141 @@
 """The plain rule that decides when the solver cannot. It keeps every limit and the least unbalance."""
 
+import math
 from collections.abc import Iterable
 
-from gridhelm.assets.offer import IDLE, ROUNDING_KW, Offer
+from gridhelm.assets.demand_charge import import_ceilings_kw
+from gridhelm.assets.offer import IDLE, ROUNDING_KW, Merit, Offer, Span
 from gridhelm.plant.balance import least_unbalance_kw
 from gridhelm.plant.decision import Decision
+from gridhelm.plant.granting import granted
 from gridhelm.plant.limits import Limits, step_limits
 from gridhelm.plant.physics import decision_of
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import State
 
 
-def merit_order_decision(site: Site, state: State) -> Decision:
-    """Cheapest source first. Batteries store what would be exported, and give before anything is bought."""
-    limits = step_limits(site, state)
-    in_service = _in_service(limits, _commit(site, state, limits))
-    spans = [offer.running if on else IDLE for offer, on in zip(limits.offers, in_service, strict=True)]
+def merit_order_decision(site: Site, state: State, *, guard_peaks: bool = True) -> Decision:
+    """Cheapest source first. Batteries store what would be exported, and give before anything is bought.
 
-    # From everything at its lowest, raise one unit after another until the load is met.
-    powers_kw = [span.low_kw for span in spans]
-    for unit, ceiling_kw in _raises(site, state, limits, in_service):
-        room_kw = min(ceiling_kw, spans[unit].high_kw) - powers_kw[unit]
-        powers_kw[unit] += max(0.0, min(room_kw, state.load_kw - sum(powers_kw)))
-    points = [(on, span.clip(kw) + 0.0) for on, span, kw in zip(in_service, spans, powers_kw, strict=True)]
-    return decision_of(site, state, limits, points)
+    Jobs and targets take what PV and the link have to spare. Where a demand charge applies, the batteries
+    fill below the billed peak and give only above it, unless `guard_peaks` is off.
+    """
+    ceiling_kw = min(import_ceilings_kw(site, state).values(), default=math.inf) if guard_peaks else math.inf
+    limits = _settled(site, state, step_limits(site, state), ceiling_kw)
+    spans = [offer.running if offer.may_run else IDLE for offer in limits.offers]
+    powers_kw, raises = [span.low_kw for span in spans], _raises(site, state, limits, ceiling_kw)
+
+    def raise_by(missing_kw: float, units: Iterable[tuple[int, float]]) -> None:
+        for unit, top_kw in units:
+            room_kw = min(top_kw, spans[unit].high_kw) - powers_kw[unit]
+            for limit in limits.joint:
+                if unit in limit.members:
+                    room_kw = min(
+                        room_kw, limit.span.high_kw - sum(powers_kw[each] for each in limit.members)
+                    )
+            more_kw = max(0.0, min(room_kw, missing_kw))
+            powers_kw[unit], missing_kw = powers_kw[unit] + more_kw, missing_kw - more_kw
+
+    # From everything at its lowest, raise one unit after another: to meet the joint limits, then the load.
+    for limit in limits.joint:
+        missing_kw = limit.span.low_kw - sum(powers_kw[unit] for unit in limit.members)
+        raise_by(missing_kw, (each for each in raises if each[0] in limit.members))
+    raise_by(state.load_kw - sum(powers_kw), raises)
+    units = zip(limits.offers, spans, powers_kw, strict=True)
+    return decision_of(
+        site, state, limits, [(offer.may_run, span.clip(kw) + 0.0) for offer, span, kw in units]
+    )
 
 
-def _raises(site: Site, state: State, limits: Limits, in_service: list[bool]) -> list[tuple[int, float]]:
+def _raises(site: Site, state: State, limits: Limits, ceiling_kw: float) -> list[tuple[int, float]]:
     """Each is a position in `limits.offers`, and the power up to which that unit goes in its turn."""
-    bids = [
-        (merit, offer.price_per_kwh, offer.switched, unit, ceiling_kw)
+    grid = limits.first_of("grid")
+    bids: list[tuple[float, float, bool, int, float]] = [
+        (merit, offer.price_per_kwh, offer.switched, unit, top_kw)
         for unit, offer in enumerate(limits.offers)
-        for merit, ceiling_kw in zip(offer.merit, (0.0, offer.running.high_kw), strict=True)
+        for merit, top_kw in zip(offer.merit, (0.0, ceiling_kw if unit == grid else math.inf), strict=True)
     ]
-    raises = [bid[-2:] for bid in sorted(bids)]
+    # No battery empties itself into a job, or into another's target, while the grid can carry that.
+    drawn_kw = -sum(min(offer.running.high_kw, 0.0) for offer in limits.offers if offer.may_run)
+    bids.append((Merit.STORED - 0.5, 0.0, False, grid, min(drawn_kw, ceiling_kw)))
+    if ceiling_kw < math.inf:
+        bids.append((Merit.CHARGE_LESS - 0.5, 0.0, False, grid, ceiling_kw))
+    raises = [*(bid[-2:] for bid in sorted(bids)), (grid, math.inf)]
     if state.export_price < 0:
         # Curtail before paying to export, but only as far as the reserve allows: export counts as spare.
-        spare_kw = sum(
-            cap_kw - offer.running.low_kw for offer, cap_kw in _reserve_holders(limits, in_service)
-        )
-        grid_kw = limits.grid.low_kw + spare_kw - site.reserve_kw
-        raises.insert(0, (limits.first_of("grid"), min(0.0, grid_kw)))
+        spare_kw = sum(cap_kw - offer.running.low_kw for offer, cap_kw in _reserve_holders(limits))
+        raises.insert(0, (grid, min(0.0, limits.grid.low_kw + spare_kw - site.reserve_kw)))
     return raises
 
 
-def _commit(site: Site, state: State, limits: Limits) -> dict[int, bool]:
-    """Leave off each unit that the balance and the reserve can spare: idle ones first, then the dearest."""
+def _settled(site: Site, state: State, limits: Limits, ceiling_kw: float) -> Limits:
+    """With each switched unit on or off.
+
+    Each source is left off that the balance and the reserve can spare: idle ones first, then the dearest.
+    """
     least_kw, switched = least_unbalance_kw(limits, state.load_kw), limits.switched
 
-    def keeps_balance(running: dict[int, bool]) -> bool:
-        return least_unbalance_kw(limits, state.load_kw, running) <= least_kw + ROUNDING_KW
+    def keeps_balance(tried: Limits, running: dict[int, bool] | None = None) -> bool:
+        return least_unbalance_kw(tried, state.load_kw, running) <= least_kw + ROUNDING_KW
 
-    def in_order(order: Iterable[int]) -> dict[int, bool]:
+    def in_order(order: Iterable[int]) -> Limits:
         running: dict[int, bool] = {}
         for g in order:
             wanted = _reserve_needs(site, state, limits, running | {g: False})
-            running[g] = wanted if keeps_balance(running | {g: wanted}) else not wanted
-        return running
+            running[g] = wanted if keeps_balance(limits, running | {g: wanted}) else not wanted
+        return _committed(limits, running)
 
-    units = range(len(switched))
-    running = in_order(sorted(units, key=lambda g: (switched[g].is_on, -switched[g].price_per_kwh)))
+    sources = [g for g, offer in enumerate(switched) if offer.merit[0] != Merit.DRAW_LESS]
+    settled = in_order(sorted(sources, key=lambda g: (switched[g].is_on, -switched[g].price_per_kwh)))
+    if keeps_balance(settled) and (wishes := _wishes(site, state, settled, ceiling_kw)):
+        settled = granted(settled, state.load_kw, wishes)
     # Where the search for the least unbalance was thinned, only retracing it backwards is sure to find it.
-    return running if keeps_balance(running) else in_order(reversed(units))
+    return settled if keeps_balance(settled) else in_order(reversed(range(len(switched))))
+
+
+def _wishes(site: Site, state: State, limits: Limits, ceiling_kw: float) -> dict[int, Span]:
+    """Spare PV and grid power go to what has the least time to lose."""
+    needy = sorted(
+        (offer.need.slack_hours, at, offer.need) for at, offer in enumerate(limits.offers) if offer.need
+    )
+    sure_kw = {
+        at: 0.0 if (unit := limits.offers[at]).may_stop else min(0.0, unit.running.high_kw)
+        for _, at, _ in needy
+    }
+    spare_kw = min(limits.grid.high_kw - site.reserve_kw, ceiling_kw) - state.load_kw + sum(sure_kw.values())
+    spare_kw += min(limits.pv.high_kw, site.pv.inverter_kw or math.inf)
+    wishes = {}
+    for _, position, need in needy:
+        unit = limits.offers[position]
+        power_kw = max(need.wish_kw, unit.running.low_kw, sure_kw[position] - max(spare_kw, 0.0))
+        if unit.switched:
+            power_kw = power_kw if power_kw <= unit.running.high_kw else sure_kw[position]
+            wishes[position] = Span(power_kw, power_kw)
+        elif need.wish_kw < 0:
+            wishes[position] = Span(-math.inf, power_kw)
+        spare_kw -= max(0.0, sure_kw[position] - power_kw)
+    return wishes
 
 
 def _reserve_needs(site: Site, state: State, limits: Limits, running: dict[int, bool]) -> bool:
     """Whether the reserve is missed even if every unit that is still undecided runs."""
     if not site.reserve_kw:
         return False
-    holders = _reserve_holders(limits, _in_service(limits, running))
+    holders = _reserve_holders(_committed(limits, running))
+    others = [offer for offer in limits.offers if offer.cap_kw is None and not offer.may_stop]
     lowest_kw = sum(offer.running.low_kw for offer, _ in holders)
-    others_kw = sum(offer.running.high_kw for offer in limits.offers if offer.cap_kw is None)
-    rating_kw = sum(cap_kw for _, cap_kw in holders)
-    return rating_kw - max(lowest_kw, state.load_kw - others_kw) < site.reserve_kw - ROUNDING_KW
+    asked_kw = state.load_kw - sum(offer.running.high_kw for offer in others)
+    return sum(cap_kw for _, cap_kw in holders) - max(lowest_kw, asked_kw) < site.reserve_kw - ROUNDING_KW
 
 
-def _in_service(limits: Limits, running: dict[int, bool]) -> list[bool]:
-    """For each offer. `running` goes by position among the switched units, and one not in it runs."""
-    positions = iter(range(len(limits.offers)))
-    return [not offer.switched or running.get(next(positions), True) for offer in limits.offers]
+def _committed(limits: Limits, running: dict[int, bool]) -> Limits:
+    """`running` goes by position among the switched units."""
+    offers = list(limits.offers)
+    switched = [position for position, offer in enumerate(offers) if offer.switched]
+    for g, on in running.items():
+        offers[switched[g]] = offers[switched[g]]._replace(may_run=on, may_stop=not on)
+    return limits.with_offers(offers)
 
 
-def _reserve_holders(limits: Limits, in_service: list[bool]) -> list[tuple[Offer, float]]:
-    units = zip(limits.offers, in_service, strict=True)
-    return [(offer, offer.cap_kw) for offer, on in units if on and offer.cap_kw is not None]
+def _reserve_holders(limits: Limits) -> list[tuple[Offer, float]]:
+    return [(offer, offer.cap_kw) for offer in limits.offers if offer.may_run and offer.cap_kw is not None]

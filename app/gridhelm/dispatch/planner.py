@@ -1,12 +1,14 @@
 """The formulation at work: a state goes in, the first step's decision comes out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import accumulate
 
 import numpy as np
 
 from gridhelm.assets import KINDS
+from gridhelm.assets.flexible_load import Arrival
 from gridhelm.assets.kind import Fields, Horizon, Series
 from gridhelm.assets.offer import IDLE
 from gridhelm.dispatch.arrays import Array, Inputs
@@ -48,9 +50,9 @@ class Planner:
     def __init__(
         self, site: Site, steps: int = 1, add_critic: AddCritic | None = None, *, break_ties: bool = True
     ) -> None:
-        """Breaking ties adds a trace to the objective, which a lower bound must do without."""
+        """A lower bound does without `break_ties`: its objective then holds true costs alone."""
         self.site, self.steps = site, steps
-        self._tie_share = TIE_SHARE_OF_PRICE if break_ties else 0.0
+        self._steers = break_ties
         self.model = CompiledModel(build_model(site, steps, add_critic))
         self._first_step = {name: columns[::steps].tolist() for name, columns in self.model.columns.items()}
         self._either_or = [kind.either_or for kind in KINDS if kind.either_or]
@@ -66,10 +68,11 @@ class Planner:
         critic_inputs: Inputs | None = None,
         solve_limits: SolveLimits = UNTIL_PROVED,
         solve: Solve = solve,
+        arrivals: Sequence[Arrival] = (),
     ) -> Plan:
         """Least unbalance first, then the reserve, then cost. `later` has a row of SERIES a later step."""
         limits = step_limits(self.site, state)
-        problem, scale = self.problem(state, limits, later, critic_inputs)
+        problem, scale = self.problem(state, limits, later, critic_inputs, arrivals)
         solution = self._solve_with_reserve(problem, solve_limits, solve)
         decision = self._decision(state, limits, solution.values.tolist())
         return Plan(
@@ -81,21 +84,29 @@ class Planner:
         )
 
     def problem(
-        self, state: State, limits: Limits, later: Array | None = None, critic_inputs: Inputs | None = None
+        self,
+        state: State,
+        limits: Limits,
+        later: Array | None = None,
+        critic_inputs: Inputs | None = None,
+        arrivals: Sequence[Arrival] = (),
     ) -> tuple[Program, float]:
         """The numbers to solve, and how many units of their objective make one of money."""
-        site, horizon = self.site, self._horizon(state, limits, later)
+        state = state.in_force()
+        site, horizon = self.site, self._horizon(state, limits, later, arrivals)
         series = horizon.series
         prices = (*series.import_price.tolist(), *series.export_price.tolist())
         dearest_price = max(self._dearest_own_price, *map(abs, prices))
         least_kw = least_unbalance_kw(limits, state.load_kw)
         inputs: Fields = {
             "hours": horizon.hours,
-            "tie_cost": self._tie_share * dearest_price * horizon.hours,
+            "tie_cost": TIE_SHARE_OF_PRICE * self._steers * dearest_price * horizon.hours,
             "load_kw": series.load_kw,
             "most_unbalance_kw": least_kw,
             "needs_former": bool(limits.forming_generators),
         }
+        if limits.joint:
+            inputs["negative_load_kw"] = np.maximum(0.0, -series.load_kw)
         if self.steps > 1:
             inputs["most_unbalance_kw"] = np.abs(series.load_kw) + series.pv_kw + self._supply_kw
             inputs["most_unbalance_kw"][0] = least_kw
@@ -103,22 +114,26 @@ class Planner:
             inputs |= kind.inputs(site, state, limits.by_kind[kind.key], horizon)
         inputs.update(critic_inputs or {})
         problem = self.model.problem(inputs)
-        scale = OBJECTIVE_PER_KW / (dearest_price * site.step_hours)
+        scale = OBJECTIVE_PER_KW / (dearest_price * (limits.hours if self.steps == 1 else site.step_hours))
         problem.cost *= scale
         problem.offset *= scale
         return problem, scale
 
-    def _horizon(self, state: State, limits: Limits, later: Array | None) -> Horizon:
+    def _horizon(
+        self, state: State, limits: Limits, later: Array | None, arrivals: Sequence[Arrival]
+    ) -> Horizon:
         readings = np.array([state.readings]) if later is None else np.vstack([state.readings, later])
-        if self.steps == 1:
-            return Horizon(1, np.array([limits.hours]), Series(*readings.T), {})
-        # Nobody knows when a live limit will end, so later steps expect it to last.
-        ratings = {
-            name: np.repeat(np.array(values, float)[:, None], self.steps, axis=1)
-            for kind in KINDS
-            for name, values in kind.ratings(self.site, state).items()
-        }
-        return Horizon(self.steps, np.full(self.steps, limits.hours), Series(*readings.T), ratings)
+        hours = [limits.hours, *[self.site.step_hours] * (self.steps - 1)]
+        edges_hours, ratings = [0.0, *accumulate(hours)], None
+        if self.steps > 1:
+            edges_s = (state.time.timestamp() + 3600 * np.array(edges_hours)).round(3)
+            edges_s[0] = state.time.timestamp()
+            # A window that overlaps a later step holds for all of it. In the first it must have begun.
+            ratings = state.ratings_at(self.site, edges_s[:-1], np.append(edges_s[0], edges_s[2:]))
+        series = Series(*readings.T)
+        return Horizon(
+            self.steps, np.array(hours), edges_hours, series, ratings or {}, arrivals, self._steers
+        )
 
     def _solve_with_reserve(self, problem: Program, solve_limits: SolveLimits, solve_: Solve) -> Solution:
         """With no room for a miss, the cause is the reserve, or rounding where every unit is at a limit."""
@@ -159,7 +174,10 @@ class Planner:
         solved = [point for kind in limits.kinds for point in kind.solved(first)]
         # Without the solver's rounding noise, and without a negative zero.
         points = [
-            (on, (offer.running if on else IDLE).clip(round(power_kw, 8)) + 0.0)
-            for offer, (on, power_kw) in zip(limits.offers, solved, strict=True)
+            (
+                on := is_on or not offer.may_stop,
+                (offer.running if on else IDLE).clip(round(power_kw, 8)) + 0.0,
+            )
+            for offer, (is_on, power_kw) in zip(limits.offers, solved, strict=True)
         ]
         return decision_of(self.site, state, limits, points)

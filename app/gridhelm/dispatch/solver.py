@@ -14,6 +14,10 @@ from gridhelm.dispatch.compiler import Program
 
 MOST_BINARIES_TO_BRANCH = 24
 MOST_NODES_TO_BRANCH = 400
+MOST_LOADS_TO_PROVE = 5
+NODES_AFTER_ROUNDING = 12
+"""Which of many like loads run is a knapsack with many near ties, so it is rounded and searched briefly."""
+SEMI_CONTINUOUS = int(highspy.HighsVarType.kSemiContinuous)
 INTEGRALITY_TOLERANCE = 1e-9
 LARGEST_UNSCALED = 2000.0
 EQUILIBRATE = 2
@@ -61,10 +65,12 @@ def solve(problem: Program, solve_limits: SolveLimits = UNTIL_PROVED) -> Solutio
     best, finished = _branch(problem, binaries, solve_limits)
     if finished and best is None:
         raise InfeasibleError("no decision keeps every limit")
+    if best is not None and (finished or len(_semi_continuous(problem)) > MOST_LOADS_TO_PROVE):
+        return best if finished else replace(best, proved=False)
     if best is not None and (
-        finished or not solve_limits.seconds_left or solve_limits.most_nodes <= MOST_NODES_TO_BRANCH
+        not solve_limits.seconds_left or solve_limits.most_nodes <= MOST_NODES_TO_BRANCH
     ):
-        return best if finished else replace(best, lower_bound=-math.inf, proved=False)
+        return replace(best, lower_bound=-math.inf, proved=False)
     return solve_by_branch_and_cut(problem, solve_limits, start=best.values if best else None)
 
 
@@ -92,7 +98,9 @@ def solve_by_branch_and_cut(
     highs.setOptionValue("mip_rel_gap", solve_limits.relative_gap)
     highs.setOptionValue("mip_max_nodes", solve_limits.most_nodes)
     highs.setOptionValue("time_limit", solve_limits.seconds_left)
-    _load(highs, problem, problem.integer)
+    kinds, lower, loads = problem.integer.copy(), problem.lower.copy(), _semi_continuous(problem)
+    kinds[loads], lower[loads] = SEMI_CONTINUOUS, _least_on(problem, loads)
+    _load(highs, replace(problem, lower=lower), kinds)
     if start is not None:
         highs.setSolution(len(start), np.arange(len(start), dtype=np.int32), start.astype(float))
     highs.run()
@@ -105,28 +113,48 @@ def solve_by_branch_and_cut(
     lower, upper = (
         np.where(problem.integer, values.round(), ends) for ends in (problem.lower, problem.upper)
     )
+    on = values[loads] > _least_on(problem, loads) / 2
+    lower[loads], upper[loads] = _least_on(problem, loads) * on, upper[loads] * on
     exact, _ = _branch(replace(problem, lower=lower, upper=upper), np.zeros(0, np.int32), UNTIL_PROVED)
     if exact is not None:
         values, objective = exact.values, exact.objective
     proved = status == _STATUS.kOptimal
     # HiGHS leaves its MIP bound unset when nothing is integer.
-    lower_bound = info.mip_dual_bound if problem.integer.any() else objective if proved else -math.inf
+    lower_bound = info.mip_dual_bound if kinds.any() else objective if proved else -math.inf
     return Solution(values, objective, lower_bound, proved)
 
 
+def _semi_continuous(problem: Program) -> Indices:
+    """The columns that are still free to be 0, or at least their `least_on`."""
+    if problem.least_on is None:
+        return np.zeros(0, np.int32)
+    return np.flatnonzero((problem.lower < problem.least_on) & (problem.upper > 0)).astype(np.int32)
+
+
+def _least_on(problem: Program, loads: Indices) -> Array:
+    return np.zeros(0) if problem.least_on is None else problem.least_on[loads]
+
+
 def _branch(problem: Program, binaries: Indices, solve_limits: SolveLimits) -> tuple[Solution | None, bool]:
-    """Depth-first on a warm LP: with few binaries it ends before HiGHS's MIP solver has set itself up."""
-    highs = relaxation(problem, solve_limits)
+    """Depth-first on a warm LP: with few binaries it ends before HiGHS's MIP solver has set itself up.
+
+    Each branch sets a column to 0, or to at least its least value when on, which for a binary is 1.
+    """
+    highs, loads = relaxation(problem, solve_limits), _semi_continuous(problem)
+    columns, least = binaries, np.ones(len(binaries))
+    if len(loads):
+        columns, least = np.concatenate([columns, loads]), np.concatenate([least, _least_on(problem, loads)])
+    dives, last_node = len(loads) > MOST_LOADS_TO_PROVE, MOST_NODES_TO_BRANCH
     best, cutoff, lowest_leaf = None, math.inf, math.inf
-    nodes = [(-math.inf, problem.lower[binaries], problem.upper[binaries])]
+    nodes = [(-math.inf, problem.lower[columns], problem.upper[columns])]
     for visited in range(min(solve_limits.most_nodes, MOST_NODES_TO_BRANCH)):
         while nodes and nodes[-1][0] >= cutoff:
             lowest_leaf = min(lowest_leaf, nodes.pop()[0])
-        if not nodes:
+        if not nodes or visited > last_node:
             break
         _, lower, upper = nodes.pop()
         if visited:
-            highs.changeColsBounds(len(binaries), binaries, lower, upper)  # type: ignore[arg-type]
+            highs.changeColsBounds(len(columns), columns, lower, upper)  # type: ignore[arg-type]
         highs.run()
         status = highs.getModelStatus()
         if status == _STATUS.kInfeasible:
@@ -138,16 +166,23 @@ def _branch(problem: Program, binaries: Indices, solve_limits: SolveLimits) -> t
             lowest_leaf = min(lowest_leaf, objective)
             continue
         values = np.array(highs.getSolution().col_value)
-        chosen = values[binaries]
-        fractions = np.minimum(chosen, 1 - chosen) * (lower < upper)
-        if not len(binaries) or fractions.max() <= INTEGRALITY_TOLERANCE:
+        chosen = values[columns]
+        gaps = np.minimum(chosen, least - chosen) * ((lower < least) & (upper > 0))
+        if not len(columns) or gaps.max() <= INTEGRALITY_TOLERANCE:
             cutoff = objective - solve_limits.relative_gap * abs(objective)
             best = Solution(values, objective, objective, proved=True)
+            last_node = min(last_node, visited + NODES_AFTER_ROUNDING) if dives else last_node
             continue
-        split = fractions.argmax()
+        split = (
+            gaps[: len(binaries)] if gaps[: len(binaries)].max(initial=0) > INTEGRALITY_TOLERANCE else gaps
+        ).argmax()
         on, off = (objective, lower.copy(), upper), (objective, lower, upper.copy())
-        on[1][split], off[2][split] = 1.0, 0.0
-        nodes += [off, on] if chosen[split] > 0.5 else [on, off]
+        on[1][split], off[2][split] = least[split], 0.0
+        nodes += [off, on] if chosen[split] > least[split] / 2 else [on, off]
+        if dives and best is None and split >= len(binaries):
+            # Loads that run stay on, and all others go off: less load nearly always keeps every limit.
+            runs = chosen >= least - INTEGRALITY_TOLERANCE
+            nodes.append((objective, np.where(runs, np.maximum(lower, least), lower), upper * runs))
     if best is not None:
         best = replace(best, lower_bound=min(best.objective, lowest_leaf, *(bound for bound, _, _ in nodes)))
     return best, all(bound >= cutoff for bound, _, _ in nodes)

@@ -1,35 +1,69 @@
 """The least unbalance that any allowed decision reaches, by interval arithmetic."""
 
-from collections.abc import Iterable, Mapping
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 from gridhelm.assets.offer import IDLE, Offer, Span
-from gridhelm.plant.limits import Limits
+from gridhelm.plant.connection import INVERTER, JointLimit
+
+if TYPE_CHECKING:
+    from gridhelm.plant.limits import Limits
 
 MAX_SPANS = 512
 
 
+class Reach(NamedTuple):
+    """The total powers that some units can give, apart for whether a grid-forming one is still needed."""
+
+    formed: list[Span]
+    unformed: list[Span]
+
+    @classmethod
+    def of(cls, span: Span, limits: Limits) -> Reach:
+        return cls([], [span]) if limits.forming_generators else cls([span], [])
+
+    def plus(self, unit: Offer, on: bool | None = None) -> Reach:
+        off_kw = [IDLE] if unit.may_stop and on is not True else []
+        on_kw = [unit.running] if unit.may_run and on is not False else []
+        if off_kw and not on_kw:
+            return self
+        formed, unformed = _sums(self.formed, off_kw + on_kw), self.unformed
+        if unformed and unit.forms_grid:
+            formed, unformed = formed + _sums(unformed, on_kw), _sums(unformed, off_kw)
+        elif unformed:
+            unformed = _union(_sums(unformed, off_kw + on_kw))
+        return Reach(_thinned(_union(formed)), _thinned(unformed))
+
+    def miss_kw(self, load_kw: float) -> float:
+        return min((max(low - load_kw, load_kw - high, 0.0) for low, high in self.formed), default=math.inf)
+
+
 def least_unbalance_kw(limits: Limits, load_kw: float, committed: Mapping[int, bool] | None = None) -> float:
-    """Its size, without a sign. `committed` fixes some generators, by position, on or off."""
-    flexible = [offer.running for offer in limits.offers if not offer.switched]
-    start = [Span(sum(span.low_kw for span in flexible), sum(span.high_kw for span in flexible))]
-    # Total supply that can be reached, apart for whether a grid-forming generator is still needed.
-    formed, unformed = ([], start) if limits.forming_generators else (start, [])
-    for position, generator in enumerate(limits.switched):
-        off, on = _choices(generator, committed.get(position) if committed else None)
-        if position in limits.forming_generators:
-            formed, unformed = _union(_sums(formed, off + on) + _sums(unformed, on)), _sums(unformed, off)
-        else:
-            formed, unformed = _union(_sums(formed, off + on)), _union(_sums(unformed, off + on))
-        if off and on:
-            formed, unformed = _thinned(formed), _thinned(unformed)
-    return min((max(low - load_kw, load_kw - high, 0.0) for low, high in formed), default=float("inf"))
+    """Its size, without a sign. `committed` fixes some of `limits.switched`, by position, on or off."""
+    reach = Reach.of(steady_span(limits.offers, limits.joint), limits)
+    for position, unit in enumerate(limits.switched):
+        reach = reach.plus(unit, committed.get(position) if committed else None)
+    return reach.miss_kw(load_kw)
 
 
-def _choices(generator: Offer, on: bool | None) -> tuple[list[Span], list[Span]]:
-    return (
-        [IDLE] if generator.may_stop and on is not True else [],
-        [generator.running] if generator.may_run and on is not False else [],
-    )
+def steady_span(
+    offers: Sequence[Offer], joint: Sequence[JointLimit], among: Iterable[int] | None = None
+) -> Span:
+    """The total power of the units that are not switched, or of those among some positions."""
+    shared = next((limit for limit in joint if limit.name == INVERTER), None)
+    low_kw = high_kw = shared_low_kw = shared_high_kw = 0.0
+    for position in range(len(offers)) if among is None else among:
+        if not offers[position].switched:
+            low, high = offers[position].running
+            if shared and position in shared.members:
+                shared_low_kw, shared_high_kw = shared_low_kw + low, shared_high_kw + high
+            else:
+                low_kw, high_kw = low_kw + low, high_kw + high
+    through = shared.span if shared else IDLE
+    return Span(low_kw + through.clip(shared_low_kw), high_kw + through.clip(shared_high_kw))
 
 
 def _sums(spans: list[Span], choices: list[Span]) -> list[Span]:
@@ -47,7 +81,7 @@ def _union(spans: Iterable[Span]) -> list[Span]:
 
 
 def _thinned(spans: list[Span]) -> list[Span]:
-    """Many fixed-output engines with nothing flexible beside them make this a subset-sum problem.
+    """Many fixed-power units with nothing flexible beside them make this a subset-sum problem.
 
     Thinning keeps the time bounded, and what remains is still reachable.
     """

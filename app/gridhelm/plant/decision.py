@@ -18,16 +18,23 @@ class Decision(Record):
     battery_kw: dict[str, float] = Field(default_factory=dict)
     grid_kw: float
     pv_kw: float
+    flexible_kw: dict[str, float] = Field(default_factory=dict)
+    """The mean that each load with a job draws, as a positive number."""
 
 
 class Costs(Record):
-    """One step's cost by part, in the site's currency. Export earnings make `grid` negative."""
+    """One step's cost by part, in the site's currency. Export earnings make `grid` negative.
+
+    `starts`, `demand` and `missed_jobs` are one-off. The other parts accrue by the hour.
+    """
 
     fuel: float = 0.0
     starts: float = 0.0
     grid: float = 0.0
     wear: float = 0.0
     unbalance: float = 0.0
+    demand: float = 0.0
+    missed_jobs: float = 0.0
 
     @property
     def total(self) -> float:
@@ -37,7 +44,7 @@ class Costs(Record):
 @dataclass(frozen=True, slots=True)
 class Outcome:
     after: State
-    """The assets at the end of the step; readings and live limits are still this step's."""
+    """The plant and its clock at the end; the readings are still this step's."""
     costs: Costs
     unbalance_kw: float
     """Above 0 is unserved load, below 0 a surplus."""

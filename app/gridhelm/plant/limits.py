@@ -1,14 +1,20 @@
 """What each unit may do in the coming step."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import TypeVar
 
 from gridhelm.assets import Kind, kinds_of
 from gridhelm.assets.battery import live_battery
 from gridhelm.assets.offer import IDLE, ROUNDING_KW, Offer, Span
+from gridhelm.plant.connection import JointLimit, joint_limits
+from gridhelm.plant.granting import with_dues
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import State
 
 __all__ = ["IDLE", "ROUNDING_KW", "Limits", "Span", "live_battery", "step_limits"]
+
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +30,7 @@ class Limits:
     """By the grid or a battery."""
     forming_generators: list[int]
     """One of these must run. Empty if the bus is formed without them, or none can run."""
+    joint: list[JointLimit]
 
     @property
     def pv(self) -> Span:
@@ -46,6 +53,14 @@ class Limits:
         """Generators come first."""
         return [offer for offer in self.offers if offer.switched]
 
+    def with_offers(self, offers: list[Offer]) -> "Limits":
+        return replace(self, offers=offers, by_kind=self.cut_by_kind(offers))
+
+    def cut_by_kind(self, each_unit: list[Item]) -> dict[str, list[Item]]:
+        """From a list with an item for each of `offers`."""
+        items = iter(each_unit)
+        return {key: list(islice(items, len(own))) for key, own in self.by_kind.items()}
+
     def first_of(self, key: str) -> int:
         """The position of a kind's first unit in `offers`."""
         keys = list(self.by_kind)
@@ -55,20 +70,26 @@ class Limits:
 _latest: list[tuple[Site, State, Limits]] = []
 
 
-def step_limits(site: Site, state: State) -> Limits:
-    """The solver, the check and the order ask for one state in turn, so the latest result is kept."""
+def step_limits(site: Site, state: State, hours: float | None = None) -> Limits:
+    """For what is left of the step, or for so many hours.
+
+    The solver, the check and the order ask for one state in turn, so the latest result is kept.
+    """
+    if hours is not None:
+        return _limits(site, state.in_force(), hours)
     for known_site, known_state, limits in _latest[:]:
         if known_site is site and known_state is state:
             return limits
-    limits = _limits(site, state)
+    limits = _limits(site, state.in_force(), state.hours_left(site))
     _latest[:] = [(site, state, limits)]
     return limits
 
 
-def _limits(site: Site, state: State) -> Limits:
-    hours, kinds = site.step_hours, kinds_of(site)
+def _limits(site: Site, state: State, hours: float) -> Limits:
+    kinds = kinds_of(site)
     by_kind = {kind.key: kind.offers(site, state, hours) for kind in kinds}
     offers = [offer for own in by_kind.values() for offer in own]
     formed = any(offer.forms_grid and not offer.switched for offer in offers)
     formers = [] if formed else [g for g, unit in enumerate(by_kind.get("generators", ())) if unit.forms_grid]
-    return Limits(hours, kinds, by_kind, offers, formed, formers)
+    joint = joint_limits(site, state.load_kw, by_kind)
+    return with_dues(Limits(hours, kinds, by_kind, offers, formed, formers, joint), state.load_kw)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from gridhelm.assets.kind import Fields
 from gridhelm.assets.offer import IDLE, ROUNDING_KW, TOLERANCE_KW, Point
+from gridhelm.assets.records import HOUR
 from gridhelm.plant.balance import least_unbalance_kw
 from gridhelm.plant.decision import Costs, Decision, Outcome
 from gridhelm.plant.limits import Limits, step_limits
@@ -13,9 +14,9 @@ from gridhelm.plant.state import State
 __all__ = ["TOLERANCE_KW", "decision_of", "points_of", "spare_kw", "step"]
 
 
-def step(site: Site, state: State, decision: Decision) -> Outcome:
-    """Carry a decision out as it is given, and list what is wrong with it."""
-    limits = step_limits(site, state)
+def step(site: Site, state: State, decision: Decision, hours: float | None = None) -> Outcome:
+    """Carry a decision out as it is given, to the step's end or for so many hours, and list what is wrong."""
+    limits = step_limits(site, state, hours)
     hours, points = limits.hours, points_of(site, limits, decision)
     unbalance_kw = _denoised(state.load_kw - sum([power_kw for _, power_kw in points]))
     faults = list(_broken_limits(limits, points))
@@ -29,7 +30,7 @@ def step(site: Site, state: State, decision: Decision) -> Outcome:
             costs[name] = costs.get(name, 0.0) + cost
     reserve_miss_kw = site.reserve_kw - spare_kw(site, limits, decision) if site.reserve_kw else 0.0
     return Outcome(
-        after=state.model_copy(update=after),
+        after=state.moved_to(state.time + hours * HOUR, after),
         costs=Costs(**costs),
         unbalance_kw=unbalance_kw,
         curtailed_kw=_denoised(state.pv_kw - decision.pv_kw),
@@ -46,18 +47,22 @@ def points_of(site: Site, limits: Limits, decision: Decision) -> list[Point]:
 def decision_of(site: Site, state: State, limits: Limits, points: list[Point]) -> Decision:
     """The inverse of `points_of`."""
     fields: Fields = {}
-    first = 0
-    for kind in limits.kinds:
-        end = first + len(limits.by_kind[kind.key])
-        fields |= kind.decide(site, state, points[first:end])
-        first = end
+    for kind, own in zip(limits.kinds, limits.cut_by_kind(points).values(), strict=True):
+        fields |= kind.decide(site, state, own)
     return Decision(**fields)
 
 
 def spare_kw(site: Site, limits: Limits, decision: Decision) -> float:
     """Upward power left on the grid link, running generators and batteries."""
     units = zip(limits.offers, points_of(site, limits, decision), strict=True)
-    return sum(offer.cap_kw - power_kw for offer, (on, power_kw) in units if on and offer.cap_kw is not None)
+    pairs = [
+        (power_kw, offer.cap_kw if on and offer.cap_kw is not None else power_kw)
+        for offer, (on, power_kw) in units
+    ]
+    blocked_kw = sum(
+        max(0.0, sum(pairs[unit][1] for unit in limit.members) - limit.span.high_kw) for limit in limits.joint
+    )
+    return sum(cap_kw - power_kw for power_kw, cap_kw in pairs) - blocked_kw
 
 
 def _denoised(power_kw: float) -> float:
@@ -73,5 +78,9 @@ def _broken_limits(limits: Limits, points: list[Point]) -> Iterator[str]:
         low_kw, high_kw = offer.running if on else IDLE
         if not low_kw - TOLERANCE_KW <= power_kw <= high_kw + TOLERANCE_KW:
             yield f"{offer.name} at {power_kw:.4f} kW is outside {low_kw:.4f} to {high_kw:.4f} kW"
+    for limit in limits.joint:
+        total_kw = sum(points[unit][1] for unit in limit.members)
+        if not abs(total_kw - limit.span.clip(total_kw)) <= TOLERANCE_KW:
+            yield f"the limit {limit.name} is passed by {abs(total_kw - limit.span.clip(total_kw)):.4f} kW"
     if not formed:
         yield "no grid-forming unit is in service"

@@ -1,11 +1,9 @@
 """What an EMS sends. A value that is not known is left out: null is what a broken sensor looks like."""
 
-from datetime import UTC, datetime, timedelta
 from typing import Annotated, NotRequired
 
 from annotated_types import Ge, Le
 from pydantic import (
-    AfterValidator,
     AwareDatetime,
     BaseModel,
     Discriminator,
@@ -16,22 +14,15 @@ from pydantic import (
 from typing_extensions import TypedDict
 
 from gridhelm.assets.battery import BatteryReading
+from gridhelm.assets.flexible_load import MAX_FLEXIBLE_LOADS, JobReading
 from gridhelm.assets.generator import GeneratorReading
 from gridhelm.assets.grid import GridReading
-from gridhelm.assets.records import MAX_ASSETS_OF_A_KIND, MAX_MONEY, STRICT
+from gridhelm.assets.records import MAX_ASSETS_OF_A_KIND, MAX_MONEY, STRICT, UtcTime
+from gridhelm.plant.limits_ahead import MAX_WINDOWS, WindowReading
 
 MAX_FORECAST_POINTS = 3000
 MAX_METERS = 200
 NUMBER_TAG, METERS_TAG = "(number)", "(meters)"
-LAST_TIME = datetime.max.replace(tzinfo=UTC) - timedelta(hours=1)
-FIRST_TIME = datetime.min.replace(tzinfo=UTC)
-
-
-def _in_utc(time: datetime) -> datetime:
-    if not FIRST_TIME <= time <= LAST_TIME:
-        raise ValueError("the step must lie within the years 1 to 9999, UTC")
-    return time.astimezone(UTC)
-
 
 Price = Annotated[float, Ge(-MAX_MONEY), Le(MAX_MONEY)]
 Metered = Annotated[
@@ -58,8 +49,8 @@ class DispatchRequest(BaseModel):
     model_config = STRICT
 
     site: str | None = Field(None, max_length=64, description="May be left out where only one is served")
-    timestamp: Annotated[AwareDatetime, AfterValidator(_in_utc)] = Field(
-        description="Start of the step to decide, ISO 8601 with an offset"
+    timestamp: UtcTime = Field(
+        description="Now; the decision covers what is left of its step. ISO 8601 with an offset"
     )
     load_kw: Metered = Field(description="Gross consumption, kW: a number, or named meters to add up")
     pv_kw: Metered = Field(description="Renewable power available, wind included, kW; 0 if there is none")
@@ -71,4 +62,10 @@ class DispatchRequest(BaseModel):
     batteries: dict[str, BatteryReading] = Field(default_factory=dict, max_length=MAX_ASSETS_OF_A_KIND)
     generators: dict[str, GeneratorReading] = Field(default_factory=dict, max_length=MAX_ASSETS_OF_A_KIND)
     grid: GridReading = Field(default_factory=GridReading)
+    flexible_loads: dict[str, JobReading] = Field(
+        default_factory=dict, max_length=MAX_FLEXIBLE_LOADS, description="Only those that have a job"
+    )
+    limits_ahead: list[WindowReading] = Field(
+        default_factory=list, max_length=MAX_WINDOWS, description="Live limits for windows of time"
+    )
     forecast: list[ForecastPoint] | None = Field(None, max_length=MAX_FORECAST_POINTS)

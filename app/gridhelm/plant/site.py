@@ -2,16 +2,28 @@
 
 import math
 from collections import Counter
+from datetime import datetime, timedelta
 from typing import Annotated, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import Field, field_validator, model_validator
 
 from gridhelm.assets.battery import Battery
+from gridhelm.assets.demand_charge import USUAL_INTERVAL_MINUTES, DemandCharge
+from gridhelm.assets.flexible_load import MAX_FLEXIBLE_LOADS, FlexibleLoad
 from gridhelm.assets.generator import Generator
 from gridhelm.assets.grid import Grid
 from gridhelm.assets.pv import Pv
-from gridhelm.assets.records import MAX_ASSETS_OF_A_KIND, MAX_KW, MAX_MONEY, MINUTES_PER_DAY, Kw, SiteTable
+from gridhelm.assets.records import (
+    FIRST_TIME,
+    LAST_TIME,
+    MAX_ASSETS_OF_A_KIND,
+    MAX_KW,
+    MAX_MONEY,
+    MINUTES_PER_DAY,
+    Kw,
+    SiteTable,
+)
 
 __all__ = [
     "FOLDER_NAME_PATTERN",
@@ -19,6 +31,8 @@ __all__ = [
     "MAX_MONEY",
     "MINUTES_PER_DAY",
     "Battery",
+    "DemandCharge",
+    "FlexibleLoad",
     "Generator",
     "Grid",
     "Pv",
@@ -26,6 +40,7 @@ __all__ = [
 ]
 
 FOLDER_NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
+FIRST_LOCAL_TIME, LAST_LOCAL_TIME = FIRST_TIME + timedelta(days=1), LAST_TIME - timedelta(days=1)
 
 
 class Site(SiteTable):
@@ -39,6 +54,7 @@ class Site(SiteTable):
     pv: Pv = Pv()
     generators: list[Generator] = Field(default_factory=list, max_length=MAX_ASSETS_OF_A_KIND)
     batteries: list[Battery] = Field(default_factory=list, max_length=MAX_ASSETS_OF_A_KIND)
+    flexible_loads: list[FlexibleLoad] = Field(default_factory=list, max_length=MAX_FLEXIBLE_LOADS)
 
     @field_validator("timezone")
     @classmethod
@@ -58,11 +74,33 @@ class Site(SiteTable):
 
     @model_validator(mode="after")
     def _names_are_distinct(self) -> Self:
-        names = Counter([g.name for g in self.generators] + [b.name for b in self.batteries])
-        for name, count in names.items():
-            if count > 1:
-                raise ValueError(f"{count} assets are named '{name}'")
+        units = [*self.generators, *self.batteries, *self.flexible_loads]
+        for what, tables in (("assets", units), ("demand charges", self.demand_charges)):
+            for name, count in Counter(table.name for table in tables).items():
+                if count > 1:
+                    raise ValueError(f"{count} {what} are named '{name}'")
         return self
+
+    @model_validator(mode="after")
+    def _has_one_meter_interval(self) -> Self:
+        minutes, field = self.interval_minutes, "grid.demand_charges: minutes"
+        if any(self._minutes_of(charge) != minutes for charge in self.demand_charges):
+            raise ValueError(f"{field} must be the same for all charges, as they read one meter")
+        if MINUTES_PER_DAY % minutes or (minutes < self.step_minutes and self.step_minutes % minutes):
+            raise ValueError(f"{field} ({minutes}) must divide a day, and a step if it is shorter than one")
+        return self
+
+    def _minutes_of(self, charge: DemandCharge) -> int:
+        return charge.minutes or max(USUAL_INTERVAL_MINUTES, self.step_minutes)
+
+    @property
+    def demand_charges(self) -> list[DemandCharge]:
+        return self.grid.demand_charges if self.grid else []
+
+    @property
+    def interval_minutes(self) -> int:
+        """Over which the meter takes the mean that demand charges bill."""
+        return self._minutes_of(self.demand_charges[0]) if self.demand_charges else self.step_minutes
 
     @property
     def step_hours(self) -> float:
@@ -88,3 +126,9 @@ class Site(SiteTable):
     def whole_steps(self, minutes: float) -> int:
         """How many steps it takes for that time to pass."""
         return max(0, math.ceil(minutes / self.step_minutes - 1e-9))
+
+    def start_of(self, time: datetime, minutes: int) -> datetime:
+        """Of the step or interval that holds a time. They are counted from local midnight."""
+        offset = min(max(time, FIRST_LOCAL_TIME), LAST_LOCAL_TIME).astimezone(self.zone).utcoffset()
+        elapsed = time - FIRST_TIME
+        return time - min(elapsed, (elapsed + (offset or timedelta())) % timedelta(minutes=minutes))

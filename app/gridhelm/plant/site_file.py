@@ -9,7 +9,7 @@ from pydantic_core import ErrorDetails
 
 from gridhelm.assets.records import SiteTable
 from gridhelm.plant.errors import InputError, suggestion
-from gridhelm.plant.site import Battery, Generator, Grid, Pv, Site
+from gridhelm.plant.site import Battery, DemandCharge, FlexibleLoad, Generator, Grid, Pv, Site
 
 MAX_SITE_FILE_BYTES = 1_000_000
 TABLES: dict[str | int, type[SiteTable]] = {
@@ -17,6 +17,8 @@ TABLES: dict[str | int, type[SiteTable]] = {
     "pv": Pv,
     "generators": Generator,
     "batteries": Battery,
+    "flexible_loads": FlexibleLoad,
+    "demand_charges": DemandCharge,
 }
 
 
@@ -62,8 +64,9 @@ def _describe(fault: ErrorDetails) -> str:
         return "name: use up to 64 letters, digits, '-', '_' and '.', starting with a letter or digit"
     if fault["type"] == "string_pattern_mismatch":
         return f"{key}: use 1 to 64 printable characters"
-    if fault["type"] in ("list_type", "model_type"):
-        header = f"[[{location[0]}]]" if location[0] in ("generators", "batteries") else f"[{location[0]}]"
+    if fault["type"] in ("list_type", "model_type") and _last_name(location) in TABLES:
+        path = ".".join(part for part in location if isinstance(part, str))
+        header = f"[{path}]" if path in ("grid", "pv") else f"[[{path}]]"
         return f"{key}: write it as a table under {header}"
     message = fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
     if fault["type"] != "value_error" and isinstance(fault["input"], str | int | float):
@@ -77,4 +80,10 @@ def _advice_on_unknown(location: tuple[int | str, ...]) -> str:
         return suggestion(name, Site.model_fields)
     if name in Site.model_fields:
         return "; it belongs at the top of the file, above the first table"
-    return suggestion(name, TABLES[location[0]].model_fields)
+    homes = [key for key, table in TABLES.items() if name in table.model_fields]
+    near = suggestion(name, TABLES[_last_name(location[:-1])].model_fields)
+    return f"; it belongs in the table for {homes[0]}" if len(homes) == 1 else near
+
+
+def _last_name(location: tuple[int | str, ...]) -> str:
+    return next((part for part in reversed(location) if isinstance(part, str)), "")

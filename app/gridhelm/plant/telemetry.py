@@ -3,11 +3,15 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from datetime import MAXYEAR, MINYEAR
 
 from gridhelm.assets import KINDS
 from gridhelm.assets.readings import LEAST_NOISE_KW, WATTS_FACTOR, checked_kw
+from gridhelm.plant.clock import decision_start
 from gridhelm.plant.decision import Notice
 from gridhelm.plant.errors import FieldError as FieldError
+from gridhelm.plant.events import at_time
+from gridhelm.plant.limits_ahead import read_windows, window_warnings
 from gridhelm.plant.request import DispatchRequest, ForecastPoint
 from gridhelm.plant.site import MAX_KW, Site
 from gridhelm.plant.state import SERIES, State
@@ -44,15 +48,21 @@ ANY_POWER = Plausible(-math.inf, {"load_kw": math.inf, "pv_kw": math.inf})
 
 
 def read_state(site: Site, request: DispatchRequest, plausible: Plausible) -> State:
+    if request.timestamp.year in (MINYEAR, MAXYEAR) and site.demand_charges:
+        raise FieldError("timestamp", "lies in no billing period; is the clock set?")
     import_price, export_price = _prices(site, request)
     assets = {name: value for kind in KINDS for name, value in kind.read(site, request).items()}
-    return State(
+    state = State(
+        time=request.timestamp,
+        limits_ahead=read_windows(site, request.limits_ahead),
         load_kw=_metered_kw("load_kw", request.load_kw, plausible),
         pv_kw=max(0.0, _metered_kw("pv_kw", request.pv_kw, plausible)),
         import_price=import_price,
         export_price=export_price,
         **assets,
     )
+    start = decision_start(site, request.timestamp)
+    return state.in_force() if start == state.time else at_time(site, state, start)
 
 
 def read_forecast(site: Site, request: DispatchRequest, plausible: Plausible) -> list[list[float]]:
@@ -78,6 +88,10 @@ def reading_warnings(site: Site, request: DispatchRequest, state: State) -> Iter
     if state.load_kw < 0:
         yield Notice(
             code="negative_load", message=f"load_kw is {state.load_kw:g}; it should be gross consumption."
+        )
+    if request.limits_ahead:
+        yield from window_warnings(
+            site, read_windows(site, request.limits_ahead), state.time, state.end(site)
         )
     for kind in KINDS:
         yield from kind.reading_warnings(site, request, state)

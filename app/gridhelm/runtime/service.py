@@ -89,7 +89,7 @@ class Service:
             notices += clock_skew(served.site, timestamp, self.settings.clock_tolerance_s)
         context, dispatch = await self._decide(call, situation, turn, started)
         answer = build_answer(
-            None if dry_run else new_decision_id(), served, timestamp, situation.state, dispatch, notices
+            None if dry_run else new_decision_id(), served, situation.state, dispatch, notices
         )
         if dry_run:
             return answer.model_dump_json()

@@ -9,7 +9,7 @@ from gridhelm.assets.kind import Decided
 from gridhelm.assets.words import kw, meets
 from gridhelm.plant.decision import Decision
 from gridhelm.plant.limits import Limits, step_limits
-from gridhelm.plant.physics import decision_of, spare_kw, step
+from gridhelm.plant.physics import decision_of, points_of, spare_kw, step
 from gridhelm.plant.request import DispatchRequest
 from gridhelm.plant.site import Battery, Site
 from gridhelm.plant.state import State
@@ -36,7 +36,7 @@ class Explanation(BaseModel):
 
 
 def explain(site: Site, request: DispatchRequest, answer: Answer) -> Explanation:
-    state = read_state(site, request, ANY_POWER)
+    state = read_state(site, request, ANY_POWER).covering(answer.valid_from, answer.valid_until)
     limits = step_limits(site, state)
     points = [point for kind in limits.kinds for point in kind.answered(site, answer)]
     case = _Case(site, state, limits, decision_of(site, state, limits, points), answer)
@@ -67,6 +67,11 @@ class _Case:
         else:
             yield f"The load of {load} is met in full."
         yield from self._reserve()
+        points = points_of(self.site, self.limits, self.decision)
+        for limit in self.limits.joint:
+            powers_kw = [points[unit][1] for unit in limit.members]
+            if any(powers_kw) and any(meets(sum(powers_kw), edge_kw) for edge_kw in limit.span):
+                yield limit.words
         if self.answer.status == "time_limit":
             yield "The solver ran out of time: this keeps every limit, but may not be the cheapest."
         if self.answer.status == "fallback":
@@ -103,8 +108,11 @@ class _Case:
                 yield "The grid can give no more, whatever its price."
         for generator in self.site.generators:
             if (point := self.answer.generators[generator.name]).on:
+                now = self.state.generators[generator.name]
                 # A central difference, which is the exact slope of a quadratic.
-                more, less = (generator.fuel_cost_per_hour(point.power_kw + half) for half in (0.5, -0.5))
+                more, less = (
+                    generator.fuel_cost_per_hour(point.power_kw + half, now) for half in (0.5, -0.5)
+                )
                 yield f"The last kWh from {generator.name} costs {self._price(more - less)}."
 
     @property

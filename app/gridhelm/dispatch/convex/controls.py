@@ -2,6 +2,7 @@
 
 from gridhelm.assets import kinds_of
 from gridhelm.assets.kind import StateVariable
+from gridhelm.plant.limits import step_limits
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import State
 
@@ -17,4 +18,5 @@ def control_vector(site: Site, state: State) -> list[float]:
 
 def controls_after(site: Site, state: State) -> list[tuple[float, float]]:
     """For each state variable after this step: (a, b) such that it is a + b × its column of the model."""
-    return [line for kind in kinds_of(site) for line in kind.state_after(site, state, site.step_hours)]
+    hours = step_limits(site, state).hours
+    return [line for kind in kinds_of(site) for line in kind.state_after(site, state, hours)]

@@ -1,0 +1,104 @@
+"""Narrowing offers to what their units need, one after another, as far as the least unbalance allows.
+
+What is granted is a limit like any other, so the solver, the rule and the check all keep it.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from gridhelm.assets.offer import IDLE, ROUNDING_KW, Offer, Span
+from gridhelm.plant.balance import Reach, steady_span
+from gridhelm.plant.connection import INVERTER
+
+if TYPE_CHECKING:
+    from gridhelm.plant.limits import Limits
+
+
+def with_dues(limits: Limits, load_kw: float) -> Limits:
+    """Jobs by their deadlines, then the batteries' floors."""
+    dues = sorted(
+        (offer.need.hours_left, position, Span(-math.inf, offer.need.due_kw))
+        for position, offer in enumerate(limits.offers)
+        if offer.need and offer.need.due_kw is not None
+    )
+    return granted(limits, load_kw, {position: span for _, position, span in dues}) if dues else limits
+
+
+def granted(limits: Limits, load_kw: float, wishes: Mapping[int, Span]) -> Limits:
+    """`wishes` go by position in `limits.offers`, the most pressing first. Switched units come first.
+
+    A switched unit with a wish forms no grid. Of any other unit only the upper end is narrowed.
+    """
+    offers = list(limits.offers)
+    switched = [position for position in wishes if offers[position].switched]
+    if switched:
+        _narrow_switched(limits, offers, load_kw, {position: wishes[position] for position in switched})
+    if len(switched) < len(wishes):
+        ceilings_kw = {at: wish.high_kw for at, wish in wishes.items() if not offers[at].switched}
+        _narrow_steady(limits, offers, load_kw, ceilings_kw)
+    return limits.with_offers(offers)
+
+
+def _narrow_switched(limits: Limits, offers: list[Offer], load_kw: float, wishes: dict[int, Span]) -> None:
+    """What all later units can reach is worked out once, backwards, so the time is linear in the units."""
+    reach = Reach.of(steady_span(offers, limits.joint), limits)
+    for position, unit in enumerate(offers):
+        if unit.switched and position not in wishes:
+            reach = reach.plus(unit)
+    rests = []
+    for position in reversed(wishes):
+        rests.append(reach.formed)
+        reach = reach.plus(offers[position])
+    least_kw = reach.miss_kw(load_kw)
+    # What this unit and the later ones must give together.
+    low_kw, high_kw = load_kw - least_kw, load_kw + least_kw
+    for (position, wish), rest in zip(wishes.items(), reversed(rests), strict=True):
+        unit = offers[position]
+        choices = [IDLE] * unit.may_stop + [unit.running] * unit.may_run
+        needed = [Span(low_kw - high, high_kw - low) for low, high in rest]
+        span = min(_nearest(choice, each, wish) for choice in choices for each in needed)[-1]
+        runs = span != IDLE or not unit.may_stop
+        offers[position] = unit._replace(running=span, may_stop=not runs, may_run=runs)
+        low_kw, high_kw = low_kw - span.high_kw, high_kw - span.low_kw
+
+
+def _nearest(choice: Span, needed: Span, wish: Span) -> tuple[float, float, Span]:
+    """How far the choice is from keeping the balance, how far then from the wish, and the span to grant."""
+    gap_kw = max(choice.low_kw - needed.high_kw, needed.low_kw - choice.high_kw)
+    feasible = Span(choice.clip(needed.low_kw), choice.clip(needed.high_kw))
+    nearest_kw = feasible.clip(wish.clip(feasible.high_kw))
+    apart_kw = abs(nearest_kw - wish.clip(nearest_kw))
+    span = Span(nearest_kw, nearest_kw) if apart_kw else Span(*map(choice.clip, wish))
+    return gap_kw if gap_kw > ROUNDING_KW / 10 else 0.0, apart_kw, span
+
+
+def _narrow_steady(
+    limits: Limits, offers: list[Offer], load_kw: float, ceilings_kw: dict[int, float]
+) -> None:
+    reach = Reach.of(IDLE, limits)
+    for unit in offers:
+        if unit.switched:
+            reach = reach.plus(unit)
+    low_kw, high_kw = steady_span(offers, limits.joint)
+    misses_kw = [max(low + low_kw - load_kw, load_kw - high - high_kw, 0.0) for low, high in reach.formed]
+    least_kw = min(misses_kw)
+    # The least that the units which are not switched must be able to give.
+    needed_kw = min(
+        load_kw - least_kw - span.high_kw
+        for span, miss_kw in zip(reach.formed, misses_kw, strict=True)
+        if miss_kw <= least_kw + ROUNDING_KW / 10
+    )
+    for position, ceiling_kw in ceilings_kw.items():
+        unit, hidden_kw = offers[position], 0.0
+        room_kw = steady_span(offers, limits.joint).high_kw - needed_kw
+        for limit in limits.joint:
+            if position in limit.members:
+                top_kw = steady_span(offers, limits.joint, limit.members).high_kw
+                room_kw = min(room_kw, top_kw - limit.span.low_kw)
+                if limit.name == INVERTER:
+                    hidden_kw = sum(offers[member].running.high_kw for member in limit.members) - top_kw
+        top_kw = unit.running.clip(max(ceiling_kw, unit.running.high_kw - hidden_kw - max(room_kw, 0.0)))
+        offers[position] = unit._replace(running=Span(unit.running.low_kw, top_kw))

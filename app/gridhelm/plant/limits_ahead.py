@@ -1,0 +1,130 @@
+"""Live limits that are announced for windows of time."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+from typing import Annotated, Any, NamedTuple, Required
+
+from pydantic import BaseModel, Field, with_config
+from typing_extensions import TypedDict
+
+from gridhelm.assets.battery import BatteryLimits
+from gridhelm.assets.generator import GeneratorLimits
+from gridhelm.assets.grid import GridLimits
+from gridhelm.assets.kind import Fields
+from gridhelm.assets.readings import refuse_unknown
+from gridhelm.assets.records import STRICT, Notice, Record, UtcTime
+from gridhelm.assets.words import when
+from gridhelm.plant.errors import FieldError
+from gridhelm.plant.site import Site
+
+MAX_WINDOWS = 500
+NAMED_KINDS = ("generators", "batteries")
+
+WindowReading = TypedDict(
+    "WindowReading",
+    {
+        "from": Required[Annotated[UtcTime, Field(description="May have passed")]],
+        "until": Required[UtcTime],
+        "grid": GridLimits,
+        "generators": dict[str, GeneratorLimits],
+        "batteries": dict[str, BatteryLimits],
+    },
+    total=False,
+)
+with_config(STRICT)(WindowReading)
+
+
+class Limit(NamedTuple):
+    kind: str
+    unit: str | None
+    field: str
+    value: Any
+
+
+class LimitsWindow(Record):
+    start: UtcTime
+    until: UtcTime
+    grid: GridLimits = Field(default_factory=GridLimits)
+    generators: dict[str, GeneratorLimits] = Field(default_factory=dict)
+    batteries: dict[str, BatteryLimits] = Field(default_factory=dict)
+
+    def holds_at(self, time: datetime) -> bool:
+        return self.start <= time < self.until
+
+    def announced(self) -> Iterator[Limit]:
+        yield from (Limit("grid", None, *item) for item in self.grid.items())
+        for kind in NAMED_KINDS:
+            for unit, limits in getattr(self, kind).items():
+                yield from (Limit(kind, unit, *item) for item in limits.items())
+
+
+def tightened(state: BaseModel, windows: Iterable[LimitsWindow]) -> Fields:
+    """The fields of a State that change under those windows."""
+    changed: Fields = {}
+    for limit in _hard_limits(windows):
+        live = getattr(_unit(state, changed, limit), limit.field)
+        if live is None or limit.value < live:
+            _set(state, changed, limit, limit.value)
+    return changed
+
+
+def released(state: BaseModel, windows: Iterable[LimitsWindow]) -> Fields:
+    """The same, less each live limit that those windows account for, and that so ends when they do."""
+    changed: Fields = {}
+    for limit in _hard_limits(windows):
+        unit = _unit(state, changed, limit)
+        if getattr(unit, limit.field) == limit.value:
+            _set(state, changed, limit, type(unit).model_fields[limit.field].default)
+    return changed
+
+
+def read_windows(site: Site, sent: Sequence[Any]) -> list[LimitsWindow]:
+    windows = []
+    for position, reading in enumerate(sent):
+        field = f"limits_ahead[{position}]"
+        if reading["until"] <= reading["from"]:
+            raise FieldError(f"{field}.until", "is not after `from`")
+        for kind in NAMED_KINDS:
+            refuse_unknown(f"{field}.{kind}", reading.get(kind, ()), [u.name for u in getattr(site, kind)])
+        windows.append(
+            LimitsWindow(**{"start" if key == "from" else key: each for key, each in reading.items()})
+        )
+    return windows
+
+
+def window_warnings(
+    site: Site, windows: list[LimitsWindow], start: datetime, end: datetime
+) -> Iterator[Notice]:
+    """At most one of each sort, for a decision from `start` to `end`."""
+    found: dict[str, str] = {}
+    reach: dict[tuple[Any, ...], tuple[datetime, int]] = {}
+    for position, window in sorted(enumerate(windows), key=lambda each: each[1].start):
+        field = f"limits_ahead[{position}]"
+        if window.until <= start:
+            found.setdefault("window_passed", f"{field}.until has passed, so the window has no effect.")
+        if start < window.start < end and any(_hard_limits([window])):
+            message = f"{field}.from is {when(window.start, site.zone)}, within this step; call again then."
+            found.setdefault("window_within_step", message)
+        for limit in window.announced():
+            until, earlier = reach.get(limit[:3], (window.start, position))
+            if window.start < until:
+                message = f"{field} overlaps limits_ahead[{earlier}] in {limit.field}; the tighter holds."
+                found.setdefault("windows_overlap", message)
+            reach[limit[:3]] = max((until, earlier), (window.until, position))
+    return (Notice(code=code, message=message) for code, message in found.items())
+
+
+def _hard_limits(windows: Iterable[LimitsWindow]) -> Iterator[Limit]:
+    """For each, less is tighter. A `soc_min` is a target, which the battery keeps by itself."""
+    return (limit for window in windows for limit in window.announced() if limit.field != "soc_min")
+
+
+def _unit(state: BaseModel, changed: Fields, limit: Limit) -> Any:
+    part = changed.get(limit.kind, getattr(state, limit.kind))
+    return part if limit.unit is None else part[limit.unit]
+
+
+def _set(state: BaseModel, changed: Fields, limit: Limit, value: Any) -> None:
+    unit = _unit(state, changed, limit).model_copy(update={limit.field: value})
+    part = changed.get(limit.kind, getattr(state, limit.kind))
+    changed[limit.kind] = unit if limit.unit is None else {**part, limit.unit: unit}
