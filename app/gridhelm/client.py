@@ -35,6 +35,15 @@ class BatteryOrder(BaseModel):
     mode: str | None = None
 
 
+class LoadOrder(BaseModel):
+    power_kw: float
+    """The mean draw until `valid_until`."""
+    set_point_kw: float
+    """What to send to the load."""
+    missed_kwh: float
+    short_kwh: float
+
+
 class GridBand(BaseModel):
     """Hold the batteries' `power_kw` while the grid stays between the edges; beyond, hold the grid there."""
 
@@ -59,6 +68,7 @@ class Answer(BaseModel):
     valid_until: datetime
     generators: dict[str, GeneratorOrder]
     batteries: dict[str, BatteryOrder]
+    flexible_loads: dict[str, LoadOrder] = {}
     grid_kw: float
     grid_band: GridBand | None = None
     follower: str | None = None

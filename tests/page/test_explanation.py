@@ -1,6 +1,6 @@
 """The words for a decision, on hand-made set-points."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -21,7 +21,7 @@ def explained(of, sent, **answered):
         "site": of.name,
         "status": "optimal",
         "valid_from": NOON,
-        "valid_until": NOON,
+        "valid_until": NOON + timedelta(minutes=of.step_minutes),
         "generators": {},
         "batteries": {},
         "costs": dict.fromkeys(("fuel", "starts", "grid", "wear", "unbalance"), 0),

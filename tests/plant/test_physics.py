@@ -19,7 +19,15 @@ def test_each_part_of_the_cost():
     plant = site(grid(), unit, battery(wear_cost_per_kwh=0.1), step_minutes=30)
     now = state(plant, load_kw=254, import_price=3, export_price=1, ess={"soc": 1})
     outcome = step(plant, now, decision(plant, gen=100, ess=50, grid_kw=100))
-    expected = {"fuel": 153, "starts": 7, "grid": 150, "wear": 2.5, "unbalance": 20}
+    expected = {
+        "fuel": 153,
+        "starts": 7,
+        "grid": 150,
+        "wear": 2.5,
+        "unbalance": 20,
+        "demand": 0,
+        "missed_jobs": 0,
+    }
     assert outcome.costs.model_dump() == pytest.approx(expected)
     assert (outcome.costs.total, outcome.unbalance_kw, outcome.faults) == (332.5, 4, [])
 

@@ -120,6 +120,8 @@ class Meter(NamedTuple):
     peak_kw: dict[str, float]
     interval_kwh: float
     cost: float
+    reached_kw: dict[str, float]
+    """Each peak that was raised on the way, even if its period has turned since."""
 
 
 def metered(site: Site, state: State, import_kw: float, end: datetime) -> Meter:
@@ -127,18 +129,20 @@ def metered(site: Site, state: State, import_kw: float, end: datetime) -> Meter:
     zone, length = site.zone, timedelta(minutes=site.interval_minutes)
     peaks_kw = {charge.name: state.grid.peak_kw.get(charge.name, 0.0) for charge in site.demand_charges}
     time, energy_kwh, cost = state.time, state.grid.interval_kwh, 0.0
+    reached_kw: dict[str, float] = {}
     while (close := (start := site.start_of(time, site.interval_minutes)) + length) <= end:
         mean_kw = (energy_kwh + import_kw * ((close - time) / HOUR)) / (length / HOUR)
         for charge in site.demand_charges:
             if mean_kw > peaks_kw[charge.name] and charge.applies(zone, start):
                 cost += charge.price_per_kw * max(0.0, mean_kw - max(charge.floor_kw, peaks_kw[charge.name]))
                 peaks_kw[charge.name] = mean_kw
+                reached_kw[charge.name] = max(mean_kw, reached_kw.get(charge.name, 0.0))
             if close >= charge.period_of(zone, time)[1]:
                 peaks_kw[charge.name] = 0.0
         time, energy_kwh = close, 0.0
         if time == end:
             break
-    return Meter(peaks_kw, energy_kwh + import_kw * ((end - time) / HOUR), cost)
+    return Meter(peaks_kw, energy_kwh + import_kw * ((end - time) / HOUR), cost, reached_kw)
 
 
 def import_ceilings_kw(site: Site, state: State) -> dict[str, float]:
@@ -154,7 +158,7 @@ def import_ceilings_kw(site: Site, state: State) -> dict[str, float]:
 
 
 def read_meter(site: Site, request: DispatchRequest) -> Fields:
-    """Without `interval_kwh` the interval so far is taken to have left no room, and needs no making up for."""
+    """Without `interval_kwh` the interval so far is taken to have run at the billed level."""
     sent, charges = request.grid, site.demand_charges
     refuse_unknown("grid.peak_kw", sent.get("peak_kw", ()), [charge.name for charge in charges])
     if not charges:

@@ -257,7 +257,7 @@ def _short_kwh(
 
 
 def _offer(site: Site, unit: FlexibleLoad, job: Job | None, now: datetime, hours: float) -> Offer:
-    """Powers are means over the step. Where limits conflict the earlier wins: the job's end, a cap, timers."""
+    """Powers are means over the step. The job's end wins over a live cap, and that over timers."""
     if job is None:
         return Offer(unit.name, IDLE, None, MERIT, 0.0, False, True, False, True, False)
     cap_kw, hours_left, locked = unit.cap_kw(job), (job.deadline - now) / HOUR, unit.minutes_locked(job) > 0

@@ -9,7 +9,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from gridhelm.assets.offer import Offer, Point
 from gridhelm.assets.records import Notice
@@ -57,7 +57,7 @@ class Horizon:
     steers: bool
     """False for a lower bound, whose objective must hold true costs alone."""
 
-    def first_only(self, values: ArrayLike) -> ArrayLike:
+    def first_only(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
         """[unit][step], flat: a value for each unit in the first step, and 0 in the later ones."""
         return values if self.steps == 1 else np.outer(values, np.arange(self.steps) == 0).ravel()
 

@@ -74,9 +74,14 @@ class Site(SiteTable):
 
     @model_validator(mode="after")
     def _names_are_distinct(self) -> Self:
-        units = [*self.generators, *self.batteries, *self.flexible_loads]
-        for what, tables in (("assets", units), ("demand charges", self.demand_charges)):
-            for name, count in Counter(table.name for table in tables).items():
+        units: list[Generator | Battery | FlexibleLoad] = [
+            *self.generators,
+            *self.batteries,
+            *self.flexible_loads,
+        ]
+        named = {"assets": [u.name for u in units], "demand charges": [c.name for c in self.demand_charges]}
+        for what, names in named.items():
+            for name, count in Counter(names).items():
                 if count > 1:
                     raise ValueError(f"{count} {what} are named '{name}'")
         return self

@@ -42,13 +42,15 @@ def replay(settings: Settings, decision_id: str) -> tuple[Answer, list[Compariso
     if row is None:
         raise InputError(f"database {describe(settings.database)} has no decision {decision_id!r}")
     stored = Answer.model_validate_json(row.answer)
-    return stored, list(_compare(stored, _decide_again(Registry(settings.registry or DEMO_REGISTRY), row)))
+    return stored, list(
+        _compare(stored, _decide_again(Registry(settings.registry or DEMO_REGISTRY), row, stored))
+    )
 
 
-def _decide_again(registry: Registry, row: DecisionRow) -> Dispatch:
+def _decide_again(registry: Registry, row: DecisionRow, stored: Answer) -> Dispatch:
     site = Site.model_validate_json(row.site_definition)
     request = DispatchRequest.model_validate_json(row.request)
-    state = read_state(site, request, ANY_POWER)
+    state = read_state(site, request, ANY_POWER).covering(stored.valid_from, stored.valid_until)
     if row.status == "fallback":
         return Dispatcher(site, None).decide_by_rule(state, "as it did then", pv_capped=request.pv_capped)
     dispatcher = load_model(registry, site, row.model_version).dispatcher
@@ -62,6 +64,8 @@ def _compare(stored: Answer, again: Dispatch) -> Iterator[Comparison]:
         yield Comparison(name, then.power_kw if then.on else None, now.power_kw if now.on else None)
     for name, battery in stored.batteries.items():
         yield Comparison(name, battery.power_kw, again.decision.battery_kw[name])
+    for name, load in stored.flexible_loads.items():
+        yield Comparison(name, load.power_kw, again.decision.flexible_kw.get(name, 0.0))
     yield Comparison("grid", stored.grid_kw, again.decision.grid_kw)
     yield Comparison("PV", stored.pv_kw, again.decision.pv_kw)
     yield Comparison("PV cap", stored.pv_limit_kw, again.pv_limit_kw)
