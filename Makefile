@@ -1,15 +1,23 @@
 PYTHON ?= python3
 PORT ?= 8000
+# On Linux, PyPI's torch brings gigabytes of CUDA that training does not use. Empty takes PyPI's.
+TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint demo-model constraints
+.PHONY: demo test test-lowest lint demo-model constraints
 
 demo: .venv/serving
 	$(BIN)/gridhelm serve --port $(PORT)
 
 test: .venv/developing
 	$(BIN)/pytest --numprocesses 2
+
+# The oldest releases that pyproject.toml admits, in front of the pinned ones, on tests that assert set-points.
+test-lowest: .venv/lowest
+	PYTHONPATH=$(CURDIR)/.venv/lowest PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(BIN)/pytest -p xdist --numprocesses 2 \
+		tests/api/test_telemetry.py tests/api/test_process.py tests/release \
+		tests/lifecycle/test_client.py tests/files/test_history.py
 
 lint: .venv/developing
 	$(BIN)/ruff check .
@@ -32,5 +40,12 @@ $(BIN)/python:
 	touch $@
 
 .venv/developing: pyproject.toml constraints.txt | $(BIN)/python
+	$(if $(TORCH_INDEX),$(INSTALL) --no-deps --index-url $(TORCH_INDEX) torch)
 	$(INSTALL) --editable ".[dev]"
 	touch $@
+
+# Without torch, whose lower bound is the pinned release.
+.venv/lowest: .venv/developing
+	rm -rf $@
+	echo torch | $(BIN)/uv pip install --quiet --python $(BIN)/python --target $@ --resolution lowest-direct \
+		--requirements pyproject.toml --extra train --excludes -

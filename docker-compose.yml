@@ -47,6 +47,7 @@ services:
         GRIDHELM_DATABASE_URL: postgresql://gridhelm@database/gridhelm
         PGPASSFILE: /secrets/pgpass
       GRIDHELM_API_KEYS: ${GRIDHELM_API_KEYS:-}
+      GRIDHELM_WORKERS: ${GRIDHELM_WORKERS:-}
     entrypoint: [sh, -ec]
     command:
       - GRIDHELM_API_KEYS="$${GRIDHELM_API_KEYS:-$$(cat /secrets/api_key)}" exec gridhelm serve
@@ -61,7 +62,19 @@ services:
     build: {context: ., target: train}
     environment: *database
     working_dir: /input
-    volumes: ["models:/models", "secrets:/secrets:ro", ".:/input:ro"]
+    # It becomes the project folder's owner, so that what it writes there is yours. The service's group and
+    # the one capability that it keeps let the two share the registry.
+    user: root
+    cap_add: [SETUID, SETGID, DAC_OVERRIDE]
+    entrypoint:
+      - sh
+      - -ec
+      - |
+        umask 002
+        exec setpriv --reuid="$$(stat -c %u .)" --regid=gridhelm --clear-groups \
+          --inh-caps=+dac_override --ambient-caps=+dac_override gridhelm "$$@"
+      - gridhelm
+    volumes: ["models:/models", "secrets:/secrets:ro", ".:/input"]
 
 volumes:
   database:

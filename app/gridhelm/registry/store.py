@@ -164,7 +164,7 @@ class Registry:
         )
 
     def _lock(self, site: str) -> FileLock:
-        return FileLock(self._folder(site) / ".lock")
+        return FileLock(self._folder(site) / ".lock", mode=0o664)
 
     def _read(self, site: str, version: str, file: str) -> bytes:
         folder = self._folder(site) / "versions" / _checked(version)
