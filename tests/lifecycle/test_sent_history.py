@@ -93,3 +93,23 @@ def test_a_site_is_trained_on_what_it_sent(registry, tmp_path):
     assert "Read 96 steps from the database, 2025-01-01 to 2025-01-04." in output
     ranges = registry.manifest("shop", registry.active_version("shop")).data.ranges
     assert ranges == {name: pytest.approx((each.min(), each.max())) for name, each in history.items()}
+
+
+def test_a_correction_replaces_what_it_corrects_whichever_was_stored_first(database_url):
+    correction = loads((0, 10), created_ms=2)
+    send(database_url, [*correction, *loads((0, 9999), created_ms=1), *loads((60, 9999), (60.01, 20))])
+    assert by_hour(database_url) == {0: 10, 1: 20}
+
+
+def test_a_wild_reading_is_not_learned_from_however_briefly_it_stood():
+    usual = {hour: 100 + hour % 24 for hour in range(7 * 24)}
+    ten_seconds = loads((60 * 30.5, 9999), (60 * 30.5 + 1 / 6, usual[30]))
+    send(SQLITE, [*loads(*((60 * hour, kw) for hour, kw in (usual | {80: 9999}).items())), *ten_seconds])
+    assert by_hour(SQLITE) == pytest.approx(usual)
+
+
+def test_outages_are_learned_from_and_the_grid_is_there_where_nothing_says(database_url):
+    out = loads((120, 1), (180, 1), grid_available=False)
+    send(database_url, [*loads((60, 1)), *out, *loads((190, 1), grid_available=True)])
+    earlier = synthetic_history(shop(), 1).iloc[:1]
+    assert by_hour(database_url, "grid_available", earlier=earlier) == {0: 1, 1: 1, 2: 0, 3: 1}

@@ -56,12 +56,17 @@ def train(
     from gridhelm_training.jobs import read_jobs
     from gridhelm_training.learners import choose_learner
     from gridhelm_training.promotion import Promotion, doubts
+    from gridhelm_training.sent_jobs import read_sent_jobs
 
     site_text = read_site_text(site_file)
     site, store = parse_site(site_text, str(site_file)), Registry(registry)
     promotion = Promotion(store, site, site_text, force=force)
-    history = _read_history(site, history_file, _database(from_database, registry, database_url))
+    database = _database(from_database, registry, database_url)
+    history = _read_history(site, history_file, database)
     jobs = None if jobs_file is None else read_jobs(site, jobs_file)
+    if database is not None and site.flexible_loads:
+        jobs = read_sent_jobs(database, site, jobs)
+        typer.echo(f"Read {len(jobs):,} past jobs.")
     seeds, settings = list(dict.fromkeys(seed or [0])), _parse_changes(changes)
     candidates = []
     for each in seeds:
