@@ -6,10 +6,11 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from gridhelm.registry.store import Registry
 from gridhelm.storage.summary import totals
 from gridhelm.storage.tables import decisions, to_ms
 from gridhelm.storage.writer import Writer
-from tests.api.support import api_keys, bearer, decide, running, service_of
+from tests.api.support import as_toml, api_keys, bearer, decide, running, service_of
 from tests.sites import generator, grid, site
 from tests.storage.rows import row
 
@@ -170,3 +171,54 @@ def test_a_key_for_another_site_is_refused(tmp_path):
     with running(tmp_path, SHOP, api_keys=api_keys("k:read:other")) as client:
         assert client.get("/sites/test/summary").status_code == 401
         assert client.get("/sites/test/summary", headers=bearer("k")).status_code == 403
+
+
+def test_a_decision_ends_with_its_step_unless_the_next_call_comes_soon_after(client):
+    for minutes, load_kw in ((30, 60), (75, 20), (119, 30), (121, 0)):
+        call(client, minutes, load_kw)
+    total = summary(client, until="2021-01-21T14:01Z")["total"]
+    assert total["hours"] * 60 == pytest.approx(30 + 44 + 2)
+    assert total["cost"] == pytest.approx(0.2 * (60 * 30 + 20 * 44 + 30 * 2) / 60)
+
+
+def test_a_correction_holds_though_a_spool_delivers_the_wrong_call_later(on_each_database):
+    engine = service_of(on_each_database).ledger.store.engine
+    Writer(engine).add([row("right", load_kw=5, created_ms=2), row("wrong", load_kw=9999, created_ms=1)])
+    assert summary(on_each_database)["total"]["load_kwh"] == 5
+
+
+def test_a_decision_under_way_counts_up_to_now(client):
+    store(client, NOON, 60, 1, unbalance_kw=224)
+    with service_of(client).ledger.store.engine.connect() as connection:
+        day_ms = (to_ms(NOON.replace(hour=hour)) for hour in (0, 23))
+        found = totals(connection, "test", *day_ms, now_ms=to_ms(NOON + timedelta(minutes=2)))
+    assert found.unserved_kwh == pytest.approx(224 * 2 / 60)
+
+
+def test_a_reading_that_has_decayed_to_almost_nothing_is_summed(on_each_database):
+    tiny = dict.fromkeys(("pv_used_kw", "grid_kw", "fuel_cost", "soc"), 2.5e-323)
+    store(on_each_database, NOON, 7, 3, load_kw=60, metered_kw=1e-200, import_price=1e-200, **tiny)
+    assert summary(on_each_database)["total"]["load_kwh"] == pytest.approx(74)
+    assert on_each_database.get("/sites/test/series?since=2021-01-21&until=2021-01-22").status_code == 200
+
+
+def test_the_past_stays_as_it_was_once_the_generators_are_removed(client, tmp_path):
+    call(client, 0, 150)
+    before = summary(client)
+    Registry(tmp_path).put_site(as_toml(site(SHOP.grid, timezone=SHOP.timezone)))
+    service_of(client).fleet.refresh()
+    assert summary(client) == before
+    assert (before["total"]["generator_kwh"], before["total"]["costs"]["fuel"]) == pytest.approx((50, 50))
+
+
+def test_the_meter_stands_beside_what_was_decided_while_it_was_sent(on_each_database):
+    client = on_each_database
+    call(client, -1440, 60)
+    assert summary(client)["total"]["metered"] is None
+    call(client, 0, 60, grid={"power_kw": 80})
+    call(client, 30, 40, grid={"power_kw": -10})
+    call(client, 60, 99)
+    assert summary(client)["total"]["metered"] == pytest.approx(
+        {"hours": 1, "import_kwh": 40, "export_kwh": 5, "grid_cost": 40 * 0.2 - 5 * 0.1}
+        | {"decided_import_kwh": 50, "decided_export_kwh": 0, "decided_grid_cost": 50 * 0.2}
+    )

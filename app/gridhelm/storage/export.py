@@ -22,7 +22,19 @@ STORED = (
     *("generator_kw", "battery_kw", "grid_kw", "pv_used_kw", "curtailed_kw", "unbalance_kw"),
     *("cost", "start_cost"),
 )
-OF_ASSETS = {"generators": ("on", "power_kw"), "batteries": ("power_kw", "soc_after")}
+OF_ASSETS = (
+    ("generators", ("on", "power_kw")),
+    ("batteries", ("power_kw", "soc_after")),
+    ("batteries", ("mode",)),
+    ("flexible_loads", ("power_kw", "set_point_kw", "missed_kwh")),
+)
+ANSWERED = (
+    ("valid_until",),
+    *(("grid_band", edge) for edge in ("low_kw", "high_kw", "curtail_below_kw")),
+    *(("costs", part) for part in ("fuel", "grid", "wear", "unbalance", "demand", "missed_jobs")),
+)
+STORED_LAST = ("flexible_kw", "metered_kw", "grid_available")
+"""New columns go last, as a spreadsheet refers to the others by their place."""
 
 _column = decisions.c
 
@@ -39,22 +51,23 @@ class CsvExport:
         zone = ZoneInfo(files[0]["timezone"] if files else "UTC")
         self._since_ms, self._until_ms = period_ms(since, until, zone)
         self._after: Position | None = None
-        self._asset_columns = [
+        of_assets = (
             (kind, name, field)
-            for kind, fields in OF_ASSETS.items()
-            for name in sorted({asset["name"] for file in files for asset in file[kind]})
+            for kind, fields in OF_ASSETS
+            for name in sorted({asset["name"] for file in files for asset in file.get(kind, ())})
             for field in fields
-        ]
+        )
+        self._answer_paths: list[tuple[str, ...]] = [*of_assets, *ANSWERED]
 
     def header(self) -> str:
         # Where the semicolon is the separator, a spreadsheet would begin a cell after one.
-        assets = [".".join(column).replace(";", ",") for column in self._asset_columns]
-        return BYTE_ORDER_MARK + _lines([["timestamp", *STORED, "pv_limit_kw", "warnings", *assets]])
+        answered = [".".join(path).replace(";", ",") for path in self._answer_paths]
+        return BYTE_ORDER_MARK + _lines([["timestamp", *STORED, "pv_limit_kw", "warnings", *answered, *STORED_LAST]])
 
     def next_page(self, connection: sa.Connection) -> str:
         """Empty after the last."""
         query = (
-            sa.select(_column.time_ms, _column.seq, _column.answer, *(_column[name] for name in STORED))
+            sa.select(*(_column[name] for name in ("time_ms", "seq", "answer", *STORED, *STORED_LAST)))
             .where(*within(self._site, None if self._after else self._since_ms, self._until_ms))
             .where(_column.seq + 0 <= self._last_seq)  # The sum keeps the planner on the index by time.
             .order_by(_column.time_ms, _column.seq)
@@ -71,11 +84,19 @@ class CsvExport:
         answer = json.loads(answer_json)
         return [
             from_ms(time_ms).isoformat().replace("+00:00", "Z"),
-            *stored,
+            *stored[: len(STORED)],
             answer["pv_limit_kw"],
             " ".join(warning["code"] for warning in answer["warnings"]),
-            *(answer[kind].get(name, {}).get(field) for kind, name, field in self._asset_columns),
+            *(_at(answer, path) for path in self._answer_paths),
+            *stored[len(STORED) :],
         ]
+
+
+def _at(answer: Any, path: tuple[str, ...]) -> object:
+    """None where an older answer, or one from before an asset was added, has nothing."""
+    for key in path:
+        answer = answer.get(key) if answer else None
+    return answer
 
 
 def _site_files(connection: sa.Connection, site: str) -> list[dict[str, Any]]:

@@ -38,7 +38,7 @@ class CostsByName(BaseModel):
     wear: float = 0
     unbalance: float = 0
     demand: float = Field(0, description="What rises of the peaks added, above each charge's floor")
-    missed: float = Field(0, description="Of energy that jobs were still owed at their deadlines")
+    missed_jobs: float = Field(0, description="Of energy that jobs were still owed at their deadlines")
 
 
 class Metered(BaseModel):
@@ -96,7 +96,7 @@ def totals(
         **{name: sums[f"{name}_cost"] for name in (*ACCRUING_COSTS, "grid")},
         starts=one_offs.start_cost(connection, *period) if sums["has_starts"] else 0,
         demand=sum(peak.added_cost for peak in peaks(connection, *period)) if sums["has_peaks"] else 0,
-        missed=sum(miss.cost for miss in misses),
+        missed_jobs=sum(miss.cost for miss in misses),
     )
     metered = {name: sums[f"metered_{name}"] for name in Metered.model_fields}
     return Totals(
