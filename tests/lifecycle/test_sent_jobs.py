@@ -7,10 +7,10 @@ from gridhelm.storage.database import parse_url
 from gridhelm_training.demo import START
 from gridhelm_training.sent_jobs import read_sent_jobs
 from tests.lifecycle.test_sent_history import SQLITE, send
-from tests.sites import flexible_load, grid, site
+from tests.sites import grid, site
 
 HOUR = timedelta(hours=1)
-DEPOT = site(grid(), flexible_load("car"), flexible_load("van"), name="depot")
+DEPOT = site(grid(), flexible_loads=[{"name": name, "max_kw": 11} for name in ("car", "van")], name="depot")
 
 
 def call(hour, **jobs):

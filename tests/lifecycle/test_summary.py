@@ -10,7 +10,7 @@ from gridhelm.registry.store import Registry
 from gridhelm.storage.summary import totals
 from gridhelm.storage.tables import decisions, to_ms
 from gridhelm.storage.writer import Writer
-from tests.api.support import as_toml, api_keys, bearer, decide, running, service_of
+from tests.api.support import api_keys, as_toml, bearer, decide, running, service_of
 from tests.sites import generator, grid, site
 from tests.storage.rows import row
 
@@ -55,9 +55,9 @@ def test_a_decision_counts_until_the_next_or_the_end_of_its_step(client):
     for minutes, load_kw in ((300, 10), (0, 99), (0, 60), (15, 20)):
         call(client, minutes, load_kw)
     total = summary(client)["total"]
-    assert total["hours"] == pytest.approx(2.25)
-    assert total["import_kwh"] == total["load_kwh"] == pytest.approx(60 / 4 + 20 + 10)
-    assert total["cost"] == pytest.approx(45 * 0.2)
+    assert total["hours"] == pytest.approx(2)
+    assert total["import_kwh"] == total["load_kwh"] == pytest.approx(60 / 4 + 20 * 3 / 4 + 10)
+    assert total["cost"] == pytest.approx(40 * 0.2)
     assert total["decisions"] == 3
 
 

@@ -6,14 +6,14 @@ import pytest
 
 from tests.api.support import decide, running
 from tests.lifecycle.support import gridhelm
-from tests.sites import flexible_load, grid, site
+from tests.sites import grid, site
 
 CHARGES = [
     {"name": "monthly", "price_per_kw": 10, "floor_kw": 20},
     {"name": "daily", "price_per_kw": 1, "period": "day", "hours": [12, 24]},
 ]
 MILL = site(grid(export_price_factor=0.5, demand_charges=CHARGES))
-DEPOT = site(grid(export_price_factor=0.5), flexible_load("car", max_kw=10))
+DEPOT = site(grid(export_price_factor=0.5), flexible_loads=[{"name": "car", "max_kw": 10}])
 START = datetime(2021, 1, 30, tzinfo=UTC)
 
 
@@ -33,14 +33,27 @@ def peaks(found):
     return [(p["name"], p["since"][5:10], p["peak_kw"], p["cost"], p["added_cost"]) for p in found["peaks"]]
 
 
-@pytest.mark.parametrize(("calls_per_hour", "database_url"), [(1, "sqlite"), (4, "postgresql")], indirect=["database_url"])
-def test_a_rise_counts_once_at_any_call_rate_and_the_peak_outlives_prune(tmp_path, database_url, calls_per_hour):
+@pytest.mark.parametrize(
+    ("calls_per_hour", "database_url"), [(1, "sqlite"), (4, "postgresql")], indirect=["database_url"]
+)
+def test_a_rise_counts_once_at_any_call_rate_and_the_peak_outlives_prune(
+    tmp_path, database_url, calls_per_hour
+):
     with running(tmp_path, MILL, database_url=database_url) as client:
         # Hour, load, and the two peaks until then. The month's last hour sets its peak.
-        for hour, load_kw, *so_far in ((6, 50, 0, 0), (13, 40, 50, 0), (30, 55, 50, 0), (47, 70, 55, 0), (48, 5, 0, 0)):
+        for hour, load_kw, *so_far in (
+            (6, 50, 0, 0),
+            (13, 40, 50, 0),
+            (30, 55, 50, 0),
+            (47, 70, 55, 0),
+            (48, 5, 0, 0),
+        ):
             for part in range(calls_per_hour):
                 share = part / calls_per_hour
-                meter = {"peak_kw": dict(zip(("monthly", "daily"), so_far, strict=True)), "interval_kwh": load_kw * share}
+                meter = {
+                    "peak_kw": dict(zip(("monthly", "daily"), so_far, strict=True)),
+                    "interval_kwh": load_kw * share,
+                }
                 call(client, MILL, hour + share, load_kw=load_kw, grid=meter)
         whole, last_day = summary(client), summary(client, since="2021-01-31", until="2021-02-01")
         gridhelm(f"prune --before 2021-01-31 --yes --database-url {database_url}")

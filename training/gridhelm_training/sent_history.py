@@ -39,7 +39,9 @@ def read_sent_history(url: sa.URL, site: Site, earlier: pd.DataFrame | None = No
     steps = _by_step(pd.concat(parts))
     known_ms = steps["known_ms"]
     means = pd.DataFrame(steps["integral"] / known_ms.where(known_ms >= LEAST_SHARE_OF_STEP * step_ms))
-    wild = _is_wild(means, step_ms) | _is_wild(steps["lowest"], step_ms) | _is_wild(steps["highest"], step_ms)
+    wild = _is_wild(means, step_ms)
+    for extreme in ("lowest", "highest"):
+        wild |= _is_wild(pd.DataFrame(steps[extreme]), step_ms)
     # Its neighbours stand in for such a step, as a gap would also end the day's episode and billing period.
     tame = means[list(SERIES)].mask(wild).interpolate("index", limit_direction="both")
     means[list(SERIES)] = tame.where(means.notna())
@@ -60,7 +62,7 @@ def _is_wild(steps: pd.DataFrame, step_ms: int) -> pd.DataFrame:
     rows = pd.factorize(day)[0] * steps_per_day + step
     regular = np.full((rows[-1] + 1, len(SERIES)), np.nan)
     regular[rows] = values
-    return values.notna() & np.isnan(without_wild(regular, steps_per_day)[rows])
+    return values.notna().where(np.isnan(without_wild(regular, steps_per_day)[rows]), False)
 
 
 def _sums_by_step(rows: Sequence[Row], origin_ms: int, step_ms: int) -> pd.DataFrame:

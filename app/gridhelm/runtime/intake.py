@@ -19,6 +19,7 @@ from gridhelm.runtime.answer import Answer
 from gridhelm.runtime.fleet import ServedSite
 from gridhelm.runtime.forecast_checks import out_of_reach, without_wild_points
 from gridhelm.runtime.notices import unfamiliar
+from gridhelm.storage.peaks import stored_peaks
 from gridhelm.storage.tables import DecisionRow, to_ms
 
 CONTEXT_DTYPE = "<f4"
@@ -68,8 +69,17 @@ class Intake:
         return observation, [*notices, *unfamiliar(observation, served.training_ranges), *served.notices]
 
     def row(
-        self, answer: Answer, context: Context, solve_ms: float, *, replica: str, in_profile: bool
+        self,
+        state: State,
+        answer: Answer,
+        context: Context,
+        solve_ms: float,
+        *,
+        replica: str,
+        in_profile: bool,
     ) -> DecisionRow:
+        """`state` is the one that was decided on, with the peaks that the service remembered."""
+        loads = answer.flexible_loads.values()
         return DecisionRow(
             id=str(answer.id),
             site=answer.site,
@@ -103,10 +113,14 @@ class Intake:
             answer=answer.model_dump_json(),
             context=context.astype(CONTEXT_DTYPE).tobytes(),
             valid_ms=to_ms(answer.valid_until) - to_ms(answer.valid_from),
-            grid_available=self.request.grid.get("available", True),
+            grid_available=state.grid.available,
             fuel_cost=answer.costs.fuel,
             wear_cost=answer.costs.wear,
             unbalance_cost=answer.costs.unbalance,
+            metered_kw=self.request.grid.get("power_kw"),
+            flexible_kw=sum(load.power_kw for load in loads) if state.flexible_loads else None,
+            missed_kwh=sum(load.missed_kwh for load in loads) or None,
+            peaks=stored_peaks(self.served.site, state, answer.grid_kw),
         )
 
     def _stored_share(self) -> float | None:

@@ -95,6 +95,7 @@ class Service:
             return answer.model_dump_json()
 
         row = call.row(
+            situation.state,
             answer,
             context,
             dispatch.solve_ms,

@@ -62,7 +62,9 @@ class CsvExport:
     def header(self) -> str:
         # Where the semicolon is the separator, a spreadsheet would begin a cell after one.
         answered = [".".join(path).replace(";", ",") for path in self._answer_paths]
-        return BYTE_ORDER_MARK + _lines([["timestamp", *STORED, "pv_limit_kw", "warnings", *answered, *STORED_LAST]])
+        return BYTE_ORDER_MARK + _lines(
+            [["timestamp", *STORED, "pv_limit_kw", "warnings", *answered, *STORED_LAST]]
+        )
 
     def next_page(self, connection: sa.Connection) -> str:
         """Empty after the last."""

@@ -12,12 +12,10 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 
+from gridhelm.assets.readings import ON_SHARE_OF_RATING
 from gridhelm.storage.held import SINCE_MS, SITE, UNTIL_MS, bound, held_decisions
 from gridhelm.storage.queries import Row
 from gridhelm.storage.tables import decisions, site_snapshots, to_ms
-
-ON_ABOVE_SHARE = 0.02
-EARLY_CALL_MS = 5000
 
 _TIME = TypeAdapter(datetime)
 _column = decisions.c
@@ -41,14 +39,14 @@ def start_cost(connection: sa.Connection, site: str, since_ms: int, until_ms: in
 
 
 def misses(connection: sa.Connection, site: str, since_ms: int, until_ms: int) -> list[Miss]:
-    """Of the jobs that were due in the period, by the last decision before each deadline."""
-    found = {}
+    """Of the jobs that were due in the period, by the decision in force at each deadline."""
+    found = []
     for row in connection.execute(_MISSING, bound(site, since_ms, until_ms)):
         price = _site(row.definition)["unbalance_cost_per_kwh"]
-        for name, due_ms, energy_kwh in _short_jobs(row):
-            if max(since_ms, row.time_ms) < due_ms <= min(until_ms, row.end_ms + EARLY_CALL_MS):
-                found[name, due_ms] = Miss(energy_kwh, energy_kwh * price)
-    return list(found.values())
+        for due_ms, energy_kwh in _short_jobs(row):
+            if max(since_ms, row.time_ms) < due_ms <= min(until_ms, row.end_ms):
+                found.append(Miss(energy_kwh, energy_kwh * price))
+    return found
 
 
 def deadline_ms(job: dict[str, Any]) -> int:
@@ -62,17 +60,17 @@ def _starts(row: Row) -> dict[str, float]:
 
     def was_on(unit: dict[str, Any]) -> bool:
         reading = measured[unit["name"]]
-        return bool(reading.get("on", reading["power_kw"] > ON_ABOVE_SHARE * unit["max_kw"]))
+        return bool(reading.get("on", reading["power_kw"] > ON_SHARE_OF_RATING * unit["max_kw"]))
 
     units = _site(row.definition)["generators"]
     return {u["name"]: u["start_cost"] for u in units if ordered[u["name"]]["on"] and not was_on(u)}
 
 
-def _short_jobs(row: Row) -> Iterator[tuple[str, int, float]]:
+def _short_jobs(row: Row) -> Iterator[tuple[int, float]]:
     jobs, answered = (json.loads(text)["flexible_loads"] for text in (row.request, row.answer))
     for name, job in jobs.items():
         if missed_kwh := answered[name]["missed_kwh"]:
-            yield name, deadline_ms(job), missed_kwh
+            yield deadline_ms(job), missed_kwh
 
 
 @lru_cache(maxsize=16)

@@ -10,8 +10,11 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 from pydantic import BaseModel, Field, TypeAdapter
 
+from gridhelm.assets.demand_charge import metered
+from gridhelm.plant.site import Site
+from gridhelm.plant.state import State
 from gridhelm.storage.held import IN_ORDER, SINCE_MS, SITE, UNTIL_MS, bound
-from gridhelm.storage.tables import decisions, from_ms
+from gridhelm.storage.tables import decisions, from_ms, to_ms
 
 
 class PeakRecord(NamedTuple):
@@ -46,6 +49,19 @@ _WITHIN = sa.select(_column.time_ms, _column.peaks).where(
     _column.site == SITE, _column.time_ms >= SINCE_MS, _column.time_ms < UNTIL_MS, _column.peaks.is_not(None)
 )
 _FIRST, _LAST = _WITHIN.order_by(*IN_ORDER).limit(1), _WITHIN.order_by(*map(sa.desc, IN_ORDER)).limit(1)
+
+
+def stored_peaks(site: Site, state: State, grid_kw: float) -> str | None:
+    """For `DecisionRow.peaks`."""
+    if not site.demand_charges:
+        return None
+    reached_kw, records = metered(site, state, max(grid_kw, 0.0), state.end(site)).reached_kw, []
+    for charge in site.demand_charges:
+        since, until = charge.period_of(site.zone, state.time)
+        before_kw = state.grid.peak_kw.get(charge.name, 0.0)
+        terms = charge.name, to_ms(since), to_ms(until), charge.price_per_kw, charge.floor_kw
+        records.append(PeakRecord(*terms, before_kw, reached_kw.get(charge.name, before_kw)))
+    return RECORDS.dump_json(records).decode()
 
 
 def peaks(connection: sa.Connection, site: str, since_ms: int, until_ms: int) -> list[Peak]:

@@ -22,8 +22,8 @@ USUAL_MS = [round((year - 1970) * 365.25) * MS_PER_DAY for year in (USUAL_YEARS.
 def held_readings(connection: sa.Connection, site: str) -> Iterator[Sequence[Row]]:
     """Batches of start, end, SERIES and whether the grid was there, as 1 or 0.
 
-    Capped PV is null, and so are prices from a time as an island. Times are cut to whole seconds, so that a
-    reading replaces an earlier one of the same second.
+    Capped PV is null, and so is all about the grid from a time as an island. Times are cut to whole seconds,
+    so that a reading replaces an earlier one of the same second.
     """
     read = (decisions.c[name] for name in (*SERIES, "pv_capped", "grid_available", "site_hash"))
     # A reading stands for up to a step, however soon its decision ended.
@@ -37,7 +37,7 @@ def held_readings(connection: sa.Connection, site: str) -> Iterator[Sequence[Row
         sa.case((~of.pv_capped, of.pv_kw)),
         sa.case((on_grid, of.import_price)),
         sa.case((on_grid, of.export_price)),
-        sa.cast(of.grid_available, sa.Integer),
+        sa.case((on_grid, sa.cast(of.grid_available, sa.Integer))),
     ).where(end_ms > start_ms)
     return connection.execute(query.execution_options(yield_per=ROWS_PER_BATCH)).partitions()
 

@@ -59,7 +59,9 @@ class Writer:
         for row in rows:
             request, forecast = split_request(row)
             # From the first release's spool, the costs by name are only in the answer, where SQL reads them.
-            answer = row.answer if row.fuel_cost is None else pack(row.answer)
+            answer = (
+                row.answer if None in (row.fuel_cost, row.wear_cost, row.unbalance_cost) else pack(row.answer)
+            )
             stored = {"request": pack(request), "answer": answer, "forecast_hash": forecast and forecast.hash}
             columns.append(vars(row) | stored)
             del columns[-1]["site_definition"]
