@@ -26,6 +26,7 @@ from benchmarks.traffic import CLIENTS, Reply, send
 from gridhelm.registry.store import DEMO_REGISTRY, Registry
 from gridhelm.storage.database import open_database, parse_url
 from gridhelm.storage.queries import Row
+from gridhelm.storage.spool import peek_depth
 from gridhelm.storage.store import spool_path
 from gridhelm.storage.tables import decisions
 
@@ -79,9 +80,7 @@ class Trial:
         self.replies += send([server.url for server in servers], steps, midway, clients)
 
     def settle(self, server: Server) -> None:
-        wait_until(
-            lambda: server.metric("gridhelm_database_up") and not server.metric("gridhelm_spool_depth")
-        )
+        wait_until(lambda: server.metric("gridhelm_database_up") and not peek_depth(self.spool_file))
 
 
 def solver_fails(fault: str, trial: Trial) -> None:
@@ -104,8 +103,8 @@ def on_sqlite(failure: Callable[[Trial], None], trial: Trial) -> None:
     failure(trial)
 
 
-def outage(failure: Callable[[Trial], AbstractContextManager[None]], trial: Trial) -> None:
-    with trial.serve() as server:
+def outage(failure: Callable[[Trial], AbstractContextManager[None]], trial: Trial, workers: int = 1) -> None:
+    with trial.serve(workers=workers) as server:
         with ExitStack() as broken:
             trial.load(server, midway=lambda: broken.enter_context(failure(trial)))
             trial.load(server, midway=broken.close)
@@ -230,6 +229,7 @@ FAILURES: dict[str, Callable[[Trial], None]] = {
     "SIGKILL": partial(process_ends, signal.SIGKILL),
     "SIGTERM": partial(process_ends, signal.SIGTERM),
     "PostgreSQL stopped": partial(outage, lambda trial: trial.postgres.stopped()),
+    "PostgreSQL stopped, two workers": partial(outage, lambda trial: trial.postgres.stopped(), workers=2),
     "PostgreSQL hung": partial(outage, lambda trial: trial.postgres.hung()),
     "PostgreSQL stopped, then SIGKILL": killed_in_an_outage,
     "PostgreSQL stopped, spool locked": partial(outage, nothing_writable),

@@ -1,7 +1,6 @@
 """`gridhelm serve` as a real process on loopback, for tests and benchmarks."""
 
 import os
-import resource
 import socket
 import subprocess
 import sys
@@ -11,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
+import psutil
 
 GRIDHELM = [sys.executable, "-c", "from gridhelm.cli import main; main()"]
 ANY_CLOCK = {"clock_tolerance_s": float("inf")}
@@ -54,12 +54,13 @@ class Server:
     @contextmanager
     def disk_full(self, at_bytes: int) -> Iterator[None]:
         """None of the service's files can be written beyond that size. Linux only."""
-        usual = resource.prlimit(self.process.pid, resource.RLIMIT_FSIZE)
-        resource.prlimit(self.process.pid, resource.RLIMIT_FSIZE, (at_bytes, usual[1]))
+        process = psutil.Process(self.process.pid)
+        usual = process.rlimit(psutil.RLIMIT_FSIZE)
+        process.rlimit(psutil.RLIMIT_FSIZE, (at_bytes, usual[1]))
         try:
             yield
         finally:
-            resource.prlimit(self.process.pid, resource.RLIMIT_FSIZE, usual)
+            process.rlimit(psutil.RLIMIT_FSIZE, usual)
 
     def metric(self, name: str) -> float:
         lines = self.client.get("/metrics").text.splitlines()

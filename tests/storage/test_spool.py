@@ -109,6 +109,7 @@ def test_waiting_decisions_are_named_at_a_stop_a_start_and_an_export_until_deliv
     with closing(Store(old, orphan)) as store:
         store.add_to_spool([row("a", answer=answer, **SITE)])
     assert f"stopping while 1 decisions wait in {orphan}" in caplog.text
+    (tmp_path / "printer-spool").write_text("not ours")
     with closing(Store(new, tmp_path / "new.db-spool")) as store:
         assert f"of another database URL: 1 decisions wait in {orphan}" in caplog.text
         store.add_to_database([row("b", answer=answer, **SITE)])
@@ -118,3 +119,4 @@ def test_waiting_decisions_are_named_at_a_stop_a_start_and_an_export_until_deliv
         assert "Took 1 decisions" in gridhelm(f"deliver {orphan} --database-url {new}")
         assert stored_ids(store) == ["b", "a"]
         assert invoke(f"export test --database-url {new}").stderr == ""
+    assert [path.read_text() for path in tmp_path.glob("printer*")] == ["not ours"]

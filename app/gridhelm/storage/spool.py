@@ -5,8 +5,9 @@ It also keeps the latest idempotency receipts, so that a retry during an outage 
 
 import logging
 import os
+import sqlite3
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -148,6 +149,14 @@ class Spool:
         query = sa.select(pending.c.seq, _DECISION).where(pending.c.seq > seq).order_by(pending.c.seq)
         rows = self._file.run(lambda connection: connection.execute(query.limit(ROWS_PER_DELIVERY)).all())
         return [(number, content) for number, content in rows]
+
+
+def peek_depth(path: Path) -> int:
+    """0 for a file that is no sound spool. It may be another program's, so it is only read."""
+    uri = f"{path.absolute().as_uri()}?mode=ro"
+    with suppress(sqlite3.Error), closing(sqlite3.connect(uri, uri=True)) as connection:
+        return int(connection.execute("SELECT count(*) FROM pending").fetchone()[0])
+    return 0
 
 
 def _decode(content: bytes) -> DecisionRow:

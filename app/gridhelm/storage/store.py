@@ -3,7 +3,7 @@
 import hashlib
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -11,7 +11,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from gridhelm.plant.errors import InputError
 from gridhelm.storage.database import create_engine, describe, impatient, migrate, reason, without_secrets
-from gridhelm.storage.spool import Spool
+from gridhelm.storage.spool import Spool, peek_depth
 from gridhelm.storage.tables import DecisionRow, Receipt
 from gridhelm.storage.writer import Writer
 
@@ -33,11 +33,8 @@ def spool_path(url: sa.URL, data_dir: Path) -> Path:
 
 def waiting_beside(spool_file: Path) -> dict[Path, int]:
     """How many decisions wait in each spool of that folder. A respelt URL leaves its old spool there."""
-    depths = {}
-    for path in {path for name in SPOOL_NAMES for path in spool_file.parent.glob(name)}:
-        with suppress(*FAILURES), closing(Spool(path)) as spool:
-            depths[path] = spool.depth()
-    return {path: depth for path, depth in sorted(depths.items()) if depth}
+    paths = sorted(path for name in SPOOL_NAMES for path in spool_file.parent.glob(name))
+    return {path: depth for path in paths if (depth := peek_depth(path))}
 
 
 def undelivered(path: Path, depth: int) -> str:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from zoneinfo import ZoneInfo
 
 import sqlalchemy as sa
-from fastapi import APIRouter, HTTPException, Path, Query, Response
+from fastapi import APIRouter, Depends, HTTPException, Path, Query, Response
 from pydantic import BaseModel, Field, JsonValue
 from pydantic_core import to_json
 
@@ -48,6 +48,18 @@ def shown(row: DecisionRow) -> dict[str, Any]:
     return {**json.loads(row.answer), **extras}
 
 
+async def _find(
+    decision_id: Annotated[str, Path(alias="id")], service: TheService, grant: Caller
+) -> DecisionRow:
+    row = await service.ledger.find(decision_id) if decision_id.isalnum() else None
+    if row is None or not grant.sees(row.site):
+        raise HTTPException(404, "id: there is no such decision.")
+    return row
+
+
+ReadableDecision = Annotated[DecisionRow, Depends(_find)]
+
+
 @router.get("/decisions", response_model=DecisionPage)
 async def list_decisions(
     service: TheService,
@@ -78,13 +90,8 @@ async def list_decisions(
 
 
 @router.get("/decisions/{id}", response_model=StoredDecision)
-async def get_decision(
-    decision_id: Annotated[str, Path(alias="id")], service: TheService, grant: Caller
-) -> Response:
+async def get_decision(row: ReadableDecision) -> Response:
     """One decision as it was answered, with its request."""
-    row = await service.ledger.find(decision_id) if decision_id.isalnum() else None
-    if row is None or not grant.sees(row.site):
-        raise HTTPException(404, "id: there is no such decision.")
     return Response(to_json(shown(row)), media_type="application/json")
 
 

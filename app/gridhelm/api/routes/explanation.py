@@ -1,13 +1,12 @@
 """A decision in words."""
 
-from typing import Annotated
-
-from fastapi import APIRouter, HTTPException, Path, Request
+from fastapi import APIRouter, HTTPException, Request
 from pydantic import BaseModel, ValidationError
 
 from gridhelm.api.access import site_for
 from gridhelm.api.dependencies import Caller, TheService
 from gridhelm.api.page.explanation import Explanation, explain
+from gridhelm.api.routes.decisions import ReadableDecision
 from gridhelm.api.routes.dispatch import read_body
 from gridhelm.plant.request import DispatchRequest
 from gridhelm.plant.site import Site
@@ -23,13 +22,8 @@ class DryRun(BaseModel):
 
 
 @router.get("/decisions/{id}/explanation")
-async def explain_decision(
-    decision_id: Annotated[str, Path(alias="id")], service: TheService, grant: Caller
-) -> Explanation:
+async def explain_decision(row: ReadableDecision) -> Explanation:
     """The set-points, the limits that bind under the site file of that time, and what storage is worth."""
-    row = await service.ledger.find(decision_id) if decision_id.isalnum() else None
-    if row is None or not grant.sees(row.site):
-        raise HTTPException(404, "id: there is no such decision.")
     if row.site_definition is None:
         raise HTTPException(409, "The database has lost the site file of that time.")
     return explain(
