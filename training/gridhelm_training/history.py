@@ -104,11 +104,16 @@ def implausible(name: str, values: "pd.Series[float]", site: Site) -> "tuple[pd.
 
 
 def write_history(frame: pd.DataFrame, path: Path) -> None:
-    """Replaces the file in one step, so that a failure leaves the old one. NaN becomes an empty cell."""
+    """NaN becomes an empty cell."""
     starts = pd.DatetimeIndex(frame.index).tz_convert(None).to_numpy()
     stamps = pd.Index(np.char.add(np.datetime_as_string(starts, unit="s"), "Z"), name="timestamp")
+    write_table(frame.set_axis(stamps).to_csv(lineterminator="\n"), path)
+
+
+def write_table(text: str, path: Path) -> None:
+    """Replaces the file in one step, so that a failure leaves the old one."""
     try:
-        write_atomically(path.resolve(), frame.set_axis(stamps).to_csv(lineterminator="\n").encode())
+        write_atomically(path.resolve(), text.encode())
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {error.strerror}") from None
 

@@ -10,7 +10,8 @@ import pandas as pd
 
 from gridhelm.plant.errors import InputError
 from gridhelm.plant.site import Site
-from gridhelm_training.history import read_history
+from gridhelm_training.history import GRID_AVAILABLE, read_history
+from gridhelm_training.jobs import share_of_full_power
 from gridhelm_training.overview import unbroken_runs
 
 MIN_TRAINING_DAYS = 4
@@ -56,12 +57,33 @@ def inspect(site: Site, history: pd.DataFrame) -> Report:
     if not np.isfinite(history.to_numpy(dtype=float)).all():
         findings.append(Finding("some readings are not finite numbers", is_error=True))
     elif len(history):
-        for check in (_load_sign, _load_size, _pv_size, _clock, _price_size, _price_order):
+        for check in (_load_sign, _load_size, _pv_size, _clock, _price_size, _price_order, _outages):
             findings.extend(check(site, history))
     return Report(
         errors=[finding.message for finding in findings if finding.is_error],
         warnings=[finding.message for finding in findings if not finding.is_error],
     )
+
+
+def job_warnings(site: Site, jobs: pd.DataFrame, history: pd.DataFrame | None) -> list[str]:
+    """Takes frames like those of `read_jobs` and `read_history`."""
+    warnings = []
+    shares = share_of_full_power(site, jobs)
+    if too_large := (shares > 1.01).sum():
+        warnings.append(
+            f"{too_large:,} of {len(jobs):,} jobs ask for more than max_kw gives by their deadline"
+        )
+    if shares.median() < 0.002:
+        warnings.append("jobs typically ask for next to nothing; were kWh imported with --unit Wh?")
+    if idle := sorted({load.name for load in site.flexible_loads} - set(jobs["name"])):
+        warnings.append(f"no past job of {', '.join(map(repr, idle))}")
+    if history is not None and len(jobs):
+        runs = unbroken_runs(site, history.index)
+        covered = pd.IntervalIndex.from_arrays(runs["start"], runs["end"], closed="left")
+        starts = pd.DatetimeIndex(jobs["start"]).as_unit(covered.left.unit)
+        if outside := (covered.get_indexer(starts) < 0).sum():
+            warnings.append(f"{outside:,} of {len(jobs):,} jobs start where the history has no readings")
+    return warnings
 
 
 def _length(site: Site, history: pd.DataFrame) -> Iterator[Finding]:
@@ -173,3 +195,15 @@ def _price_order(site: Site, history: pd.DataFrame) -> Iterator[Finding]:
     exports = site.grid is not None and site.grid.export_limit_kw > 0
     if exports and (history["export_price"] > history["import_price"]).mean() > 0.5:
         yield Finding("export_price is mostly above import_price; are the columns swapped, or in two units?")
+
+
+def _outages(site: Site, history: pd.DataFrame) -> Iterator[Finding]:
+    if GRID_AVAILABLE not in history:
+        return
+    is_out = history[GRID_AVAILABLE] == 0
+    if is_out.mean() > 0.5:
+        yield Finding(
+            f"the grid is out in {is_out.mean():.0%} of the steps; {GRID_AVAILABLE} is 1 when it is there"
+        )
+    elif is_out.any() and (history["load_kw"][is_out] == 0).mean() > 0.5:
+        yield Finding("load_kw is mostly 0 in outages; it must be the load that the site would have had")

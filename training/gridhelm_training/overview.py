@@ -5,6 +5,7 @@ import pandas as pd
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import SERIES
 from gridhelm_training.history import GRID_AVAILABLE, PRICES
+from gridhelm_training.jobs import job_hours
 
 
 def describe_history(site: Site, partial: pd.DataFrame, history: pd.DataFrame) -> list[str]:
@@ -24,6 +25,21 @@ def describe_history(site: Site, partial: pd.DataFrame, history: pd.DataFrame) -
         unmarked = partial[GRID_AVAILABLE].reindex(history.index).isna().sum()
         remark = f"; {unmarked:,} steps with an empty cell count as available" if unmarked else ""
         lines.append(_describe_outages(site, history[GRID_AVAILABLE]) + remark)
+    return lines
+
+
+def describe_jobs(site: Site, jobs: pd.DataFrame) -> list[str]:
+    """Takes a frame like that of `read_jobs`."""
+    if jobs.empty:
+        return ["No jobs."]
+    span = f"from {_local(site, jobs['start'].min())} to {_local(site, jobs['deadline'].max())}"
+    lines = [f"Jobs: {len(jobs):,}, of {jobs['energy_kwh'].sum():,.2f} kWh in all, {span}."]
+    for name, own in jobs.groupby("name"):
+        hour = own["start"].dt.tz_convert(site.zone).dt.hour.mode().iloc[0]
+        lines.append(
+            f"{name}: {len(own):,}, typically {own['energy_kwh'].median():,.1f} kWh within "
+            f"{job_hours(own).median():,.1f} hours, most often starting in the hour from {hour:02d}:00"
+        )
     return lines
 
 

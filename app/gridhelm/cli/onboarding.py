@@ -11,6 +11,8 @@ from typer import Argument, Option
 from gridhelm.plant.errors import InputError
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from gridhelm.plant.site import Site
 
 SiteFile = Annotated[Path, Argument(metavar="SITE.toml", help="The site file.")]
@@ -47,15 +49,27 @@ def init(
 def check(
     site_file: SiteFile,
     history_file: Annotated[Path | None, Argument(metavar="HISTORY.csv", help="A plain history.")] = None,
+    jobs_file: JobsFile = None,
 ) -> None:
-    """Say what a site file and its history hold, and what looks wrong. Fails if `train` would refuse."""
+    """Say what a site file, its history and its jobs hold, and what looks wrong. Fails if `train` would."""
     from gridhelm.plant.site_file import read_site
 
     site = read_site(site_file)
     typer.echo(_describe_site(site))
-    if history_file is None:
-        return
+    history = None if history_file is None else _check_history(site, history_file)
+    if jobs_file is not None:
+        from gridhelm_training.inspection import job_warnings
+        from gridhelm_training.jobs import read_jobs
+        from gridhelm_training.overview import describe_jobs
 
+        jobs = read_jobs(site, jobs_file)
+        warnings = [f"warning: {warning}" for warning in job_warnings(site, jobs, history)]
+        typer.echo("\n".join(describe_jobs(site, jobs) + warnings))
+    if history is not None:
+        typer.echo("Ready to train.")
+
+
+def _check_history(site: "Site", history_file: Path) -> "pd.DataFrame":
     from gridhelm_training.history import complete_rows, read_partial_history
     from gridhelm_training.inspection import inspect
     from gridhelm_training.overview import describe_history
@@ -67,7 +81,7 @@ def check(
     for warning in report.warnings:
         typer.echo(f"warning: {warning}")
     report.raise_errors(str(history_file))
-    typer.echo("Ready to train.")
+    return history
 
 
 def import_(
@@ -80,6 +94,10 @@ def import_(
     unit: Annotated[str, Option(help="W, kW, MW, Wh, kWh, MWh, per_kWh or per_MWh.")] = "",
     column: Annotated[
         list[str] | None, Option(help="A column's name or a part of it, or a sensor. Repeat it to add up.")
+    ] = None,
+    load: Annotated[
+        list[str] | None,
+        Option(metavar="[CHARGER=]LOAD", help="For jobs: the flexible load of a charger, or of all visits."),
     ] = None,
     counter: Annotated[
         bool, Option("--counter", help="The values are a meter's running total.", rich_help_panel=VALUES)
@@ -131,7 +149,7 @@ def import_(
         Option(help="For numbers that read both ways.", rich_help_panel=LAYOUT),
     ] = None,
 ) -> None:
-    """Put one series of a meter's, inverter's or market's export into a plain history file."""
+    """Put one series of a meter's, inverter's or market's export into a history, or visits into jobs."""
     from gridhelm.plant.site_file import read_site
     from gridhelm_training.importing.merge import import_series
     from gridhelm_training.importing.request import ImportRequest
@@ -140,6 +158,7 @@ def import_(
         series=series,
         unit=unit,
         columns=tuple(column or ()),
+        loads=tuple(load or ()),
         stamps=stamps,
         counter=counter,
         factor=factor,
@@ -168,6 +187,7 @@ def _describe_site(site: "Site") -> str:
     assets = [
         *(f"generator {generator.name!r} {generator.max_kw:,g} kW" for generator in site.generators),
         *(f"battery {battery.name!r} {battery.capacity_kwh:,g} kWh" for battery in site.batteries),
+        *(f"flexible load {load.name!r} {load.max_kw:,g} kW" for load in site.flexible_loads),
     ]
     clock = f"{site.step_minutes}-minute steps in {site.timezone}"
     return f"Site {site.name}: {'; '.join([clock, link, *assets])}."

@@ -53,7 +53,6 @@ def train(
     from gridhelm.plant.site_file import parse_site, read_site_text
     from gridhelm.registry.store import Registry
     from gridhelm_training import pipeline
-    from gridhelm_training.jobs import read_jobs
     from gridhelm_training.learners import choose_learner
     from gridhelm_training.promotion import Promotion, doubts
     from gridhelm_training.sent_jobs import read_sent_jobs
@@ -63,7 +62,7 @@ def train(
     promotion = Promotion(store, site, site_text, force=force)
     database = _database(from_database, registry, database_url)
     history = _read_history(site, history_file, database)
-    jobs = None if jobs_file is None else read_jobs(site, jobs_file)
+    jobs = _read_jobs(site, jobs_file, history)
     if database is not None and site.flexible_loads:
         jobs = read_sent_jobs(database, site, jobs)
         typer.echo(f"Read {len(jobs):,} past jobs.")
@@ -163,6 +162,18 @@ def _read_history(site: "Site", history_file: Path | None, database: "sa.URL | N
     for warning in require_trainable(site, history, source):
         typer.echo(f"warning: {warning}", err=True)
     return history
+
+
+def _read_jobs(site: "Site", jobs_file: Path | None, history: "pd.DataFrame") -> "pd.DataFrame | None":
+    from gridhelm_training.inspection import job_warnings
+    from gridhelm_training.jobs import read_jobs
+
+    if jobs_file is None:
+        return None
+    jobs = read_jobs(site, jobs_file)
+    for warning in job_warnings(site, jobs, history):
+        typer.echo(f"warning: {warning}", err=True)
+    return jobs
 
 
 def _parse_changes(changes: list[str] | None) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -58,7 +59,7 @@ def _read_terms(
     """The series to add up, by instant: each column's, and each register's that --where lets through."""
     where = conditions(table, request)
     refuse_mixed_sensors(table, [*columns, *where])
-    read = read_switch if request.quantity == "switch" else read_numbers
+    read = read_switch if request.quantity == "switch" else partial(read_numbers, unit=request.unit)
     values = pd.concat([read(table, column) * request.scale for column in columns], axis="columns")
     values.columns = pd.Index([quoted(table.captions[column]) for column in columns])
     instants = read_instants(table, site.zone, values)

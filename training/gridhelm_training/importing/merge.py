@@ -14,11 +14,12 @@ from gridhelm_training.history import COLUMNS, implausible, read_to_extend, writ
 from gridhelm_training.importing.clock import from_wall, to_index, to_seconds, wall_seconds
 from gridhelm_training.importing.export import Steps, read_export
 from gridhelm_training.importing.intervals import step_starts
-from gridhelm_training.importing.request import ImportRequest
+from gridhelm_training.importing.request import JOBS, ImportRequest
 from gridhelm_training.importing.sheet import is_workbook
 from gridhelm_training.importing.spelling import YEARS
 from gridhelm_training.importing.stamps import DAY_SECONDS
 from gridhelm_training.importing.time_of_use import read_time_of_use
+from gridhelm_training.importing.visits import import_visits
 from gridhelm_training.overview import describe_gaps, describe_series, describe_span
 
 WEEK_SECONDS = 7 * DAY_SECONDS
@@ -29,6 +30,8 @@ def import_series(export: Path, site: Site, request: ImportRequest, into: Path) 
     if is_workbook(into) or into.resolve() == export.resolve():
         raise InputError(f"{into}: --into must be a CSV file other than the export")
     with _lock(into):
+        if request.series == JOBS:
+            return import_visits(export, site, request, into)
         history = _existing(into, site)
         steps = _read(export, site, request, history)
         values = _tidy(steps.values.set_axis(to_index(steps.values.index)) * request.factor + request.fee)

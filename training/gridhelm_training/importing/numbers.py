@@ -19,10 +19,10 @@ TO_PYTHON = {"point": str.maketrans("", "", ", '"), "comma": str.maketrans(",", 
 SIGNS = str.maketrans("−\N{RIGHT SINGLE QUOTATION MARK}", "-'", "$€£")
 
 
-def read_numbers(table: TextTable, column: int) -> "pd.Series[float]":
-    """By line; NaN where a cell says that there is no value."""
+def read_numbers(table: TextTable, column: int, unit: str = "") -> "pd.Series[float]":
+    """By line; NaN where a cell says that there is no value. A cell may end with the unit."""
     codes, distinct = pd.factorize(table.cells[column])
-    cells = [_tidy(cell) for cell in distinct.tolist()]
+    cells = [_tidy(cell).removesuffix(unit.lower()).strip() for cell in distinct.tolist()]
     mark = table.options.decimal or _proven_mark(cells) or _customary_mark(table, column, cells)
     parsed = np.array([_parse(cell, mark) for cell in cells], dtype=float)
     numbers = pd.Series(parsed[codes], table.cells.index)

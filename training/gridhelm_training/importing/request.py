@@ -54,8 +54,8 @@ class ImportRequest(ReadOptions):
             raise InputError(f"--unit: {self.series} takes {', '.join(fitting) or 'none'}, {given}")
         if self.series in (JOBS, GRID_AVAILABLE) and (self.add or self.counter or self.factor != 1):
             raise InputError(f"--add, --counter and --factor are not for {self.series}")
-        if self.loads and self.series != JOBS:
-            raise InputError("--load is for --as jobs only")
+        if self.shift_weeks if self.series == JOBS else self.loads:
+            raise InputError("--load is for --as jobs only, and --shift-weeks for the other series")
         if self.counter and self.quantity != "energy":
             raise InputError("--counter needs a unit of energy: Wh, kWh or MWh")
         if (self.fee or self.time_of_use) and not self.is_price:

@@ -136,7 +136,7 @@ def read_table(path: Path, options: ReadOptions) -> TextTable:
             if header_line and header_line in sheet.rows:
                 table = TextTable.below(sheet, header_line)
                 if columns := time_columns(table):
-                    return _dated_rows(table, columns[0])
+                    return dated_rows(table, columns[0])
     raise InputError(
         f"{path}: found no rows with a time, such as {options.time_format or '2024-01-31 13:00'}, and a "
         f"number under a header; {LAYOUT_ADVICE}"
@@ -207,12 +207,13 @@ def _ends_with_units(above: list[tuple[float, list[str]]]) -> bool:
     return is_units and len(above) > 1 and len(above[-2][1]) >= len(last)
 
 
-def _dated_rows(table: TextTable, column: int) -> TextTable:
+def dated_rows(table: TextTable, column: int) -> TextTable:
     """Drops titles, units and totals, but no row that looks like a reading."""
-    text, pattern = table.text(column), STAMP if table.mostly(column, STAMP) else COUNTED_TIME
-    dated = pd.Series([bool(pattern.fullmatch(cell)) for cell in text.tolist()], text.index)
+    text, pattern = table.text(column), COUNTED_TIME if table.mostly(column, COUNTED_TIME) else STAMP
+    dated = pd.Series([bool(pattern.fullmatch(cell)) for cell in text.tolist()], text.index, dtype=bool)
     in_footer = ~dated[::-1].cummax()[::-1]
     is_total = in_footer & (text == "") & (in_footer.sum() <= MAX_UNLABELLED_TOTALS)
+    is_total &= not any(map(STAMP.fullmatch, table.cells[is_total].to_numpy().ravel()))
     if not (dated | is_total).all():
         _refuse_undated_readings(table.where(~(dated | is_total)), column)
     table = table.where(dated)
