@@ -1,21 +1,25 @@
 """The plain history file."""
 
+from datetime import tzinfo
 from difflib import get_close_matches
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from gridhelm.assets.tariff import Tariff
 from gridhelm.plant.errors import InputError
 from gridhelm.plant.site import MAX_KW, MAX_MONEY, Site
 from gridhelm.plant.state import SERIES
 from gridhelm.registry.files import write_atomically
 from gridhelm_training.importing.clock import (
+    Floats,
     Instants,
     one_row_per_instant,
     read_instants,
     refuse_skipped,
     to_index,
+    to_seconds,
     wall_seconds,
 )
 from gridhelm_training.importing.numbers import read_numbers, read_switch
@@ -65,24 +69,19 @@ def needed_series(site: Site) -> list[str]:
     grid = site.grid
     if grid is None:
         return ["load_kw"]
-    needs_export_price = grid.export_limit_kw > 0 and grid.export_price_factor is None
-    return ["load_kw", "import_price", *["export_price"] * needs_export_price]
+    unknown = [name for name in PRICES if name not in grid.tariffs]
+    return ["load_kw", *(name for name in unknown if name == "import_price" or grid.export_factor is None)]
 
 
 def complete_rows(partial: pd.DataFrame, site: Site, source: str) -> pd.DataFrame:
     """Adds the series that follow from the site, and drops each row that still lacks one."""
     for name in needed_series(site):
         if name not in partial:
-            remedy = ", or set export_price_factor under [grid]" if name == "export_price" else ""
+            keys = {"import_price": "a tariff", "export_price": "a tariff or export_price_factor"}
+            remedy = f", or give [grid] {keys[name]}" if name in keys else ""
             raise InputError(f"{source}: no column '{name}'; add it with `gridhelm import`{remedy}")
     frame = partial.reindex(columns=list(SERIES), fill_value=0.0)
-    if site.grid is None:
-        frame[list(PRICES)] = 0.0
-    elif "export_price" not in needed_series(site):
-        derived = frame["import_price"] * (site.grid.export_price_factor or 0.0)
-        frame["export_price"] = (
-            partial["export_price"].fillna(derived) if "export_price" in partial else derived
-        )
+    frame[list(PRICES)] = _prices(partial, site)
     if site.grid and GRID_AVAILABLE in partial:
         # Only outages need be marked. A mean over a step counts as what held for most of it.
         frame[GRID_AVAILABLE] = (partial[GRID_AVAILABLE].fillna(1.0) > 0.5).astype(float)
@@ -91,6 +90,27 @@ def complete_rows(partial: pd.DataFrame, site: Site, source: str) -> pd.DataFram
         spans = "; ".join(f"{name} {_span(partial[name], site)}" for name in SERIES if name in partial)
         raise InputError(f"{source}: no row is complete: {spans}")
     return complete
+
+
+def _prices(partial: pd.DataFrame, site: Site) -> pd.DataFrame:
+    """As in a request: a given price wins, then the tariff's, then what follows from the import price."""
+    prices = partial.reindex(columns=list(PRICES)).astype(float)
+    if site.grid is None:
+        return pd.DataFrame(0.0, prices.index, prices.columns)
+    starts = to_seconds(pd.DatetimeIndex(prices.index))
+    for name, tariff in site.grid.tariffs.items():
+        by_step = tariff_prices(tariff, site.zone, site.step_minutes, starts)
+        prices[name] = prices[name].fillna(pd.Series(by_step, prices.index))
+    if (factor := site.grid.export_factor) is not None:
+        prices["export_price"] = prices["export_price"].fillna(factor * prices["import_price"])
+    return prices
+
+
+def tariff_prices(tariff: Tariff, zone: tzinfo, step_minutes: int, starts: Floats) -> Floats:
+    """Of the steps that start at these rising Unix times."""
+    runs = np.split(starts, np.flatnonzero(np.diff(starts) != 60 * step_minutes) + 1)
+    prices = [tariff.step_prices(zone, step_minutes, run[0], len(run)) for run in runs if len(run)]
+    return np.concatenate([np.zeros(0), *prices])
 
 
 def implausible(name: str, values: "pd.Series[float]", site: Site) -> "tuple[pd.Series[bool], str]":

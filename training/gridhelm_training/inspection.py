@@ -10,7 +10,8 @@ import pandas as pd
 
 from gridhelm.plant.errors import InputError
 from gridhelm.plant.site import Site
-from gridhelm_training.history import GRID_AVAILABLE, read_history
+from gridhelm_training.history import GRID_AVAILABLE, read_history, tariff_prices
+from gridhelm_training.importing.clock import to_seconds
 from gridhelm_training.jobs import share_of_full_power
 from gridhelm_training.overview import unbroken_runs
 
@@ -57,7 +58,7 @@ def inspect(site: Site, history: pd.DataFrame) -> Report:
     if not np.isfinite(history.to_numpy(dtype=float)).all():
         findings.append(Finding("some readings are not finite numbers", is_error=True))
     elif len(history):
-        for check in (_load_sign, _load_size, _pv_size, _clock, _price_size, _price_order, _outages):
+        for check in (_load_sign, _load_size, _pv_size, _clock, _price_size, _price_order, _tariff, _outages):
             findings.extend(check(site, history))
     return Report(
         errors=[finding.message for finding in findings if finding.is_error],
@@ -195,6 +196,17 @@ def _price_order(site: Site, history: pd.DataFrame) -> Iterator[Finding]:
     exports = site.grid is not None and site.grid.export_limit_kw > 0
     if exports and (history["export_price"] > history["import_price"]).mean() > 0.5:
         yield Finding("export_price is mostly above import_price; are the columns swapped, or in two units?")
+
+
+def _tariff(site: Site, history: pd.DataFrame) -> Iterator[Finding]:
+    starts = to_seconds(pd.DatetimeIndex(history.index))
+    for name, tariff in site.grid.tariffs.items() if site.grid else ():
+        expected = tariff_prices(tariff, site.zone, site.step_minutes, starts)
+        if share := 1 - np.isclose(history[name], expected, rtol=0.01).mean():
+            yield Finding(
+                f"{name} differs from the site's tariff in {share:.1%} of the steps, and wins there; "
+                "remove the column to learn the tariff"
+            )
 
 
 def _outages(site: Site, history: pd.DataFrame) -> Iterator[Finding]:

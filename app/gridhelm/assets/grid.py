@@ -13,8 +13,9 @@ from typing_extensions import TypedDict
 
 from gridhelm.assets.demand_charge import MAX_DEMAND_CHARGES, DemandCharge, peaks_in_words, read_meter
 from gridhelm.assets.kind import Decided, Fields, FirstStep, Horizon, Kind, Model, Terms
+from gridhelm.assets.grid_prices import GridPrices
 from gridhelm.assets.offer import IDLE, Merit, Offer, Point, Span, tighter
-from gridhelm.assets.records import STRICT, Kw, Kwh, Record, SiteTable
+from gridhelm.assets.records import STRICT, Kw, Kwh, Record
 from gridhelm.assets.words import UNAVAILABLE, Words, at_limit, by_sign, kw, meets
 
 if TYPE_CHECKING:
@@ -26,11 +27,8 @@ if TYPE_CHECKING:
 MERIT = (Merit.EXPORT_LESS, Merit.BOUGHT)
 
 
-class Grid(SiteTable):
+class Grid(GridPrices):
     import_limit_kw: Kw
-    export_limit_kw: Kw
-    export_price_factor: Annotated[float, Field(ge=-100, le=100)] | None = None
-    day_ahead_prices: bool = False
     outages_announced: bool = False
     allow_grid_charging: bool = True
     allow_battery_export: bool = True

@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 from typing import Annotated
+from zoneinfo import ZoneInfo
 
 from annotated_types import Ge, Gt, Le
 from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, StringConstraints
@@ -21,15 +22,25 @@ def _in_utc(time: datetime) -> datetime:
     return time.astimezone(UTC)
 
 
+def _existing_zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"'{name}' is not a time zone such as 'Europe/Berlin' or 'UTC'") from None
+    return name
+
+
 # No `Field` in a shared alias: pydantic before 2.12 may write one user's default into it.
 Kw = Annotated[float, Ge(0), Le(MAX_KW)]
 PositiveKw = Annotated[float, Gt(0), Le(MAX_KW)]
 Kwh = Annotated[float, Ge(0), Le(1e9)]
 Money = Annotated[float, Ge(0), Le(MAX_MONEY)]
+Price = Annotated[float, Ge(-MAX_MONEY), Le(MAX_MONEY)]
 Fraction = Annotated[float, Ge(0), Le(1)]
 Efficiency = Annotated[float, Ge(0.01), Le(1)]
 Minutes = Annotated[float, Ge(0), Le(7 * MINUTES_PER_DAY)]
 UtcTime = Annotated[AwareDatetime, AfterValidator(_in_utc)]
+ZoneName = Annotated[str, AfterValidator(_existing_zone)]
 AssetName = Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f]{1,64}$")]
 
 STRICT = ConfigDict(extra="forbid", allow_inf_nan=False, strict=True)

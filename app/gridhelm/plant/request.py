@@ -17,14 +17,13 @@ from gridhelm.assets.battery import BatteryReading
 from gridhelm.assets.flexible_load import MAX_FLEXIBLE_LOADS, JobReading
 from gridhelm.assets.generator import GeneratorReading
 from gridhelm.assets.grid import GridReading
-from gridhelm.assets.records import MAX_ASSETS_OF_A_KIND, MAX_MONEY, STRICT, UtcTime
+from gridhelm.assets.records import MAX_ASSETS_OF_A_KIND, STRICT, Price, UtcTime
 from gridhelm.plant.limits_ahead import MAX_WINDOWS, WindowReading
 
 MAX_FORECAST_POINTS = 3000
 MAX_METERS = 200
 NUMBER_TAG, METERS_TAG = "(number)", "(meters)"
 
-Price = Annotated[float, Ge(-MAX_MONEY), Le(MAX_MONEY)]
 Metered = Annotated[
     Annotated[float, Tag(NUMBER_TAG)]
     | Annotated[dict[str, float], Field(min_length=1, max_length=MAX_METERS), Tag(METERS_TAG)],
@@ -55,9 +54,9 @@ class DispatchRequest(BaseModel):
     load_kw: Metered = Field(description="Gross consumption, kW: a number, or named meters to add up")
     pv_kw: Metered = Field(description="Renewable power available, wind included, kW; 0 if there is none")
     pv_capped: bool = Field(False, description="True if `pv_kw` is the reading of a capped inverter")
-    import_price: Price | None = Field(None, description="Per kWh; may be negative; ignored on an island")
+    import_price: Price | None = Field(None, description="Per kWh; may be negative. Default: by the site's tariff")
     export_price: Price | None = Field(
-        None, description="Earned per kWh. Default: the site's `export_price_factor` times `import_price`"
+        None, description="Earned per kWh. Default: by the site's tariff, or its `export_price_factor`"
     )
     batteries: dict[str, BatteryReading] = Field(default_factory=dict, max_length=MAX_ASSETS_OF_A_KIND)
     generators: dict[str, GeneratorReading] = Field(default_factory=dict, max_length=MAX_ASSETS_OF_A_KIND)

@@ -22,7 +22,7 @@ from gridhelm.assets.records import (
     MAX_MONEY,
     MINUTES_PER_DAY,
     Kw,
-    SiteTable,
+    SiteTable, ZoneName,
 )
 
 __all__ = [
@@ -45,7 +45,7 @@ FIRST_LOCAL_TIME, LAST_LOCAL_TIME = FIRST_TIME + timedelta(days=1), LAST_TIME - 
 
 class Site(SiteTable):
     name: Annotated[str, Field(pattern=FOLDER_NAME_PATTERN)]
-    timezone: str
+    timezone: ZoneName
     step_minutes: Annotated[int, Field(ge=5, le=60)]
     unbalance_cost_per_kwh: Annotated[float, Field(gt=0, le=MAX_MONEY)]
     currency: Annotated[str, Field(max_length=16)] | None = None
@@ -55,15 +55,6 @@ class Site(SiteTable):
     generators: list[Generator] = Field(default_factory=list, max_length=MAX_ASSETS_OF_A_KIND)
     batteries: list[Battery] = Field(default_factory=list, max_length=MAX_ASSETS_OF_A_KIND)
     flexible_loads: list[FlexibleLoad] = Field(default_factory=list, max_length=MAX_FLEXIBLE_LOADS)
-
-    @field_validator("timezone")
-    @classmethod
-    def _zone_exists(cls, name: str) -> str:
-        try:
-            ZoneInfo(name)
-        except (KeyError, ValueError, OSError):
-            raise ValueError(f"'{name}' is not a time zone such as 'Europe/Berlin' or 'UTC'") from None
-        return name
 
     @field_validator("step_minutes")
     @classmethod

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import datetime, time, timedelta
+from datetime import datetime, timedelta
 
 import numpy as np
 import pandas as pd
 from dateutil import parser
 
+from gridhelm.assets.tariff import clock_seconds
 from gridhelm.plant.errors import InputError
 from gridhelm_training.importing.options import DateOrder, StampPosition
 from gridhelm_training.importing.spelling import CLOCK, CLOCK_CELL, COUNTED_TIME, STAMP, YEARS
@@ -191,21 +192,6 @@ def _date_seconds(text: str, order: DateOrder) -> float:
     else:
         date = parser.parse(text, dayfirst=True, ignoretz=True)
     return (date - EPOCH).total_seconds() if date.year in YEARS else np.nan
-
-
-def clock_seconds(text: str) -> float:
-    """Since midnight. Raises ValueError for a time that no clock shows."""
-    if not text:
-        return 0.0
-    if re.fullmatch(r"24[:.]00(:00)?", text):
-        return DAY_SECONDS
-    text = re.sub(r"^(\d+)\.", r"\1:", text)
-    clock = (
-        parser.parse(text).time()
-        if text[-1] in "mM"
-        else time.fromisoformat(re.sub(r"^\d:", r"0\g<0>", text))
-    )
-    return clock.hour * 3600 + clock.minute * 60 + clock.second + clock.microsecond / 1e6
 
 
 def _period_lengths(fields: pd.DataFrame, wall: "pd.Series[float]", order: DateOrder) -> "pd.Series[float]":

@@ -112,7 +112,9 @@ def _loads(table: TextTable, site: Site, request: ImportRequest, column: int | N
     def loads_in(column: int) -> "pd.Series[str]":
         return load_names(site, table.text(column).map(lambda charger: by_charger.get(charger, charger)))
 
-    advice = f"name each charger's with --load CHARGER=LOAD, or one for all with --load LOAD; {list_loads(site)}"
+    advice = (
+        f"name each charger's with --load CHARGER=LOAD, or one for all with --load LOAD; {list_loads(site)}"
+    )
     if column is None:
         fitting = [other for other in range(len(table.names)) if loads_in(other).notna().any()]
         if len(fitting) > 1:
