@@ -1,3 +1,4 @@
+import re
 import shlex
 import subprocess
 import sys
@@ -7,7 +8,7 @@ from typer.testing import CliRunner
 
 from gridhelm.cli import cli
 from gridhelm.plant.errors import InputError
-from gridhelm.plant.site_file import read_site
+from gridhelm.plant.site_file import parse_site, read_site
 from tests.files.builders import every, write
 
 
@@ -28,6 +29,16 @@ def test_each_template_is_a_site(tmp_path, template):
     site = read_site(tmp_path / "sites" / "a.toml")
     assert (site.name, site.timezone) == ("mill", "Asia/Kolkata")
     assert (site.grid is None) == (site.reserve_kw > 0) == (template == "island")
+
+
+@pytest.mark.parametrize("template", ["home", "business"])
+def test_a_templates_examples_can_be_switched_on(tmp_path, template):
+    gridhelm(f"init --template {template}")
+    text = re.sub(r"^# (\[\[|\w+ = )", r"\1", (tmp_path / "site.toml").read_text(), flags=re.MULTILINE)
+    site = parse_site(text)
+    assert [row["price"] for row in site.grid.tariff] == [0.22, 0.34]
+    assert (len(site.grid.demand_charges), site.batteries[0].backup_soc) == (1, 0.3)
+    assert site.flexible_loads[0].name in ("car", "bay1")
 
 
 def test_init_never_overwrites(tmp_path):
@@ -74,3 +85,25 @@ def test_from_exports_to_a_checked_history(tmp_path):
     gridhelm("import site.toml meter.csv --as load_kw --column value --unit kWh --stamps end --into h.csv")
     with pytest.raises(InputError, match="in watts"):
         gridhelm("check site.toml h.csv")
+
+
+def test_check_tells_of_outages_and_jobs(tmp_path):
+    gridhelm("init")
+    with (tmp_path / "site.toml").open("a") as site:
+        site.write('[[grid.tariff]]\nprice = 0.3\n[[flexible_loads]]\nname = "car"\nmax_kw = 7')
+    write(tmp_path, every(60, [1, 2] * 60), "meter.csv")
+    write(tmp_path, every(60, [1] * 30 + [0] * 2 + [1] * 60 + [0] * 4), "mains.csv")
+    write(tmp_path, "in,out,kWh\n2024-01-15 18:10,2024-01-16 06:10,20", "visits.csv")
+    gridhelm("import site.toml meter.csv --as load_kw --unit kW --into h.csv")
+    gridhelm("import site.toml mains.csv --as grid_available --into h.csv")
+    gridhelm("import site.toml visits.csv --as jobs --unit kWh --load car --into jobs.csv")
+    report = gridhelm("check site.toml h.csv --jobs jobs.csv")
+    assert (
+        "out for 5.0% of the time; outages: 2, typically 3 hours, the longest 4 hours from 2024-01-18 20:00"
+        in report
+    )
+    assert "96 steps with an empty cell count as available" in report
+    assert "Incomplete" not in report
+    assert (
+        "car: 1, typically 20.0 kWh within 12.0 hours, most often starting in the hour from 18:00" in report
+    )
