@@ -86,12 +86,15 @@ def test_getting_started_leads_to_a_served_site(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_lookalike_exports()
     page = ROOT / "docs" / "getting-started.md"
-    *preparing, train, serve = commands(page)
-    for words in [*preparing, train + TINY_OPTIONS.split()]:
+    init, add, serve, *preparing, train, backtest = commands(page)
+    for words in (init, add):
         gridhelm(shlex.join(words))
     with serving(tmp_path, registry=serve[serve.index("--registry") + 1]) as server:
         (response,) = curls(page, server)
     assert (response.json()["status"], response.json()["unbalance_kw"]) == ("optimal", 0)
+    assert response.json()["batteries"]["battery"]["power_kw"] < 0
+    for words in [*preparing, train + TINY_OPTIONS.split(), backtest]:
+        gridhelm(shlex.join(words))
 
 
 def test_help_loads_no_heavy_library():

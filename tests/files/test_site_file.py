@@ -5,7 +5,7 @@ import pytest
 
 from gridhelm.plant.errors import InputError
 from gridhelm.plant.site import Site
-from gridhelm.plant.site_file import TABLES, parse_site, read_site
+from gridhelm.plant.site_file import KEYS, parse_site, read_site
 
 TEXT = """name = "farm"
 timezone = "Europe/Berlin"
@@ -102,6 +102,6 @@ def test_unreadable_files(tmp_path, content, message):
 
 def test_the_manual_lists_every_key_and_its_example_is_valid():
     manual = (Path(__file__).parents[2] / "docs" / "site-file.md").read_text(encoding="utf-8")
-    keys = {key for table in (Site, *TABLES.values()) for key in table.model_fields} - set(TABLES)
+    keys = set(Site.model_fields).union(*KEYS.values()) - set(KEYS)
     assert set(re.findall(r"^\| `(\w+)` \|", manual, re.MULTILINE)) == keys
     assert parse_site(manual.split("```toml")[1].split("```")[0]).name == "farm"

@@ -79,10 +79,9 @@ def job_warnings(site: Site, jobs: pd.DataFrame, history: pd.DataFrame | None) -
     if idle := sorted({load.name for load in site.flexible_loads} - set(jobs["name"])):
         warnings.append(f"no past job of {', '.join(map(repr, idle))}")
     if history is not None and len(jobs):
-        runs = unbroken_runs(site, history.index)
-        covered = pd.IntervalIndex.from_arrays(runs["start"], runs["end"], closed="left")
-        starts = pd.DatetimeIndex(jobs["start"]).as_unit(covered.left.unit)
-        if outside := (covered.get_indexer(starts) < 0).sum():
+        starts, steps = (to_seconds(pd.DatetimeIndex(times)) for times in (jobs["start"], history.index))
+        into_step_s = starts - steps[steps.searchsorted(starts, side="right") - 1]
+        if outside := ((into_step_s < 0) | (into_step_s >= 60 * site.step_minutes)).sum():
             warnings.append(f"{outside:,} of {len(jobs):,} jobs start where the history has no readings")
     return warnings
 

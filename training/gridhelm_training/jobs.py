@@ -71,7 +71,7 @@ def overlapping(jobs: pd.DataFrame) -> "pd.Series[bool]":
 
 
 def job_hours(jobs: pd.DataFrame) -> "pd.Series[float]":
-    return (jobs["deadline"] - jobs["start"]).dt.total_seconds() / 3600
+    return pd.to_timedelta(jobs["deadline"] - jobs["start"]).dt.total_seconds() / 3600
 
 
 def share_of_full_power(site: Site, jobs: pd.DataFrame) -> "pd.Series[float]":

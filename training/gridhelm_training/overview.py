@@ -13,7 +13,9 @@ def describe_history(site: Site, partial: pd.DataFrame, history: pd.DataFrame) -
     days = len(history) / site.steps_per_day
     lines = [f"{len(history):,} complete steps ({days:,.1f} days), {describe_span(site, history.index)}."]
     if incomplete := len(partial) - len(history):
-        empty = ", ".join(f"{name} in {count:,}" for name, count in partial.isna().sum().items() if count)
+        empty = ", ".join(
+            f"{name} in {count:,}" for name, count in partial.filter(SERIES).isna().sum().items() if count
+        )
         lines.append(f"Incomplete rows left out: {incomplete:,} (no {empty}).")
     lines += describe_gaps(site, history.index) or ["No gaps."]
     for name in SERIES:

@@ -11,12 +11,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gridhelm.dispatch.arrays import Array, Indices
-from gridhelm.dispatch.observation import AHEAD_DAYS, PAST_DAYS, Observation
+from gridhelm.dispatch.observation import AHEAD_DAYS, PAST_DAYS, Observation, add_tariff
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import SERIES
 from gridhelm_training.past_jobs import PastJob, jobs_on_rows
 
-AUCTION_HOUR = 13
 PV, PRICES = 1, slice(2, 4)
 
 
@@ -33,6 +32,8 @@ class Timeline:
     """By row; False in an outage. Left out, the grid never fails."""
     jobs: Sequence[PastJob] = field(default=(), kw_only=True)
     """In order of arrival. Those of one load do not overlap."""
+    by_tariff: Sequence[int] = field(default=(), kw_only=True)
+    """The columns of `values` that follow the site's tariff. They are known ahead, even when varied."""
 
     def __post_init__(self) -> None:
         if not len(self.grid_available):
@@ -43,11 +44,13 @@ class Timeline:
         """`jobs` has the columns name, start, deadline and energy_kwh."""
         index = pd.DatetimeIndex(history.index)
         steps = np.asarray((index - index[0]) // pd.Timedelta(minutes=site.step_minutes))
+        values = history[list(SERIES)].to_numpy(float)
         return cls(
             site,
             index[0].to_pydatetime().astimezone(UTC),
             steps,
-            history[list(SERIES)].to_numpy(float),
+            values,
+            by_tariff=_tariff_columns(site, index[0].to_pydatetime(), steps, values),
             grid_available=history.reindex(columns=["grid_available"]).to_numpy(float)[:, 0] != 0,
             jobs=() if jobs is None else jobs_on_rows(site, jobs, index[0], steps),
         )
@@ -89,19 +92,30 @@ class Timeline:
         return window
 
     def observation(self, row: int) -> Observation:
-        """What the service would know: this row, the week before it, and published prices."""
+        """What the service would know: this row, the week before it, and published or tariff prices."""
         day = self.site.steps_per_day
         ahead = np.full((AHEAD_DAYS * day, len(SERIES)), np.nan)
         if published := self._published_steps(row):
             ahead[:published, PRICES] = self.window(row, 1, published)[:, PRICES]
+        for column in self.by_tariff:
+            ahead[:, column] = self.window(row, 1, len(ahead))[:, column]
+        add_tariff(self.site, self.time(row), ahead)
         return Observation(
             self.time(row), self.values[row], self.window(row, -PAST_DAYS * day, PAST_DAYS * day), ahead
         )
 
     def _published_steps(self, row: int) -> int:
-        """Day-ahead prices reach to midnight, and after the auction to the next one."""
         if not (self.site.grid and self.site.grid.day_ahead_prices):
             return 0
-        now = self.time(row).astimezone(self.site.zone)
-        midnight = now.replace(hour=0, minute=0, second=0) + timedelta(days=1 + (now.hour >= AUCTION_HOUR))
-        return self.site.whole_steps((midnight.timestamp() - now.timestamp()) / 60) - 1
+        now = self.time(row)
+        until = self.site.grid.published_until(self.site.zone, now)
+        steps = self.site.whole_steps((until.timestamp() - now.timestamp()) / 60) - 1
+        return min(steps, AHEAD_DAYS * self.site.steps_per_day)
+
+
+def _tariff_columns(site: Site, origin: datetime, steps: Indices, values: Array) -> list[int]:
+    if not (site.grid and site.grid.tariff):
+        return []
+    expected = np.full((steps[-1] + 1, len(SERIES)), np.nan)
+    site.grid.fill_from_tariff(expected[:, PRICES], site.zone, site.step_minutes, origin.timestamp())
+    return np.flatnonzero(np.isclose(values, expected[steps]).all(axis=0)).tolist()

@@ -12,8 +12,8 @@ from pydantic import Field, with_config
 from typing_extensions import TypedDict
 
 from gridhelm.assets.demand_charge import MAX_DEMAND_CHARGES, DemandCharge, peaks_in_words, read_meter
-from gridhelm.assets.kind import Decided, Fields, FirstStep, Horizon, Kind, Model, Terms
 from gridhelm.assets.grid_prices import GridPrices
+from gridhelm.assets.kind import Decided, Fields, FirstStep, Horizon, Kind, Model, Terms
 from gridhelm.assets.offer import IDLE, Merit, Offer, Point, Span, tighter
 from gridhelm.assets.records import STRICT, Kw, Kwh, Record
 from gridhelm.assets.words import UNAVAILABLE, Words, at_limit, by_sign, kw, meets

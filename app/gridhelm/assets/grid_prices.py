@@ -7,11 +7,12 @@ from typing import Annotated, Self
 from zoneinfo import ZoneInfo
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field, field_validator, model_validator, with_config
 from typing_extensions import TypedDict
 
 from gridhelm.assets.records import STRICT, Kw, Price, SiteTable, ZoneName
-from gridhelm.assets.tariff import MAX_RULES, Floats, Rule, RuleError, Tariff, public_holidays
+from gridhelm.assets.tariff import MAX_RULES, Rule, RuleError, Tariff, public_holidays
 
 AUCTION_HOUR = 13
 PRICE_KEYS = {"import_price": "price", "export_price": "export_price"}
@@ -87,7 +88,9 @@ class GridPrices(SiteTable):
             return 0.0
         return self.export_price_factor
 
-    def fill_from_tariff(self, prices: Floats, zone: tzinfo, step_minutes: int, start_s: float) -> None:
+    def fill_from_tariff(
+        self, prices: NDArray[np.floating], zone: tzinfo, step_minutes: int, start_s: float
+    ) -> None:
         """Replaces NaN in the import and export prices, by column, of the steps from that Unix time."""
         for column, series in enumerate(PRICE_KEYS):
             if tariff := self.tariffs.get(series):

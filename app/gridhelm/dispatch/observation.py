@@ -9,6 +9,7 @@ from datetime import datetime
 import numpy as np
 
 from gridhelm.dispatch.arrays import Array
+from gridhelm.plant.clock import step_start
 from gridhelm.plant.site import MINUTES_PER_DAY, Site
 from gridhelm.plant.state import SERIES
 
@@ -29,6 +30,15 @@ class Observation:
     """A row for each step of the PAST_DAYS before this step."""
     ahead: Array
     """A row for each step of the AHEAD_DAYS after this step."""
+
+
+def add_tariff(site: Site, time: datetime, ahead: Array) -> None:
+    """Fills in the prices that `Observation.ahead` lacks, for a decision at that time."""
+    if site.grid and site.grid.tariff:
+        next_s = step_start(site, time).timestamp() + 60 * site.step_minutes
+        site.grid.fill_from_tariff(
+            ahead[:, SERIES.index("import_price") :], site.zone, site.step_minutes, next_s
+        )
 
 
 def forecast_steps(site: Site, timestamp: datetime, now: Array, times_s: Array, points: Array) -> Array:

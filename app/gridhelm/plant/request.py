@@ -2,7 +2,6 @@
 
 from typing import Annotated, NotRequired
 
-from annotated_types import Ge, Le
 from pydantic import (
     AwareDatetime,
     BaseModel,
@@ -54,7 +53,9 @@ class DispatchRequest(BaseModel):
     load_kw: Metered = Field(description="Gross consumption, kW: a number, or named meters to add up")
     pv_kw: Metered = Field(description="Renewable power available, wind included, kW; 0 if there is none")
     pv_capped: bool = Field(False, description="True if `pv_kw` is the reading of a capped inverter")
-    import_price: Price | None = Field(None, description="Per kWh; may be negative. Default: by the site's tariff")
+    import_price: Price | None = Field(
+        None, description="Per kWh; may be negative. Default: by the site's tariff"
+    )
     export_price: Price | None = Field(
         None, description="Earned per kWh. Default: by the site's tariff, or its `export_price_factor`"
     )

@@ -22,7 +22,8 @@ from gridhelm.assets.records import (
     MAX_MONEY,
     MINUTES_PER_DAY,
     Kw,
-    SiteTable, ZoneName,
+    SiteTable,
+    ZoneName,
 )
 
 __all__ = [

@@ -7,6 +7,7 @@ from pathlib import Path
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from gridhelm.assets.grid_prices import TariffRow
 from gridhelm.assets.records import SiteTable
 from gridhelm.plant.errors import InputError, suggestion
 from gridhelm.plant.site import Battery, DemandCharge, FlexibleLoad, Generator, Grid, Pv, Site
@@ -19,6 +20,9 @@ TABLES: dict[str | int, type[SiteTable]] = {
     "batteries": Battery,
     "flexible_loads": FlexibleLoad,
     "demand_charges": DemandCharge,
+}
+KEYS = {name: list(table.model_fields) for name, table in TABLES.items()} | {
+    "tariff": list(TariffRow.__annotations__)
 }
 
 
@@ -64,7 +68,7 @@ def _describe(fault: ErrorDetails) -> str:
         return "name: use up to 64 letters, digits, '-', '_' and '.', starting with a letter or digit"
     if fault["type"] == "string_pattern_mismatch":
         return f"{key}: use 1 to 64 printable characters"
-    if fault["type"] in ("list_type", "model_type") and _last_name(location) in TABLES:
+    if fault["type"] in ("list_type", "model_type") and _last_name(location) in KEYS:
         path = ".".join(part for part in location if isinstance(part, str))
         header = f"[{path}]" if path in ("grid", "pv") else f"[[{path}]]"
         return f"{key}: write it as a table under {header}"
@@ -80,8 +84,8 @@ def _advice_on_unknown(location: tuple[int | str, ...]) -> str:
         return suggestion(name, Site.model_fields)
     if name in Site.model_fields:
         return "; it belongs at the top of the file, above the first table"
-    homes = [key for key, table in TABLES.items() if name in table.model_fields]
-    near = suggestion(name, TABLES[_last_name(location[:-1])].model_fields)
+    homes = [table for table, keys in KEYS.items() if name in keys]
+    near = suggestion(name, KEYS[_last_name(location[:-1])])
     return f"; it belongs in the table for {homes[0]}" if len(homes) == 1 else near
 
 

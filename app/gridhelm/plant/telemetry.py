@@ -7,13 +7,13 @@ from datetime import MAXYEAR, MINYEAR
 
 from gridhelm.assets import KINDS
 from gridhelm.assets.readings import LEAST_NOISE_KW, WATTS_FACTOR, checked_kw
-from gridhelm.plant.clock import decision_start
+from gridhelm.plant.clock import decision_start, step_start
 from gridhelm.plant.decision import Notice
 from gridhelm.plant.errors import FieldError as FieldError
 from gridhelm.plant.events import at_time
 from gridhelm.plant.limits_ahead import read_windows, window_warnings
 from gridhelm.plant.request import DispatchRequest, ForecastPoint
-from gridhelm.plant.site import MAX_KW, Site
+from gridhelm.plant.site import MAX_KW, Grid, Site
 from gridhelm.plant.state import SERIES, State
 
 GROWTH_OVER_PEAK = 3
@@ -72,7 +72,7 @@ def read_forecast(site: Site, request: DispatchRequest, plausible: Plausible) ->
         time_s = point["timestamp"].timestamp()
         row = [time_s, *_forecast_values(position, point, plausible)]
         rows[time_s] = _merged(position, rows[time_s], row) if time_s in rows else row
-    factor = _export_factor(site)
+    factor = site.grid.export_factor if site.grid else None
     for row in rows.values():
         if site.grid is None:
             row[IMPORT_PRICE] = row[EXPORT_PRICE] = math.nan
@@ -103,24 +103,27 @@ def _metered_kw(series: str, reading: float | dict[str, float], plausible: Plaus
 
 
 def _prices(site: Site, request: DispatchRequest) -> tuple[float, float]:
+    """A sent price wins, then the tariff's, then what follows from the import price."""
     if site.grid is None:
         return 0.0, 0.0
-    if request.import_price is None:
-        raise FieldError("import_price", "a number is required for a site with a grid")
-    if request.export_price is not None:
-        return request.import_price, request.export_price
-    if "export_price" in request.model_fields_set:
-        raise FieldError("export_price", "is null; send a number, or leave it out")
-    if (factor := _export_factor(site)) is None:
+    import_price = _price(site, site.grid, request, "import_price")
+    if import_price is None:
+        raise FieldError("import_price", "a number is required for a site with a grid and no tariff")
+    if (export_price := _price(site, site.grid, request, "export_price")) is not None:
+        return import_price, export_price
+    if (factor := site.grid.export_factor) is None:
         raise FieldError("export_price", "is required, as the site file has no export_price_factor")
-    return request.import_price, factor * request.import_price
+    return import_price, factor * import_price
 
 
-def _export_factor(site: Site) -> float | None:
-    """What turns an import price into the export price, if anything does."""
-    if site.grid and site.grid.export_price_factor is not None:
-        return site.grid.export_price_factor
-    return None if site.grid and site.grid.export_limit_kw else 0.0
+def _price(site: Site, grid: Grid, request: DispatchRequest, series: str) -> float | None:
+    sent: float | None = getattr(request, series)
+    if sent is None and series in request.model_fields_set:
+        raise FieldError(series, "is null; send a number, or leave it out")
+    if sent is None and (tariff := grid.tariffs.get(series)):
+        start = step_start(site, decision_start(site, request.timestamp))
+        return float(tariff.step_prices(site.zone, site.step_minutes, start.timestamp(), 1)[0])
+    return sent
 
 
 def _forecast_values(position: int, point: ForecastPoint, plausible: Plausible) -> list[float]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gridhelm.dispatch.arrays import Array, Context
-from gridhelm.dispatch.observation import Observation, forecast_steps
+from gridhelm.dispatch.observation import Observation, add_tariff, forecast_steps
 from gridhelm.plant.decision import Notice
 from gridhelm.plant.request import DispatchRequest
 from gridhelm.plant.state import SERIES, State
@@ -66,6 +66,7 @@ class Intake:
         observation = Observation(
             timestamp, now, past, forecast_steps(served.site, timestamp, now, times_s, points)
         )
+        add_tariff(served.site, self.state.time, observation.ahead)
         return observation, [*notices, *unfamiliar(observation, served.training_ranges), *served.notices]
 
     def row(

@@ -6,6 +6,7 @@ import numpy as np
 import safetensors.numpy
 import torch
 
+from gridhelm.assets.grid_prices import AUCTION_HOUR
 from gridhelm.dispatch.arrays import Array, Weights
 from gridhelm.dispatch.forecast.forecaster import DAY_ONE_FILE
 from gridhelm.dispatch.forecast.stages import calendar
@@ -23,7 +24,7 @@ from gridhelm_training.forecast.examples import (
 from gridhelm_training.forecast.generated import GeneratedSite
 from gridhelm_training.forecast.networks import QuantileNetworks, descend
 from gridhelm_training.forecast.scenarios import error_correlation, scenario_ranks
-from gridhelm_training.timeline import AUCTION_HOUR, PRICES
+from gridhelm_training.timeline import PRICES
 
 SITES, CASES_PER_SITE = 8000, 6
 UPDATES, LEARNING_RATE = 30_000, 5e-3
