@@ -99,7 +99,7 @@ def test_jobs_that_are_odd_beside_the_site_and_its_history(tmp_path):
             {"unit": "kWh"},
         ),
         (
-            "time in,time full,time out,id,meter Wh,used Wh\n1710262800,1710270000,1710309600,A-7,920500,20500\n"
+            "time in,time 2,time out,id,sum Wh,used Wh\n1710262800,1710270000,1710309600,A-7,920500,20500\n"
             "1710266400,1710270000,1710273600,A-9,807250,7250",
             {"columns": ("plug-in=time in", "plug-out=out", "energy=used")},
         ),

@@ -10,7 +10,8 @@ const LIVE_LIMITS = ["max_kw", "charge_limit_kw", "discharge_limit_kw", "soc_min
 export function fieldGroups({ grid, generators, batteries, currency }, sent) {
   const metered = (reading) => (typeof reading === "object" ? Object.values(reading).reduce((a, b) => a + b) : reading);
   const available = (path, reading) => ({ label: "Available", path: [...path, "available"], value: reading?.available ?? true });
-  const exportPriceIsNeeded = grid?.export_price_factor === null && grid.export_limit_kw > 0;
+  const tariffHas = (key) => grid?.tariff?.some((row) => key in row);
+  const exportPriceIsNeeded = grid?.export_price_factor === null && grid.export_limit_kw > 0 && !tariffHas("export_price");
   const battery = ({ name }) => {
     const [path, reading] = [["batteries", name], sent.batteries?.[name]];
     const charge = { label: "SOC, %", path: [...path, "soc"], value: reading?.soc ?? 0.5, scale: 100, min: 0, max: 100 };
@@ -35,7 +36,7 @@ export function fieldGroups({ grid, generators, batteries, currency }, sent) {
       { label: "PV available, kW", path: ["pv_kw"], value: metered(sent.pv_kw) ?? 0 },
     ]],
     grid && ["Grid", [
-      { label: `Import price, ${priceUnit(currency)}`, path: ["import_price"], value: sent.import_price },
+      { label: `Import price, ${priceUnit(currency)}`, path: ["import_price"], value: sent.import_price, ...(tariffHas("price") && BY_SITE_FILE) },
       { label: `Export price, ${priceUnit(currency)}`, path: ["export_price"], value: sent.export_price, ...(!exportPriceIsNeeded && BY_SITE_FILE) },
       available(["grid"], sent.grid),
     ]],
