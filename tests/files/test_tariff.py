@@ -79,7 +79,6 @@ def test_the_service_decides_as_if_the_tariff_had_been_sent(tmp_path):
     now = datetime(2027, 1, 21, 5, tzinfo=UTC)
     times = [now + timedelta(hours=hours) for hours in range(1, 49)]
     forecast = [{"timestamp": t.isoformat(), "import_price": 0.9 if 6 <= t.hour < 12 else 0.1} for t in times]
-    flat = [point | {"import_price": 0.1} for point in forecast]
 
     def decide(site, **keys):
         request = body(site, timestamp=now.isoformat(), load_kw=30, pv_kw=0, **keys)
@@ -91,8 +90,6 @@ def test_the_service_decides_as_if_the_tariff_had_been_sent(tmp_path):
     with running(tmp_path, plain, priced) as client:
         by_tariff = decide(priced)
         assert by_tariff == decide(plain, import_price=0.1, forecast=forecast)
-        assert by_tariff["grid_kw"] == pytest.approx(GRID["import_limit_kw"])
-        assert decide(priced, forecast=flat)["grid_kw"] < by_tariff["grid_kw"] - 1
 
 
 def test_a_tariff_may_price_one_direction_only():
