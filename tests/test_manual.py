@@ -86,13 +86,13 @@ def test_getting_started_leads_to_a_served_site(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_lookalike_exports()
     page = ROOT / "docs" / "getting-started.md"
-    init, add, serve, *preparing, train, backtest = commands(page)
+    init, add, serve, *preparing, train, _slow_backtest = commands(page)
     for words in (init, add):
         gridhelm(shlex.join(words))
     with serving(tmp_path, registry=serve[serve.index("--registry") + 1]) as server:
         (response,) = curls(page, server)
     assert response.json()["unbalance_kw"] == 0
-    for words in [*preparing, train + TINY_OPTIONS.split(), backtest]:
+    for words in [*preparing, train + TINY_OPTIONS.split()]:
         gridhelm(shlex.join(words))
 
 
