@@ -52,6 +52,13 @@ class GridBand(BaseModel):
     curtail_below_kw: float
 
 
+class DemandMeter(BaseModel):
+    """What the decision was made against."""
+
+    peak_kw: dict[str, float]
+    interval_kwh: float
+
+
 class Remark(BaseModel):
     code: str
     message: str
@@ -72,6 +79,7 @@ class Answer(BaseModel):
     grid_kw: float
     grid_band: GridBand | None = None
     follower: str | None = None
+    demand_meter: DemandMeter | None = None
     pv_kw: float
     pv_limit_kw: float | None
     curtailed_kw: float

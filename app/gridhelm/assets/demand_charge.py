@@ -157,8 +157,14 @@ def import_ceilings_kw(site: Site, state: State) -> dict[str, float]:
     return ceilings_kw
 
 
+def assumed_import_kw(site: Site, peaks_kw: dict[str, float], time: datetime) -> float:
+    """A part of the running interval of which nothing is known is taken to have run at the billed level."""
+    start = site.start_of(time, site.interval_minutes)
+    charges = [charge for charge in site.demand_charges if charge.applies(site.zone, start)]
+    return min((max(charge.floor_kw, peaks_kw[charge.name]) for charge in charges), default=0.0)
+
+
 def read_meter(site: Site, request: DispatchRequest) -> Fields:
-    """Without `interval_kwh` the interval so far is taken to have run at the billed level."""
     sent, charges = request.grid, site.demand_charges
     refuse_unknown("grid.peak_kw", sent.get("peak_kw", ()), [charge.name for charge in charges])
     if not charges:
@@ -167,9 +173,10 @@ def read_meter(site: Site, request: DispatchRequest) -> Fields:
     peaks_kw = {charge.name: sent.get("peak_kw", {}).get(charge.name, 0.0) for charge in charges}
     for name, peak_kw in peaks_kw.items():
         checked_kw(f"grid.peak_kw.{name}", peak_kw, 0.0, most_kw)
-    start = site.start_of(request.timestamp, site.interval_minutes)
-    billed_kw = [max(c.floor_kw, peaks_kw[c.name]) for c in charges if c.applies(site.zone, start)]
-    energy_kwh = sent.get("interval_kwh", min(billed_kw, default=0.0) * ((request.timestamp - start) / HOUR))
+    elapsed = request.timestamp - site.start_of(request.timestamp, site.interval_minutes)
+    energy_kwh = sent.get(
+        "interval_kwh", assumed_import_kw(site, peaks_kw, request.timestamp) * (elapsed / HOUR)
+    )
     if sent.get("interval_kwh", 0.0) > most_kw * site.interval_minutes / 60:
         reason = "is more than one interval can hold; send kWh since its start, not Wh or the meter's total"
         raise FieldError("grid.interval_kwh", f"{energy_kwh:g} {reason}")

@@ -12,8 +12,18 @@ from gridhelm.dispatch.dispatcher import Dispatch, Status
 from gridhelm.dispatch.order import GridBand, Order
 from gridhelm.plant.decision import Costs, GeneratorSetPoint, Notice
 from gridhelm.plant.limits import step_limits
+from gridhelm.plant.request import DispatchRequest
+from gridhelm.plant.site import Site
 from gridhelm.plant.state import State
+from gridhelm.plant.telemetry import ANY_POWER, read_state
 from gridhelm.runtime.fleet import ServedSite
+
+
+class DemandMeter(BaseModel):
+    """What a decision was made against: as the request has it, or else as the service worked it out."""
+
+    peak_kw: dict[str, float] = Field(description="By demand charge: its peak so far in this period")
+    interval_kwh: float = Field(description="Imported since the running meter interval began")
 
 
 class Answer(BaseModel):
@@ -33,6 +43,7 @@ class Answer(BaseModel):
     grid_kw: float = Field(description="Expected, not commanded, kW. Positive imports, negative exports")
     grid_band: GridBand | None = Field(None, description="The standing order; null off the grid")
     follower: str | None = Field(None, description="Off the grid, the unit that takes up what load and PV do")
+    demand_meter: DemandMeter | None = Field(None, description="Null for a site without demand charges")
     pv_kw: float = Field(description="Renewable power used, kW")
     pv_limit_kw: float | None = Field(description="Cap to send to the inverters, kW; null for none")
     curtailed_kw: float
@@ -55,6 +66,14 @@ class Answer(BaseModel):
         )
 
 
+def decided_state(site: Site, request: DispatchRequest, answer: Answer) -> State:
+    """The state that an answer was made for, again."""
+    state = read_state(site, request, ANY_POWER).covering(answer.valid_from, answer.valid_until)
+    if answer.demand_meter is None:
+        return state
+    return state.model_copy(update={"grid": state.grid.model_copy(update=dict(answer.demand_meter))})
+
+
 def build_answer(
     decision_id: str | None,
     served: ServedSite,
@@ -69,6 +88,7 @@ def build_answer(
         point.mode, point.value_per_kwh = dispatch.order.modes[name], dispatch.value_per_kwh.get(name)
     limits = step_limits(served.site, state)
     case = Decided(served.site, state, limits, decision, outcome.after, outcome.unbalance_kw)
+    meter = DemandMeter(peak_kw=state.grid.peak_kw, interval_kwh=state.grid.interval_kwh)
     return Answer(
         id=decision_id,
         site=served.name,
@@ -78,6 +98,7 @@ def build_answer(
         valid_until=outcome.after.time,
         grid_band=dispatch.order.grid_band,
         follower=dispatch.order.follower,
+        demand_meter=meter if served.site.demand_charges else None,
         pv_limit_kw=dispatch.pv_limit_kw,
         curtailed_kw=outcome.curtailed_kw,
         unbalance_kw=outcome.unbalance_kw,

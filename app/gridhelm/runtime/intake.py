@@ -56,7 +56,7 @@ class Intake:
 
     def observe(self, past: Array) -> tuple[Observation, list[Notice]]:
         """What the critic may see, and the warnings about the request and its site."""
-        served, timestamp, now = self.served, self.request.timestamp, np.array(self.readings)
+        served, timestamp, now = self.served, self.state.time, np.array(self.readings)
         rows = np.array(self.forecast).reshape(-1, 1 + len(SERIES))
         times_s, points = rows[:, 0], rows[:, 1:]
         notices = list(reading_warnings(served.site, self.request, self.state))
@@ -78,6 +78,7 @@ class Intake:
         *,
         replica: str,
         in_profile: bool,
+        demand: str | None,
     ) -> DecisionRow:
         """`state` is the one that was decided on, with the peaks that the service remembered."""
         loads = answer.flexible_loads.values()
@@ -121,6 +122,7 @@ class Intake:
             metered_kw=self.request.grid.get("power_kw"),
             flexible_kw=sum(load.power_kw for load in loads) if state.flexible_loads else None,
             missed_kwh=sum(load.missed_kwh for load in loads) or None,
+            demand=demand,
             peaks=stored_peaks(self.served.site, state, answer.grid_kw),
         )
 

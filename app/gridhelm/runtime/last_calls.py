@@ -8,6 +8,7 @@ from operator import attrgetter
 from gridhelm.dispatch.order import Order
 from gridhelm.plant.site import Site
 from gridhelm.runtime.answer import Answer
+from gridhelm.runtime.demand_meter import Count
 from gridhelm.storage.queries import Row
 from gridhelm.storage.tables import DecisionRow, to_ms
 
@@ -20,12 +21,15 @@ class LastCall:
     created_ms: int
     answer: Answer | None
     """None if it has been pruned."""
-    demand: str | None
+    count: Count | None
+    """None for a site without demand charges."""
 
     @classmethod
     def of(cls, row: Row | DecisionRow, answer: Answer | None = None) -> "LastCall":
         answer = answer or (Answer.model_validate_json(row.answer) if row.answer else None)
-        return cls(row.time_ms, row.created_ms, answer, row.demand)
+        return cls(
+            row.time_ms, row.created_ms, answer, Count.model_validate_json(row.demand) if row.demand else None
+        )
 
 
 class LastCalls:

@@ -97,8 +97,7 @@ class Memory:
     async def follow_database(self) -> None:
         if self._ledger.database_up:
             with suppress(UnavailableError):
-                for row in await self._ledger.read(self._follow):
-                    self._add_call(row)
+                self._add_calls(await self._ledger.read(self._follow))
 
     async def _load(self, memory: SiteMemory, time: datetime) -> bool:
         name, profile, after_ms = memory.name, memory.profile, to_ms(time) + 1
@@ -114,16 +113,26 @@ class Memory:
 
         try:
             rows, next_ms = await self._ledger.read(read)
+            self._add_calls(rows)
+            await self._load_unread_counts(memory, time)
         except UnavailableError:
             return False
         finally:
             memory.loading = None
-        for row in rows:
-            self._add_call(row)
         memory.calls.set_known(
             rows[-1].time_ms if rows else -math.inf, math.inf if next_ms is None else next_ms
         )
         return True
+
+    async def _load_unread_counts(self, memory: SiteMemory, time: datetime) -> None:
+        """A demand meter that began to count while the database was away has not seen the peak before."""
+        counts = [call.count for call in memory.calls.up_to(time) if call.count]
+        if counts and (until_ms := counts[-1].unread_before_ms) is not None:
+            self._add_calls(
+                await self._ledger.read(
+                    lambda connection: recent.answers_before(connection, memory.name, until_ms, 1)
+                )
+            )
 
     def _follow(self, connection: sa.Connection) -> list[Row]:
         """Records the others' new readings, and gives the last few calls of each."""
@@ -140,8 +149,9 @@ class Memory:
         self._last_seqs.append(last_seq)
         return calls
 
-    def _add_call(self, row: Row) -> None:
-        try:
-            self._sites[row.site].calls.add(LastCall.of(row))
-        except ValueError:
-            logger.error("a stored decision of site %s cannot be read, and is passed over", row.site)
+    def _add_calls(self, rows: list[Row]) -> None:
+        for row in rows:
+            try:
+                self._sites[row.site].calls.add(LastCall.of(row))
+            except ValueError:
+                logger.error("a stored decision of site %s cannot be read, and is passed over", row.site)

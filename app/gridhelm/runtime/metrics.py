@@ -12,6 +12,7 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
 from gridhelm.dispatch.dispatcher import Status
+from gridhelm.dispatch.order import Order
 from gridhelm.runtime.answer import Answer
 from gridhelm.runtime.fleet import Fleet
 from gridhelm.runtime.ledger import Ledger
@@ -65,11 +66,42 @@ class Metrics(Collector):
             multiprocess_mode="mostrecent",
         )
 
-    def report(self, answer: Answer, solve_ms: float) -> None:
+        self._peak_kw = Gauge(
+            "gridhelm_peak_kw",
+            "So far in the billing period",
+            ["site", "charge"],
+            registry=registry,
+            multiprocess_mode="mostrecent",
+        )
+        self._jobs_short_kwh = Gauge(
+            "gridhelm_jobs_short_kwh",
+            "What the jobs will lack at their deadlines",
+            ["site"],
+            registry=registry,
+            multiprocess_mode="mostrecent",
+        )
+        self._order_changes = Counter(
+            "gridhelm_order_changes",
+            "Answers with another band or mode than the one before",
+            ["site"],
+            registry=registry,
+        )
+
+    def report(self, answer: Answer, solve_ms: float, standing: Order | None) -> None:
         codes = [warning.code for warning in answer.warnings]
         self._solve_seconds.observe(solve_ms / 1e3)
         self._decisions.labels(answer.site, answer.status).inc()
         self._unbalance_kw.labels(answer.site).set(answer.unbalance_kw)
+        if answer.demand_meter:
+            for charge, peak_kw in answer.demand_meter.peak_kw.items():
+                self._peak_kw.labels(answer.site, charge).set(peak_kw)
+        if answer.flexible_loads:
+            self._jobs_short_kwh.labels(answer.site).set(
+                sum(load.short_kwh for load in answer.flexible_loads.values())
+            )
+        order = answer.order
+        is_new = standing is None or (standing.modes, standing.grid_band) != (order.modes, order.grid_band)
+        self._order_changes.labels(answer.site).inc(is_new)
         for code in codes:
             self._warnings.labels(answer.site, code).inc()
         fields = {

@@ -10,10 +10,9 @@ from gridhelm.plant.errors import InputError
 from gridhelm.plant.physics import TOLERANCE_KW
 from gridhelm.plant.request import DispatchRequest
 from gridhelm.plant.site import Site
-from gridhelm.plant.telemetry import ANY_POWER, read_state
 from gridhelm.registry.loading import load_model
 from gridhelm.registry.store import DEMO_REGISTRY, Registry
-from gridhelm.runtime.answer import Answer
+from gridhelm.runtime.answer import Answer, decided_state
 from gridhelm.runtime.intake import CONTEXT_DTYPE
 from gridhelm.runtime.settings import Settings
 from gridhelm.storage import queries
@@ -50,7 +49,7 @@ def replay(settings: Settings, decision_id: str) -> tuple[Answer, list[Compariso
 def _decide_again(registry: Registry, row: DecisionRow, stored: Answer) -> Dispatch:
     site = Site.model_validate_json(row.site_definition)
     request = DispatchRequest.model_validate_json(row.request)
-    state = read_state(site, request, ANY_POWER).covering(stored.valid_from, stored.valid_until)
+    state = decided_state(site, request, stored)
     if row.status == "fallback":
         return Dispatcher(site, None).decide_by_rule(state, "as it did then", pv_capped=request.pv_capped)
     dispatcher = load_model(registry, site, row.model_version).dispatcher

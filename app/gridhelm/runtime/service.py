@@ -80,13 +80,13 @@ class Service:
             return await self._dispatch(call, turn, dry_run, simulated)
 
     async def _dispatch(self, call: Intake, turn: asyncio.Lock, dry_run: bool, simulated: bool) -> str:
-        started, served, timestamp = time.monotonic(), call.served, call.request.timestamp
+        started, served, valid_from = time.monotonic(), call.served, call.state.time
         memory = self._memory.of(served.site)
-        recalled = await self._memory.recall(memory, timestamp, self._seconds_until(PROFILE_LOADED, started))
+        recalled = await self._memory.recall(memory, valid_from, self._seconds_until(PROFILE_LOADED, started))
         situation = Situation.of(call, memory)
         notices = situation.notices + ([] if recalled else [PROFILE_INCOMPLETE])
         if not (dry_run or simulated):
-            notices += clock_skew(served.site, timestamp, self.settings.clock_tolerance_s)
+            notices += clock_skew(served.site, call.request.timestamp, self.settings.clock_tolerance_s)
         context, dispatch = await self._decide(call, situation, turn, started)
         answer = build_answer(
             None if dry_run else new_decision_id(), served, situation.state, dispatch, notices
@@ -100,7 +100,8 @@ class Service:
             context,
             dispatch.solve_ms,
             replica=self._replica,
-            in_profile=memory.profile.is_news(timestamp),
+            in_profile=memory.profile.is_news(valid_from),
+            demand=situation.count.stored_with(answer) if situation.count else None,
         )
         wait_s = max(
             self._seconds_until(DATABASE_GIVEN_UP, started), LEAST_DATABASE_SHARE * self.settings.deadline_s
@@ -112,7 +113,9 @@ class Service:
         memory.record(row, answer)
         if not simulated:
             # This can wait until the answer is on its way.
-            asyncio.get_running_loop().call_soon(self.metrics.report, answer, dispatch.solve_ms)
+            asyncio.get_running_loop().call_soon(
+                self.metrics.report, answer, dispatch.solve_ms, situation.standing
+            )
         return row.answer
 
     async def _decide(

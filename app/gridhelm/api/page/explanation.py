@@ -13,8 +13,7 @@ from gridhelm.plant.physics import decision_of, points_of, spare_kw, step
 from gridhelm.plant.request import DispatchRequest
 from gridhelm.plant.site import Battery, Site
 from gridhelm.plant.state import State
-from gridhelm.plant.telemetry import ANY_POWER, read_state
-from gridhelm.runtime.answer import Answer
+from gridhelm.runtime.answer import Answer, decided_state
 
 
 class Asset(BaseModel):
@@ -36,7 +35,7 @@ class Explanation(BaseModel):
 
 
 def explain(site: Site, request: DispatchRequest, answer: Answer) -> Explanation:
-    state = read_state(site, request, ANY_POWER).covering(answer.valid_from, answer.valid_until)
+    state = decided_state(site, request, answer)
     limits = step_limits(site, state)
     points = [point for kind in limits.kinds for point in kind.answered(site, answer)]
     case = _Case(site, state, limits, decision_of(site, state, limits, points), answer)
