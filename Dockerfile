@@ -6,7 +6,7 @@ RUN pip install --constraint constraints.txt .
 # A new named volume takes its owner and its first content from these folders.
 RUN useradd --uid 10001 --create-home gridhelm \
     && mkdir /models /data /secrets \
-    && cp -r models/demo /models/ \
+    && cp -r models/demo models/demo-depot /models/ \
     && chown -R gridhelm /models /data /secrets
 ENV GRIDHELM_REGISTRY=/models GRIDHELM_DATA_DIR=/data
 WORKDIR /data

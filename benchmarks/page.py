@@ -28,8 +28,7 @@ from benchmarks.browsers import DRAWN, running_chromium
 from benchmarks.postgres import running_postgres
 from benchmarks.serving import Server, serving
 from gridhelm.api.demo.ems import simulate
-from gridhelm.api.demo.registry import SITE
-from gridhelm.registry.store import DEMO_REGISTRY, Registry
+from gridhelm.registry.store import DEMO_REGISTRY, DEMO_SITE, Registry
 from gridhelm.runtime.service import Service
 from gridhelm.runtime.settings import load_settings
 from gridhelm.storage.database import parse_url
@@ -40,7 +39,7 @@ TARGET_S = 2.0
 STEP_MINUTES = 15
 STEPS = 365 * 96
 START = datetime(2025, 1, 1, tzinfo=UTC)
-YEAR = f"#/sites/{SITE}?since=2025-01-01&until=2026-01-01"
+YEAR = f"#/sites/{DEMO_SITE}?since=2025-01-01&until=2026-01-01"
 STEPS_BETWEEN_STARTS = 48
 IDLE_CPU_S = 0.03
 PAINTED = "new Promise(done => requestAnimationFrame(() => setTimeout(done)))"
@@ -57,7 +56,9 @@ async def demo_decisions(folder: Path) -> list[DecisionRow]:
     async with service.running():
         await simulate(service, START)
         ids = await service.ledger.read(
-            lambda connection: connection.scalars(sa.select(decisions.c.id)).all()
+            lambda connection: connection.scalars(
+                sa.select(decisions.c.id).where(decisions.c.site == DEMO_SITE)
+            ).all()
         )
         rows = [await service.ledger.find(each) for each in ids]
     return [row for row in rows if row]

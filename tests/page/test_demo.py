@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from playwright.sync_api import expect
 
 from benchmarks.serving import serving
-from gridhelm.api.demo.registry import SITE
+from gridhelm.registry.store import DEMO_SITE
 
 
 def test_serve_without_options_shows_a_living_page_on_which_its_curl_line_appears(new_visit, tmp_path):
@@ -20,5 +20,5 @@ def test_serve_without_options_shows_a_living_page_on_which_its_curl_line_appear
         curl = shlex.split(next(line for line in lines if line.startswith("curl")))
         answer = server.client.post(curl[1], content=curl[-1]).json()
         assert abs(datetime.fromisoformat(answer["valid_from"]) - datetime.now(UTC)) < timedelta(hours=1)
-        visit.go(f"sites/{SITE}/decision?id={answer['id']}")
+        visit.go(f"sites/{DEMO_SITE}/decision?id={answer['id']}")
         expect(visit.main).to_contain_text("The load of 412 kW is met in full.")

@@ -1,43 +1,9 @@
 """The words for a decision, on hand-made set-points."""
 
-from datetime import UTC, datetime, timedelta
-
 import pytest
 
-from gridhelm.api.page.explanation import explain
-from gridhelm.plant.request import DispatchRequest
-from gridhelm.runtime.answer import Answer
-from tests.sites import CURTAILABLE, battery, generator, grid, site
-
-NOON = datetime(2025, 1, 21, 12, tzinfo=UTC)
-LINK = grid(export_price_factor=0.5)
-
-
-def explained(of, sent, **answered):
-    request = DispatchRequest(**{"timestamp": NOON, "load_kw": 50, "pv_kw": 0, "import_price": 0.2} | sent)
-    zeros = dict.fromkeys(("grid_kw", "pv_kw", "curtailed_kw", "unbalance_kw", "reserve_miss_kw", "cost"), 0)
-    rest = {
-        **dict.fromkeys(("id", "model_version", "pv_limit_kw")),
-        "site": of.name,
-        "status": "optimal",
-        "valid_from": NOON,
-        "valid_until": NOON + timedelta(minutes=of.step_minutes),
-        "generators": {},
-        "batteries": {},
-        "costs": dict.fromkeys(("fuel", "starts", "grid", "wear", "unbalance"), 0),
-        "warnings": [],
-    }
-    return explain(of, request, Answer.model_validate(zeros | rest | answered))
-
-
-def with_generator(of, reading, power_kw, **answered):
-    point = {"on": power_kw > 0, "power_kw": power_kw}
-    return explained(of, {"generators": {"gen": reading}}, generators={"gen": point}, **answered)
-
-
-def with_battery(of, reading, power_kw, value_per_kwh=None):
-    point = {"power_kw": power_kw, "soc_after": 0.5, "value_per_kwh": value_per_kwh}
-    return explained(of, {"batteries": {"ess": reading}}, batteries={"ess": point})
+from tests.page.explaining import LINK, explained, with_battery, with_generator
+from tests.sites import CURTAILABLE, battery, generator, site
 
 
 @pytest.mark.parametrize(
@@ -87,9 +53,9 @@ def test_what_holds_a_battery(reading, power_kw, words):
 def test_stored_energy_is_set_against_the_price_after_losses_and_wear():
     lossy = battery(charge_efficiency=0.9, discharge_efficiency=0.8, wear_cost_per_kwh=0.05)
     assert with_battery(site(LINK, lossy, currency="EUR"), {"soc": 0.5}, 0, 0.4).worth == [
-        "The model puts one more kWh in ess at 0.4 EUR, above the import price of 0.2 EUR. After losses and "
-        "wear, charging pays with power cheaper than 0.36 EUR, and discharging pays in place of power dearer "
-        "than 0.55 EUR."
+        "The model puts more energy in ess at 0.4 EUR/kWh, above the import price of 0.2 EUR/kWh. After "
+        "losses and wear, charging pays with power cheaper than 0.36 EUR/kWh, and discharging pays in place "
+        "of power dearer than 0.55 EUR/kWh."
     ]
     assert "below the import price" in with_battery(site(LINK, lossy), {"soc": 0.5}, 0, 0.1).worth[0]
     assert "import price" not in with_battery(site(lossy), {"soc": 0.5}, 0, 0.1).worth[0]
@@ -99,8 +65,11 @@ def test_an_island_names_its_only_grid_former_its_reserve_and_its_marginal_cost(
     island = site(generator(min_kw=50, cost_a=0.001), reserve_kw=50)
     words = with_generator(island, {"power_kw": 50}, 50)
     assert words.assets[1].binding[-1] == "Off the grid, it is the only grid-forming unit in service."
-    assert words.summary == "The load of 50 kW is met in full. The reserve binds: just 50 kW is kept spare."
-    assert words.prices == "The last kWh from gen costs 0.4."
+    assert words.summary == (
+        "gen runs because PV and storage cannot cover the load. The load of 50 kW is met in full. "
+        "The reserve binds: just 50 kW is kept spare."
+    )
+    assert words.prices == "More power from gen costs 0.4 per kWh."
 
 
 def test_too_much_pv_is_curtailed_or_is_a_surplus():

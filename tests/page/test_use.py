@@ -21,7 +21,7 @@ def test_names_and_addresses_are_shown_as_text(visit):
         expect(visit.main).to_contain_text(text)
         expect(visit.main.locator("img, b:text-is('$')")).to_have_count(0)
     visit.solve()
-    expect(visit.main.locator(".assets h3")).to_have_text(["PV", MARKUP, "W" * 64, "__proto__", "Grid"])
+    expect(visit.main.locator(".assets h3")).to_have_text(["PV", "__proto__", MARKUP, "W" * 64, "Grid"])
 
 
 def test_no_view_scrolls_sideways_on_a_small_phone_even_with_large_text_and_a_tap_reads_the_chart(

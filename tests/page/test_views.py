@@ -98,12 +98,12 @@ def test_an_unbalance_leads_from_the_timeline_to_its_explanation_and_on(visit):
     expect(visit.main).to_contain_text("Of a load of 600 kW, 113 kW cannot be served")
     expect(visit.main.locator(".binding")).to_have_text(
         [
-            "It is at its rating of 200 kW.",
             "It can give no more: its charge ends at 20%, held by its floor.",
+            "It is at its rating of 200 kW.",
             "It is at its import limit of 200 kW.",
         ]
     )
-    expect(visit.main).to_contain_text(re.compile("one more kWh in ess at .* the import price of 0.2 EUR"))
+    expect(visit.main).to_contain_text(re.compile("more energy in ess at .* the import price of 0.2 EUR/kWh"))
     expect(visit.main.locator("tbody td")).to_have_text(
         ["62.00 EUR", "5.00 EUR", "40.00 EUR", "1,130.00 EUR", "1,237.00 EUR"]
     )

@@ -16,7 +16,7 @@ def test_a_what_if_solves_new_readings_and_stores_nothing(visit, server):
     # 30 of PV, 200 from the generator, and the 7 to which the last request held the battery.
     expect(visit.main).to_contain_text("Of a load of 300 kW, 63 kW cannot be served")
 
-    visit.page.get_by_label("Keep that request's forecast and live limits").uncheck()
+    visit.page.get_by_label("Keep that request's forecast and limits").uncheck()
     outdated = visit.main.get_by_text("The readings have changed")
     expect(outdated).to_be_visible()
     visit.solve()

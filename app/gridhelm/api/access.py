@@ -13,7 +13,7 @@ from starlette.types import Scope
 
 from gridhelm.plant.errors import InputError, suggestion
 from gridhelm.plant.telemetry import FieldError
-from gridhelm.registry.store import NotFoundError
+from gridhelm.registry.store import DEMO_DEPOT, NotFoundError
 from gridhelm.runtime.fleet import Fleet, ServedSite
 
 KEY_ENTRY = re.compile(
@@ -96,6 +96,8 @@ def site_for(fleet: Fleet, grant: Grant, name: str | None, role: Role = Role.REA
     sites = fleet.sites
     if name is None:
         visible = [each for each in sites if grant.sees(each)]
+        # The demo's second site is only for show, and must not make the name necessary.
+        visible = [each for each in visible if each != DEMO_DEPOT] or visible
         if len(visible) != 1:
             raise FieldError("site", f"is required, as {len(visible)} sites are served")
         name = visible[0]

@@ -76,6 +76,14 @@ class Battery(SiteTable):
     def usable_kwh(self) -> float:
         return self.capacity_kwh * (self.soc_max - self.soc_min)
 
+    def ask_per_kwh(self, worth_per_kwh: float) -> float:
+        """What a kWh that it gives must fetch, if a stored one is worth that much."""
+        return worth_per_kwh / self.discharge_efficiency + self.wear_cost_per_kwh
+
+    def bid_per_kwh(self, worth_per_kwh: float) -> float:
+        """What a kWh that it takes may cost."""
+        return worth_per_kwh * self.charge_efficiency
+
 
 @with_config(STRICT)
 class BatteryLimits(TypedDict, total=False):

@@ -29,6 +29,7 @@ from gridhelm.registry.files import sync_folder, write_atomically
 from gridhelm.registry.manifest import FORMAT_VERSION, FolderName, Manifest, Section, Training
 
 DEMO_REGISTRY = BUNDLED / "models"
+DEMO_SITE, DEMO_DEPOT = "demo", "demo-depot"
 
 
 class NotFoundError(InputError):

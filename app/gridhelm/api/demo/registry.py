@@ -3,15 +3,13 @@
 from pathlib import Path
 
 from gridhelm.registry.files import write_atomically
-from gridhelm.registry.store import DEMO_REGISTRY, Registry
-
-SITE = "demo"
+from gridhelm.registry.store import DEMO_DEPOT, DEMO_REGISTRY, DEMO_SITE, Registry
 
 
 def demo_registry(data_dir: Path) -> Registry:
     """In the data folder, so that an activation outlasts a restart and writes nothing into the package."""
     root = data_dir / "demo-registry"
-    for bundled in (DEMO_REGISTRY / SITE).rglob("*.*"):
+    for bundled in (file for site in (DEMO_SITE, DEMO_DEPOT) for file in (DEMO_REGISTRY / site).rglob("*.*")):
         copy = root / bundled.relative_to(DEMO_REGISTRY)
         if not copy.exists():
             copy.parent.mkdir(parents=True, exist_ok=True)

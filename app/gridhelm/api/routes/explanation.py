@@ -44,7 +44,7 @@ async def explain_dry_run(request: Request, service: TheService, grant: Caller) 
 
 
 def _explain_run(site: Site, run: DryRun) -> Explanation:
-    assets = {g.name for g in site.generators}, {b.name for b in site.batteries}
-    if assets != (set(run.answer.generators), set(run.answer.batteries)):
+    kinds = ("generators", "batteries", "flexible_loads")
+    if any({unit.name for unit in getattr(site, kind)} != set(getattr(run.answer, kind)) for kind in kinds):
         raise FieldError("answer", "its assets are not those of the site file; solve again")
     return explain(site, run.request, run.answer)

@@ -18,6 +18,7 @@ from gridhelm.plant.telemetry import FieldError
 from gridhelm.runtime.errors import UnavailableError
 from gridhelm.runtime.fleet import ServedSite
 from gridhelm.storage import queries, series
+from gridhelm.storage.peaks import Peak, peaks
 from gridhelm.storage.periods import midnight_ms, period_ms
 from gridhelm.storage.summary import Totals, totals
 from gridhelm.storage.tables import MS_PER_DAY, MS_PER_HOUR, to_ms
@@ -63,6 +64,7 @@ class Series(BaseModel):
     width_ms: int = Field(description="Of the intervals into which the period is cut; a day is a local one")
     points: list[series.Point]
     total: Totals
+    peaks: list[Peak] = Field(description="Of each demand charge, by billing period")
     unbalances: list[series.Unbalance] = Field(description="The worst decision of the worst incidents")
 
 
@@ -100,12 +102,13 @@ async def site_series(
 
     def read(connection: sa.Connection) -> Series:
         points = series.points(connection, served.name, served.site.zone, since_ms, until_ms)
-        peaks = [max(incident, key=_by_unbalance) for incident in _incidents(points)]
-        worst = nlargest(MOST_INCIDENTS_LISTED, peaks, key=_by_unbalance)
+        heights = [max(incident, key=_by_unbalance) for incident in _incidents(points)]
+        worst = nlargest(MOST_INCIDENTS_LISTED, heights, key=_by_unbalance)
         return Series(
             width_ms=series.width_for(until_ms - since_ms),
             points=points,
             total=totals(connection, served.name, since_ms, until_ms, to_ms(datetime.now(UTC))),
+            peaks=peaks(connection, served.name, since_ms, until_ms),
             unbalances=[series.worst_unbalance(connection, served.name, point) for point in worst],
         )
 

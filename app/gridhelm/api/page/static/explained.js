@@ -2,9 +2,18 @@
 
 import { card, h, swatch, table, warnings } from "./dom.js";
 import { money, number } from "./format.js";
+import { outlook } from "./outlook.js";
 
 const IN_THE_SUMMARY = ["unserved_load", "surplus", "reserve_miss"];
-const COST_PARTS = { fuel: "Fuel", starts: "Generator starts", grid: "Grid, less export earnings", wear: "Battery wear", unbalance: "Unbalance" };
+const COST_PARTS = {
+  fuel: "Fuel",
+  starts: "Generator starts",
+  grid: "Grid, less export earnings",
+  demand: "Rise of the peak",
+  wear: "Battery wear",
+  unbalance: "Unbalance",
+  missed_jobs: "Energy that jobs missed",
+};
 
 export function explained(title, answer, explanation, links = []) {
   const { summary, assets, worth, prices, currency } = explanation;
@@ -20,6 +29,7 @@ export function explained(title, answer, explanation, links = []) {
       warnings(answer.warnings.filter(({ code }) => !IN_THE_SUMMARY.includes(code))),
       h("ul", { class: "assets" }, assets.map(assetRow)),
     ),
+    outlook(explanation),
     sentences.length > 0 && card("What a kWh is worth", sentences),
     card("Cost of the step", costs(answer, currency)),
   );
@@ -44,7 +54,7 @@ function gauge({ kind, power_kw: powerKw, allowed_kw: [low, high] }) {
 }
 
 function costs(answer, currency) {
-  const parts = Object.entries(COST_PARTS).filter(([part]) => answer.costs[part] !== 0);
+  const parts = Object.entries(COST_PARTS).filter(([part]) => answer.costs[part]);
   const rows = parts.map(([part, label]) => [label, money(answer.costs[part], currency)]);
   return table(["Part", "Cost"], [...rows, ["Total", money(answer.cost, currency)].map((text) => h("strong", {}, text))]);
 }

@@ -4,13 +4,15 @@ import { kw, percent, price } from "./format.js";
 import { isUnbalanced } from "./traces.js";
 
 /** Each is a swatch's class, a label and a value. */
-export function readings(point, { generators, batteries, grid }, currency) {
+export function readings(point, { generators, batteries, jobs, grid, meter }, currency) {
   const peaks = [[point.peak_unserved_kw, "unserved"], [point.peak_surplus_kw, "surplus"]].filter(([peak]) => peak > 0);
   return [
     ["ink line", "Load", kw(point.load_kw)],
+    jobs && ["flexible_load", "Jobs", kw(point.flexible_kw)],
     ["pv", "PV", kw(point.pv_kw)],
     generators && ["generator", "Generators", kw(point.generator_kw)],
     grid && ["grid", "Grid", kw(point.import_kw - point.export_kw)],
+    meter && ["ink line", "Grid meter", point.metered_kw === null ? "–" : kw(point.metered_kw)],
     batteries && ["battery", "Batteries", kw(point.discharge_kw - point.charge_kw)],
     batteries && ["battery line", "SOC", point.soc === null ? "–" : percent(point.soc)],
     grid && ["price line", "Import price", price(point.import_price, currency)],

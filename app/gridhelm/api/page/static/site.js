@@ -1,18 +1,23 @@
 // One site over a period.
 
 import { get } from "./api.js";
-import { DAY, addDays, clockOf, daysUpTo, iso } from "./clock.js";
-import { empty, failure, field, figure, figures, form, h, noDecisionYet, notice } from "./dom.js";
+import { DAY, addDays, clockOf, daysUpTo, hasLapsed, isPremature, iso } from "./clock.js";
+import { empty, failure, field, form, h, noDecisionYet, notice } from "./dom.js";
 import { dropDraft } from "./draft.js";
-import { count, kwh, money, number, percent, unbalance, unbalancedEnergy } from "./format.js";
+import { unbalance, unbalancedEnergy } from "./format.js";
 import { toDecision, toPeriod, toSite, toWhatIf } from "./links.js";
+import { outlook } from "./outlook.js";
+import { ahead } from "./plan.js";
 import { loadPlotly } from "./plot.js";
 import { timeline } from "./timeline.js";
+import { totals } from "./totals.js";
 
 const PRESETS = [[1, "Today"], [3, "3 days"], [7, "Week"], [31, "Month"], [365, "Year"]];
 const USUAL_DAYS = 3;
 const REFRESH_MS = 30_000;
 const LONGEST_REFRESHED_MS = 32 * DAY;
+// On a longer chart, a day's plan would be too narrow to read.
+const LONGEST_WITH_PLAN_MS = 8 * DAY;
 
 export async function siteView({ fleet, site, query }) {
   const clock = clockOf(site);
@@ -24,15 +29,16 @@ export async function siteView({ fleet, site, query }) {
   if (period.until <= period.since) return refused("the period must end after it begins");
   let series;
   try {
-    series = await seriesToDraw(site, period);
+    series = await seriesToDraw(site, period, now);
   } catch (error) {
     if (!error.faults?.length) throw error;
     return refused(error.faults[0].message);
   }
   const refreshMs = period.until > now && period.until - period.since <= LONGEST_REFRESHED_MS && REFRESH_MS;
   if (!series.points.length) return { content: [picker, nothingThen(site, clock)], refreshMs };
-  const chart = timeline(site, period, series, clock);
-  const content = [picker, unbalances(site, series, clock), totals(site, series.total), chart.element];
+  const chart = timeline(site, series.period, series, clock);
+  const present = showsThePresent(site, period, now) && (await get(`decisions/${site.activity.last_decision.id}/explanation`).then(outlook, failure));
+  const content = [picker, unbalances(site, series, clock), totals(site, series, clock), series.notice, chart.element, present];
   return { content, draw: chart.draw, refreshMs };
 }
 
@@ -40,16 +46,38 @@ export async function siteView({ fleet, site, query }) {
 export async function recentDays(site, now) {
   const clock = clockOf(site);
   const period = periodOf({}, site, clock, now);
-  const series = await seriesToDraw(site, period);
+  const series = await seriesToDraw(site, period, now);
   if (!series.points.length) return {};
-  const chart = timeline(site, period, series, clock);
-  const heading = h("h2", {}, h("a", { href: toSite(site.name) }, `${site.name}: ${clock.dayText(period.since)} to ${clock.dayText(period.until - 1)}`));
+  const chart = timeline(site, series.period, series, clock);
+  const heading = h("h2", {}, h("a", { href: toSite(site.name) }, `${site.name}: ${clock.dayText(period.since)} to ${clock.dayText(series.period.until - 1)}`));
   return { content: [heading, unbalances(site, series, clock), chart.element], draw: chart.draw };
 }
 
-async function seriesToDraw(site, { since, until }) {
-  const [series] = await Promise.all([get(`sites/${site.name}/series`, { since: iso(since), until: iso(until) }), loadPlotly()]);
-  return series;
+function showsThePresent(site, { since, until }, now) {
+  const last = site.activity?.last_decision;
+  return last && !hasLapsed(last, now) && !isPremature(last, now) && until > now && since < now + DAY && until - since <= LONGEST_WITH_PLAN_MS;
+}
+
+/** The past and the plan. A period of the last few days grows to hold a day of the plan; one that was chosen cuts it. */
+async function seriesToDraw(site, period, now) {
+  const [series, future] = await Promise.all([
+    get(`sites/${site.name}/series`, { since: iso(period.since), until: iso(period.until) }),
+    showsThePresent(site, period, now) ? ahead(site) : { points: [], windows: [] },
+    loadPlotly(),
+  ]);
+  const lastShown = period.days && future.points.findLast((point) => point.start_ms < now + DAY);
+  const [since, until] = [period.since, Math.max(period.until, lastShown?.end_ms ?? 0)];
+  const decidedUntil = series.points.at(-1)?.end_ms ?? since;
+  const planned = future.points
+    .map((point) => ({ ...point, start_ms: Math.max(point.start_ms, decidedUntil), end_ms: Math.min(point.end_ms, until) }))
+    .filter((point) => point.start_ms < point.end_ms);
+  return {
+    ...series,
+    period: { since, until },
+    points: [...series.points, ...planned],
+    windows: future.windows.filter((each) => each.since < until && each.until > since),
+    notice: future.error && notice("warn", `The plan cannot be shown. ${future.error.message}`),
+  };
 }
 
 /** With none asked for, the last few days: up to today, or to the last decision if they would miss it. Null if unreadable. */
@@ -95,20 +123,4 @@ function unbalances(site, { total, unbalances: worst }, clock) {
     h("li", {}, h("a", { href: toDecision(site.name, id) }, `${unbalance(unbalance_kw)} on ${clock.text(time_ms)}`));
   const heading = h("strong", {}, `Unbalance in this period: ${unbalancedEnergy(total)}`);
   return worst.length > 0 && notice("bad", heading, h("ul", { "aria-label": "The worst incidents" }, worst.map(item)));
-}
-
-function totals({ definition }, total) {
-  const fallbacks = total.fallbacks ? `, ${number(total.fallbacks)} by the plain rule` : "";
-  const shareOfLoad = (energy) => total.load_kwh > 0 && `${percent(energy / total.load_kwh)} of the load`;
-  return h(
-    "div",
-    { class: "card" },
-    figures(
-      figure("Cost", money(total.cost, definition.currency), count(total.decisions, "decision") + fallbacks),
-      figure("Load", kwh(total.load_kwh), `over ${count(total.hours, "hour")}`),
-      figure("PV used", kwh(total.pv_kwh), total.curtailed_kwh ? `${kwh(total.curtailed_kwh)} curtailed` : shareOfLoad(total.pv_kwh)),
-      (definition.generators.length > 0 || total.generator_kwh > 0) && figure("Generated", kwh(total.generator_kwh), shareOfLoad(total.generator_kwh)),
-      (definition.grid || total.import_kwh + total.export_kwh > 0) && figure("Imported", kwh(total.import_kwh), `${kwh(total.export_kwh)} exported`),
-    ),
-  );
 }

@@ -15,12 +15,14 @@ const FINEST_MS = 1000;
 const MARKER_REACH_PX = 12;
 const POINT_REACH_PX = 3;
 const HELP = "Point at the chart, or use the arrow keys, to read it. Click or press Enter to look closer; drag to zoom.";
+const TOUCH_HELP = "Touch the chart to read it, or a red marker to open its decision.";
 
 // What the operator is reading outlasts a refresh of the same chart.
 let reading = {};
 
-export function timeline(site, period, { points, width_ms: widthMs }, clock) {
-  const { since, until } = period;
+export function timeline(site, period, series, clock) {
+  const [{ since, until }, { points, peaks, windows, width_ms: widthMs }] = [period, series];
+  const latest = points.findLast((point) => !point.planned) ?? points[0];
   const chart = h("div", { class: "plot", "aria-hidden": "true", onclick });
   const cursor = h("div", { class: "cursor" });
   const track = h("div", { class: "track", style: `inset: ${MARGIN.t}px ${MARGIN.r}px ${MARGIN.b}px ${MARGIN.l}px` }, cursor);
@@ -39,12 +41,12 @@ export function timeline(site, period, { points, width_ms: widthMs }, clock) {
   const closer = (point) =>
     isMean(point) ? zoomedTo(point.start_ms, Math.min(point.end_ms, point.start_ms + 2 * widthMs)) : toDecisionAt(site.name, iso(point.end_ms));
   const positionAt = (instant) => Math.max(0, points.findLastIndex((point) => point.start_ms <= instant));
-  const identity = [site.name, since, until].join();
+  const identity = [site.name, since].join();
 
   function select(position) {
     selected = Math.min(Math.max(position, 0), points.length - 1);
     const point = points[selected];
-    reading = selected < points.length - 1 ? { identity, instant: point.start_ms } : {};
+    reading = point === latest ? {} : { identity, instant: point.start_ms };
     const share = (ms) => `${(100 * ms) / (until - since)}%`;
     Object.assign(cursor.style, { left: share(point.start_ms - since), width: share(point.end_ms - point.start_ms) });
     const when = clock.rangeText(point.start_ms, point.end_ms);
@@ -52,12 +54,12 @@ export function timeline(site, period, { points, width_ms: widthMs }, clock) {
     const link = h("a", { id: "closer", href: closer(point) }, isMean(point) ? `Mean of ${count(point.decisions, "decision")}: zoom in` : "Explain this decision");
     fill(
       readout,
-      h("p", {}, h("strong", {}, when), link),
+      h("p", {}, h("strong", {}, when), point.planned ? h("span", { class: "quiet" }, "Planned, from forecasts") : link),
       h("ul", { class: "legend" }, values.map(([kind, label, value]) => h("li", {}, swatch(kind), label, " ", h("b", {}, value)))),
     );
     frame.classList.remove("in-gap");
     frame.ariaValueNow = selected;
-    frame.ariaValueText = [when, ...values.map(([, label, value]) => `${label} ${value}`)].join(", ");
+    frame.ariaValueText = [point.planned ? `Planned for ${when}` : when, ...values.map(([, label, value]) => `${label} ${value}`)].join(", ");
   }
 
   /** What the pointer is on: a marker of unbalance, a point, or in a gap neither. */
@@ -83,20 +85,21 @@ export function timeline(site, period, { points, width_ms: widthMs }, clock) {
   /** A finger has no hover, so its tap opens only a marker. */
   function onclick() {
     const { point, isMarker } = aim;
+    if (!point || point.planned) return;
     if (isMarker) location.hash = toWorstDecision(site.name, { since: point.start_ms, until: point.end_ms });
-    else if (point && usesMouse) location.hash = closer(point);
+    else if (usesMouse) location.hash = closer(point);
   }
 
   function onkeydown(event) {
     const moves = { ArrowLeft: -1, ArrowRight: 1, PageDown: -24, PageUp: 24, Home: -Infinity, End: Infinity };
-    if (event.key === "Enter") location.hash = closer(points[selected]);
+    if (event.key === "Enter" && !points[selected].planned) location.hash = closer(points[selected]);
     if (!(event.key in moves) || event.altKey) return;
     event.preventDefault();
     select(selected + moves[event.key]);
   }
 
   async function draw() {
-    const { traces, layout, lowestAxis, ...drawn } = drawing(kinds, points, period);
+    const { traces, layout, lowestAxis, ...drawn } = drawing(kinds, series, period);
     markerBand = drawn.markerBand;
     const ticks = timeTicks(period, clock, track.clientWidth);
     const xaxis = axis({ type: "linear", range: [since, until], anchor: lowestAxis, fixedrange: !usesMouse, tickangle: 0, showgrid: false, ticks: "outside", ...ticks });
@@ -106,8 +109,15 @@ export function timeline(site, period, { points, width_ms: widthMs }, clock) {
     });
   }
 
-  select(positionAt(reading.identity === identity ? reading.instant : Infinity));
-  const help = h("p", { class: "quiet help" }, usesMouse ? HELP : "Touch the chart to read it, or a red marker to open its decision.", " Below zero is charging and export.");
+  select(positionAt(reading.identity === identity ? reading.instant : latest.start_ms));
+  const help = h(
+    "p",
+    { class: "quiet help" },
+    usesMouse ? HELP : TOUCH_HELP,
+    kinds.jobs ? " Below zero are jobs, charging and export." : " Below zero is charging and export.",
+    peaks.length > 0 && " The dashed line is the billing period's peak.",
+    windows.length > 0 && " An orange band is an announced limit.",
+  );
   return { element: h("section", { class: "card timeline", "aria-label": "Timeline" }, readout, frame, help), draw };
 }
 

@@ -1,34 +1,39 @@
-// What the timeline draws: supply stacked against load, with panels below for charge, price and unbalance.
+// What the timeline draws: supply stacked against load, with panels below for unbalance, the grid, charge and price.
 
 import { axis, colour } from "./plot.js";
 
 const ABOVE = [["generator_kw", "generator"], ["import_kw", "grid"], ["pv_kw", "pv"], ["discharge_kw", "battery"], ["unserved_kw", "unbalance"]];
-const BELOW = [["charge_kw", "battery"], ["export_kw", "grid"], ["surplus_kw", "unbalance"]];
+const BELOW = [["flexible_kw", "flexible_load"], ["charge_kw", "battery"], ["export_kw", "grid"], ["surplus_kw", "unbalance"]];
 // More would paint over the chart, and need no pointing out.
 const MOST_GUIDES = 30;
-const PANEL_GAP = 0.075;
+const PANEL_GAP = 0.065;
+const TITLE = { xref: "paper", yref: "paper", xanchor: "left", yanchor: "bottom", showarrow: false };
+const ALL_PANELS = { yref: "paper", y0: 0, y1: 1 };
 // A call that is a little late leaves no hole worth drawing.
 const LEAST_GAP_SHARE = 1 / 2000;
 
 export const isUnbalanced = (point) => point.peak_unserved_kw > 0 || point.peak_surplus_kw > 0;
 
 /** The kinds of asset to show: the site's, and those that it had then. */
-export function kindsIn({ generators, batteries, grid }, points) {
+export function kindsIn({ generators, batteries, flexible_loads: loads, grid }, points) {
   const any = (...names) => points.some((point) => names.some((name) => point[name]));
   return {
     generators: generators.length > 0 || any("generator_kw"),
     batteries: batteries.length > 0 || any("soc", "charge_kw", "discharge_kw"),
+    jobs: loads.length > 0 || any("flexible_kw"),
+    meter: points.some((point) => point.metered_kw !== null),
     grid: grid !== null || any("import_kw", "export_kw", "import_price"),
   };
 }
 
 /** Also where the markers of unbalance lie, as shares of the height from the bottom. */
-export function drawing({ grid }, points, { since, until }) {
+export function drawing({ grid, meter }, { points, peaks: billed, windows }, { since, until }) {
   const runs = unbrokenRuns(points, (until - since) * LEAST_GAP_SHARE);
   const unbalanced = points.filter(isUnbalanced);
   const panels = [
     { title: "Supply and load, kW", height: 3.4, traces: supply(runs) },
     unbalanced.length > 0 && { title: "Unbalance, peak kW", height: 0.8, traces: peaks(unbalanced), axis: { rangemode: "tozero" } },
+    (meter || billed.length > 0) && { title: "Grid, kW", height: 1.3, traces: link(runs, billed) },
     points.some((point) => point.soc !== null) && {
       title: "State of charge",
       height: 1,
@@ -38,7 +43,13 @@ export function drawing({ grid }, points, { since, until }) {
     grid && { title: "Price per kWh", height: 1, traces: prices(runs) },
   ].filter(Boolean);
   const { layout, ...rest } = arranged(panels);
-  const shapes = unbalanced.length <= MOST_GUIDES ? unbalanced.map(guide) : [];
+  const planStart = points.find((point) => point.planned)?.start_ms;
+  if (planStart) layout.annotations.push({ ...TITLE, xref: "x", x: planStart, y: 1, text: "Plan", font: { color: colour("ink") } });
+  const shapes = [
+    ...(planStart ? veil(planStart, until) : []),
+    ...windows.map(announced),
+    ...(unbalanced.length <= MOST_GUIDES ? unbalanced.map(guide) : []),
+  ];
   return { ...rest, layout: { ...layout, shapes }, markerBand: unbalanced.length > 0 && layout.yaxis2.domain };
 }
 
@@ -50,8 +61,7 @@ function arranged(panels) {
     const suffix = position ? position + 1 : "";
     const bottom = Math.max(0, top - unit * panel.height);
     layout[`yaxis${suffix}`] = axis({ domain: [bottom, top], nticks: position ? 4 : 7, ...panel.axis });
-    const place = { xref: "paper", yref: "paper", x: 0, y: top, xanchor: "left", yanchor: "bottom" };
-    layout.annotations.push({ ...place, text: panel.title, showarrow: false, font: { color: colour("ink") } });
+    layout.annotations.push({ ...TITLE, x: 0, y: top, text: panel.title, font: { color: colour("ink") } });
     traces.push(...panel.traces.map((trace) => ({ mode: "lines", hoverinfo: "skip", ...trace, yaxis: `y${suffix}` })));
     top = bottom - PANEL_GAP;
   });
@@ -95,6 +105,18 @@ const level = (runs, name, kind, line) => ({
   line: { color: colour(kind), width: 1.4, ...line },
 });
 
+/** Decided and metered, under each billing period's peak. */
+function link(runs, peaks) {
+  const decided = { ...level(runs, "grid_kw", "grid"), ...steps(runs, (point) => point.import_kw - point.export_kw) };
+  const billed = {
+    name: "peak_kw",
+    x: peaks.flatMap(({ since, until }) => [Date.parse(since), Date.parse(until), null]),
+    y: peaks.flatMap(({ peak_kw }) => [peak_kw, peak_kw, null]),
+    line: { color: colour("warn"), width: 1.4, dash: "dash" },
+  };
+  return [level(runs, "metered_kw", "ink", { width: 1 }), decided, billed];
+}
+
 const prices = (runs) => [level(runs, "export_price", "edge"), level(runs, "import_price", "price")];
 
 export const middle = (point) => (point.start_ms + point.end_ms) / 2;
@@ -112,16 +134,16 @@ function charge(runs) {
   };
 }
 
+const upright = (instant, line) => ({ type: "line", ...ALL_PANELS, x0: instant, x1: instant, line: { width: 1, ...line } });
+const band = (x0, x1, look) => ({ type: "rect", ...ALL_PANELS, x0, x1, line: { width: 0 }, ...look });
+
 /** A line through all panels, which shows what charge and price were at an unbalance. */
-const guide = (point) => ({
-  type: "line",
-  x0: middle(point),
-  x1: middle(point),
-  yref: "paper",
-  y0: 0,
-  y1: 1,
-  line: { color: colour("unbalance"), width: 1, dash: "dot" },
-});
+const guide = (point) => upright(middle(point), { color: colour("unbalance"), dash: "dot" });
+
+/** What is only expected is paler than what was decided. */
+const veil = (since, until) => [band(since, until, { fillcolor: colour("card"), opacity: 0.4 }), upright(since, { color: colour("ink") })];
+
+const announced = ({ since, until }) => band(since, until, { fillcolor: colour("announced"), opacity: 0.22 });
 
 /** Markers keep their size at any zoom, so a second's unbalance shows in a year. */
 function peaks(points) {

@@ -5,9 +5,10 @@ import { priceUnit } from "./format.js";
 const ON_SHARE_OF_RATING = 0.02;
 const BY_SITE_FILE = { optional: true, placeholder: "By the site file" };
 const LIVE_LIMITS = ["max_kw", "charge_limit_kw", "discharge_limit_kw", "soc_min", "soc_max", "state_of_health", "import_limit_kw", "export_limit_kw"];
+const BY_THE_SERVICE = { optional: true, placeholder: "As recorded", min: 0 };
 
 /** Each group is a legend and the specs of its entries. */
-export function fieldGroups({ grid, generators, batteries, currency }, sent) {
+export function fieldGroups({ grid, generators, batteries, flexible_loads: loads, currency }, sent) {
   const metered = (reading) => (typeof reading === "object" ? Object.values(reading).reduce((a, b) => a + b) : reading);
   const available = (path, reading) => ({ label: "Available", path: [...path, "available"], value: reading?.available ?? true });
   const tariffHas = (key) => grid?.tariff?.some((row) => key in row);
@@ -17,7 +18,7 @@ export function fieldGroups({ grid, generators, batteries, currency }, sent) {
     const charge = { label: "SOC, %", path: [...path, "soc"], value: reading?.soc ?? 0.5, scale: 100, min: 0, max: 100 };
     return [name, [charge, available(path, reading)]];
   };
-  const generator = ({ name, max_kw, min_up_minutes, min_down_minutes }) => {
+  const generator = ({ name, max_kw, fuel_price, min_up_minutes, min_down_minutes }) => {
     const [path, reading] = [["generators", name], sent.generators?.[name]];
     const powerKw = reading?.power_kw ?? 0;
     // As a rule the power tells whether a unit is on. Only a request that said otherwise needs the box.
@@ -28,8 +29,21 @@ export function fieldGroups({ grid, generators, batteries, currency }, sent) {
       available(path, reading),
       min_up_minutes + min_down_minutes > 0 && minutes,
       needsOn && { label: "Running", path: [...path, "on"], value: reading.on },
+      (fuel_price !== 1 || reading?.fuel_price !== undefined) && { label: "Fuel price", path: [...path, "fuel_price"], value: reading?.fuel_price, min: 0, ...BY_SITE_FILE },
     ]];
   };
+  const job = ({ name, interruptible, min_up_minutes, min_down_minutes }) => {
+    const [reading, hasTimers] = [sent.flexible_loads?.[name], min_up_minutes + min_down_minutes > 0];
+    const spec = (label, key, rules) => ({ label, path: ["flexible_loads", name, key], value: reading?.[key], optional: true, ...rules });
+    return [name, [
+      spec("Energy owed, kWh", "energy_kwh", { min: 0, placeholder: "No job" }),
+      spec("Deadline", "deadline", { time: true, value: reading && Date.parse(reading.deadline) }),
+      (hasTimers || !interruptible) && spec("Power now, kW", "power_kw"),
+      hasTimers && spec("Minutes on or off", "minutes_in_state", { min: 0 }),
+    ]];
+  };
+  const charges = grid?.demand_charges ?? [];
+  const peak = ({ name }) => ({ label: `Peak so far, ${name}, kW`, path: ["grid", "peak_kw", name], value: sent.grid?.peak_kw?.[name], ...BY_THE_SERVICE });
   return [
     ["Site", [
       { label: "Load, kW", path: ["load_kw"], value: metered(sent.load_kw) },
@@ -38,20 +52,24 @@ export function fieldGroups({ grid, generators, batteries, currency }, sent) {
     grid && ["Grid", [
       { label: `Import price, ${priceUnit(currency)}`, path: ["import_price"], value: sent.import_price, ...(tariffHas("price") && BY_SITE_FILE) },
       { label: `Export price, ${priceUnit(currency)}`, path: ["export_price"], value: sent.export_price, ...(!exportPriceIsNeeded && BY_SITE_FILE) },
+      ...charges.map(peak),
+      charges.length > 0 && { label: "Imported in this interval, kWh", path: ["grid", "interval_kwh"], value: sent.grid?.interval_kwh, ...BY_THE_SERVICE },
       available(["grid"], sent.grid),
     ]],
     ...batteries.map(battery),
     ...generators.map(generator),
+    ...loads.map(job),
   ].filter(Boolean).map(([legend, specs]) => [legend, specs.filter(Boolean)]);
 }
 
 /** Paths and values of what the request held beyond the form's fields. */
-export function carriedOver({ generators, batteries }, sent) {
+export function carriedOver(definition, sent) {
+  const units = ["generators", "batteries", "flexible_loads"].flatMap((kind) => definition[kind].map(({ name }) => [kind, name]));
   const paths = [
     ["forecast"],
     ["pv_capped"],
-    ...[["grid"], ...generators.map(({ name }) => ["generators", name]), ...batteries.map(({ name }) => ["batteries", name])]
-      .flatMap((asset) => LIVE_LIMITS.map((limit) => [...asset, limit])),
+    ["limits_ahead"],
+    ...[["grid"], ...units].flatMap((asset) => LIVE_LIMITS.map((limit) => [...asset, limit])),
   ];
   return paths
     .map((path) => [path, path.reduce((within, key) => within?.[key], sent)])

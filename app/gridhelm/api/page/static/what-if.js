@@ -13,12 +13,12 @@ export async function whatIfView({ fleet, site, query }) {
   const base = query.from ? await findDecision(site, { id: query.from }) : site.activity?.last_decision;
   const clock = clockOf(site);
   const start = Date.parse(base?.valid_from ?? fleet.now);
-  const sent = base?.request ?? {};
+  const sent = { ...base?.request, grid: { ...base?.request.grid, ...base?.demand_meter } };
   const time = entry({ label: "Time", path: ["timestamp"], value: start, time: true }, clock);
   const groups = fieldGroups(site.definition, sent).map(([legend, specs]) => [legend, specs.map((spec) => entry(spec, clock))]);
   const entries = [time, ...groups.flatMap(([, members]) => members)];
   const carried = carriedOver(site.definition, sent);
-  const keep = entry({ label: "Keep that request's forecast and live limits", path: ["keep"], value: true });
+  const keep = entry({ label: "Keep that request's forecast and limits", path: ["keep"], value: true });
   const result = h("div", { class: "result stack", tabindex: -1 }, empty("Nothing solved yet", "Change the readings, then choose Solve."));
   const outdated = notice("warn", "The readings have changed since this was solved.");
   const entered = () => JSON.stringify([...new FormData(readings)]);
@@ -37,6 +37,10 @@ export async function whatIfView({ fleet, site, query }) {
       }
     }
     if (faults.length) throw Object.assign(new Error(), { faults });
+    // A load that is owed nothing has no job, whatever else its fields hold.
+    for (const [name, job] of Object.entries(body.flexible_loads ?? {})) {
+      if (job.energy_kwh === undefined) delete body.flexible_loads[name];
+    }
     return body;
   }
 

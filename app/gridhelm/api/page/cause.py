@@ -1,0 +1,168 @@
+"""An explanation's first sentence: what the decision chiefly does, and why.
+
+A cause is named only where the answer shows it: a limit that is met, or a price against a worth.
+"""
+
+from collections.abc import Iterator
+
+from gridhelm.api.page.case import Case, listed
+from gridhelm.assets.demand_charge import import_ceilings_kw
+from gridhelm.assets.offer import TOLERANCE_KW
+from gridhelm.assets.soc_targets import targets
+from gridhelm.assets.words import kw, meets, percent
+from gridhelm.plant.site import Battery
+
+BY_THE_MODEL = "as the model expects that to cost least over the hours ahead"
+BY_THE_RULE = "by the plain rule's order of merit"
+
+
+def cause(case: Case) -> str:
+    load, unbalance = kw(case.state.load_kw), kw(case.unbalance_kw)
+    if case.unbalance_kw > 0:
+        why = listed(list(_lost_supply(case))) or "all the supply together is too small"
+        return f"Of a load of {load}, {unbalance} cannot be served, because {why}."
+    if case.unbalance_kw < 0:
+        why = listed([*_stuck_supply(case), "nothing can absorb more"])
+        return f"The load of {load} is met with a surplus of {unbalance}, because {why}."
+    return f"{next(_chief_actions(case))}. The load of {load} is met in full."
+
+
+def _lost_supply(case: Case) -> Iterator[str]:
+    site, state = case.site, case.state
+    if site.grid and not case.on_grid:
+        yield "the grid is down"
+    elif site.grid and case.limits.grid.high_kw < site.grid.import_limit_kw:
+        yield f"import is capped at {kw(case.limits.grid.high_kw)}"
+    out = [name for name, now in state.generators.items() if not now.available]
+    out += [name for name, now in state.batteries.items() if not now.available]
+    if out:
+        yield f"{listed(out)} {'is' if len(out) == 1 else 'are'} out of service"
+    for generator, offer in zip(site.generators, case.limits.generators, strict=True):
+        if generator.name not in out and not offer.may_run:
+            yield f"{generator.name} may not run"
+        elif generator.name not in out and offer.running.high_kw < generator.max_kw - TOLERANCE_KW:
+            yield f"{generator.name} can reach only {kw(offer.running.high_kw)}"
+    for battery, span in zip(site.batteries, case.limits.batteries, strict=True):
+        if battery.name not in out and span.high_kw < battery.discharge_limit_kw - TOLERANCE_KW:
+            yield f"{battery.name} can give {f'only {kw(span.high_kw)}' if span.high_kw > 0 else 'nothing'}"
+
+
+def _stuck_supply(case: Case) -> Iterator[str]:
+    if case.site.grid and not case.on_grid:
+        yield "the grid is down"
+    if case.decision.pv_kw > 0 and not case.site.pv.curtailable:
+        yield "the PV cannot be curtailed"
+    for name, point in case.decision.generators.items():
+        if point.power_kw > 0:
+            yield f"{name} can go no lower than {kw(point.power_kw)}"
+
+
+def _chief_actions(case: Case) -> Iterator[str]:
+    """The most telling first. There is always one."""
+    answer, powers_kw = case.answer, case.decision.battery_kw
+    running = [name for name, point in answer.generators.items() if point.on]
+    if started := [name for name in running if not case.state.generators[name].on]:
+        yield f"{listed(started)} {'starts' if len(started) == 1 else 'start'} {_why_generate(case, started)}"
+    usable = [battery for battery in case.site.batteries if case.state.batteries[battery.name].available]
+    battery = max(usable, key=lambda each: abs(powers_kw[each.name]), default=None)
+    if battery and (power_kw := powers_kw[battery.name]) > TOLERANCE_KW:
+        yield f"{battery.name} discharges {kw(power_kw)} {_why_discharge(case, battery)}"
+    if battery and power_kw < -TOLERANCE_KW:
+        yield f"{battery.name} charges {kw(power_kw)} {_why_charge(case, battery)}"
+    if case.state.flexible_loads:
+        yield _jobs(case)
+    if answer.curtailed_kw:
+        costs = case.on_grid and min(case.state.import_price, case.state.export_price) < 0
+        why = "the price is below zero" if costs else "nothing can take more"
+        yield f"{kw(answer.curtailed_kw)} of PV is curtailed because {why}"
+    if battery:
+        yield f"{battery.name} rests {_why_rest(case, battery)}"
+    if running:
+        yield f"{listed(running)} {'runs' if len(running) == 1 else 'run'} {_why_generate(case, running)}"
+    if answer.grid_kw > TOLERANCE_KW:
+        yield f"The grid gives {kw(answer.grid_kw)} because the load is that much more than the PV used"
+    yield "Nothing need be bought or generated, because PV covers the load"
+
+
+def _why_generate(case: Case, names: list[str]) -> str:
+    offers = [offer for offer in case.limits.generators if offer.name in names]
+    if not any(offer.may_stop for offer in offers):
+        return "because a stop is not allowed in this step"
+    others_kw = case.limits.pv.high_kw + sum(span.high_kw for span in case.limits.batteries)
+    if case.site.grid is None and others_kw < case.state.load_kw:
+        return "because PV and storage cannot cover the load"
+    return _grid_gives_no_more(case) or _by_whom(case)
+
+
+def _why_discharge(case: Case, battery: Battery) -> str:
+    worth, state = case.answer.batteries[battery.name].value_per_kwh, case.state
+    exports = case.answer.grid_kw < -TOLERANCE_KW
+    price = state.export_price if exports else state.import_price
+    if case.on_grid and worth is not None and price > battery.ask_per_kwh(worth):
+        trade = "export earns" if exports else "the grid costs"
+        return f"because {trade} {case.price(price)}, more than its stored energy is worth"
+    return _grid_gives_no_more(case) or _by_whom(case)
+
+
+def _why_charge(case: Case, battery: Battery) -> str:
+    worth, state = case.answer.batteries[battery.name].value_per_kwh, case.state
+    soc, power_kw = state.batteries[battery.name].soc, case.decision.battery_kw[battery.name]
+    target = next((each for each in targets(battery, state) if each.soc > soc), None)
+    offer = next(each for each in case.limits.by_kind["batteries"] if each.name == battery.name)
+    if target and meets(power_kw, offer.running.high_kw):
+        return f"to reach the announced {percent(target.soc)} by {case.when(target.start)}"
+    if (
+        case.decision.pv_kw - state.load_kw - sum(case.decision.flexible_kw.values())
+        >= -power_kw - TOLERANCE_KW
+    ):
+        return "to store PV that the load does not need"
+    if case.on_grid and soc < (battery.backup_soc or 0.0):
+        return f"because it is below its backup of {percent(battery.backup_soc or 0.0)}"
+    imports = case.answer.grid_kw > TOLERANCE_KW
+    if imports and worth is not None and state.import_price < battery.bid_per_kwh(worth):
+        return f"because the grid costs {case.price(state.import_price)}, less than stored energy is worth"
+    return _by_whom(case)
+
+
+def _why_rest(case: Case, battery: Battery) -> str:
+    worth, state = case.answer.batteries[battery.name].value_per_kwh, case.state
+    span = case.limits.batteries[case.site.batteries.index(battery)]
+    exports = case.answer.grid_kw < -TOLERANCE_KW
+    if meets(span.low_kw if exports else span.high_kw, 0.0):
+        return f"because it can {'take' if exports else 'give'} no more"
+    if case.on_grid and worth is not None:
+        if exports and state.export_price >= battery.bid_per_kwh(worth):
+            return f"because export earns {case.price(state.export_price)}, more than storing it would"
+        if not exports and not _grid_gives_no_more(case) and state.import_price <= battery.ask_per_kwh(worth):
+            return (
+                f"because its energy is worth more later than the grid's {case.price(state.import_price)} now"
+            )
+    return _by_whom(case)
+
+
+def _jobs(case: Case) -> str:
+    drawn_kw = sum(case.decision.flexible_kw.values())
+    if meets(drawn_kw, 0.0):
+        behind = any(point.short_kwh for point in case.answer.flexible_loads.values())
+        return f"The jobs wait because {'they can get no power' if behind else 'their deadlines leave time'}"
+    offers = case.limits.by_kind["flexible_loads"]
+    due_kw = -sum(offer.need.due_kw or 0.0 for offer in offers if offer.need)
+    if drawn_kw <= due_kw + TOLERANCE_KW:
+        return f"The jobs draw {kw(drawn_kw)} because their deadlines leave no time to wait"
+    held = _grid_gives_no_more(case)
+    return f"The jobs draw {kw(drawn_kw)}{f', and no more, {held}' if held else f' {_by_whom(case)}'}"
+
+
+def _grid_gives_no_more(case: Case) -> str | None:
+    if not case.on_grid:
+        return "because the grid is down" if case.site.grid else None
+    if meets(case.answer.grid_kw, case.limits.grid.high_kw):
+        return f"because the grid can give no more than {kw(case.answer.grid_kw)}"
+    for name, ceiling_kw in import_ceilings_kw(case.site, case.state).items():
+        if case.answer.grid_kw >= ceiling_kw - TOLERANCE_KW > 0:
+            return f"because more import would raise the demand charge {name}"
+    return None
+
+
+def _by_whom(case: Case) -> str:
+    return BY_THE_RULE if case.answer.status == "fallback" else BY_THE_MODEL

@@ -1,0 +1,49 @@
+// What lies ahead of a site's last decision: the plan, as points of the timeline, and the announced limits.
+
+import { get } from "./api.js";
+
+/** A plan that cannot be had must not hide the past, so it comes back as an `error`. */
+export async function ahead(site) {
+  const last = site.activity.last_decision;
+  const windows = (last.request.limits_ahead ?? []).map(({ from, until }) => ({ since: Date.parse(from), until: Date.parse(until) }));
+  try {
+    const { plan } = await get(`sites/${site.name}/plan`);
+    return { windows, points: pointsOf(plan, site.definition) };
+  } catch (error) {
+    return { windows, points: [], error };
+  }
+}
+
+/** A point holds the charge at its start, so the first step, which is the decision itself, only supplies that. */
+function pointsOf(plan, { batteries }) {
+  const capacityKwh = sum(batteries.map((battery) => battery.capacity_kwh));
+  const socAfter = (step) => sum(batteries.map(({ name, capacity_kwh }) => capacity_kwh * step.batteries[name].soc_after)) / capacityKwh;
+  return plan.slice(1).map((step, before) => ({ ...pointOf(step), soc: batteries.length ? socAfter(plan[before]) : null }));
+}
+
+function pointOf(step) {
+  const [batteryKw, unserved, surplus] = [totalKw(step.batteries), Math.max(step.unbalance_kw, 0), Math.max(-step.unbalance_kw, 0)];
+  return {
+    planned: true,
+    start_ms: Date.parse(step.start),
+    end_ms: Date.parse(step.end),
+    load_kw: step.load_kw,
+    pv_kw: step.pv_kw,
+    generator_kw: totalKw(step.generators),
+    flexible_kw: totalKw(step.flexible_loads),
+    discharge_kw: Math.max(batteryKw, 0),
+    charge_kw: Math.max(-batteryKw, 0),
+    import_kw: Math.max(step.grid_kw, 0),
+    export_kw: Math.max(-step.grid_kw, 0),
+    metered_kw: null,
+    unserved_kw: unserved,
+    surplus_kw: surplus,
+    peak_unserved_kw: unserved,
+    peak_surplus_kw: surplus,
+    import_price: step.import_price,
+    export_price: step.export_price,
+  };
+}
+
+const sum = (values) => values.reduce((a, b) => a + b, 0);
+const totalKw = (units) => sum(Object.values(units).map((unit) => unit.power_kw));
