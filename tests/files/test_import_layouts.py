@@ -189,6 +189,18 @@ def test_days_that_close_at_midnight_are_stamped_at_ends(tmp_path, midnight, ord
     assert run_import(tmp_path, table(times[::order], HOURS[::order]))[0] == hourly("2024-01-15", HOURS)
 
 
+def test_a_day_that_opens_at_a_quarter_past_need_not_be_whole(tmp_path):
+    assert run_import(tmp_path, every(15, [1, 2, 3, 6], start="2024-01-15 00:15"))[0] == hourly(
+        "2024-01-15", [3]
+    )
+
+
+def test_a_markets_day_on_a_clock_an_hour_ahead_is_not_taken_for_ends(tmp_path):
+    text = every(60, HOURS, start="2024-01-15 01:00")
+    series, _ = run_import(tmp_path, text, HELSINKI, series="import_price", unit="per_kWh")
+    assert series == hourly("2024-01-14 23:00", HOURS)
+
+
 def test_a_doubt_about_ends_is_voiced_until_settled(tmp_path):
     text = every(60, [1, 2], start="2024-01-15 01:00")
     assert "--stamps end" in run_import(tmp_path, text)[1]

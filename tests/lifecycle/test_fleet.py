@@ -43,6 +43,20 @@ def _two_sites():
     write_site(Path("sites/b"), shop("b"), days=5)
 
 
+def test_a_folders_past_jobs_go_to_its_worker(registry):
+    site = as_toml(shop("a")).replace("flexible_loads = []", 'flexible_loads = [{name = "car", max_kw = 9}]')
+    Path("sites/a/site.toml").write_text(site)
+    Path("sites/a/jobs.csv").write_text("name,start,deadline,energy_kwh\ncar,2024-01-02,2024-01-03,7")
+    sent = []
+
+    def note(_, job):
+        sent.append(job.past_jobs)
+        return here(_, lambda: "not trained")
+
+    list(run(registry, note))
+    assert (sent[0]["energy_kwh"].tolist(), sent[1]) == ([7], None)
+
+
 def test_a_rerun_trains_only_what_is_unfinished_changed_or_damaged(registry):
     interrupted = run(registry)
     assert next(interrupted).outcome == "activated"

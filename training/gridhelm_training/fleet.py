@@ -21,13 +21,14 @@ from gridhelm.registry.files import write_atomically
 from gridhelm.registry.store import Registry
 from gridhelm_training import pipeline
 from gridhelm_training.fleet_workers import TrainingPool
-from gridhelm_training.inspection import read_trainable_history
+from gridhelm_training.inspection import job_warnings, read_trainable_history
+from gridhelm_training.jobs import read_jobs
 from gridhelm_training.learner import Learner
 from gridhelm_training.learners import choose_learner
 from gridhelm_training.pipeline import Trained
 from gridhelm_training.promotion import Contest, Promotion, Verdict, doubts
 
-SITE_FILE, HISTORY_FILE = "site.toml", "history.csv"
+SITE_FILE, HISTORY_FILE, JOBS_FILE = "site.toml", "history.csv", "jobs.csv"
 RECEIPTS = ".train-fleet"
 
 Done = TypeVar("Done")
@@ -59,13 +60,16 @@ class Job:
     history: pd.DataFrame
     recipe: Recipe
     contest: Contest
+    past_jobs: pd.DataFrame | None = None
 
     def __call__(self) -> tuple[Trained, Verdict] | str:
         """Text is why it failed, which reads better than an exception that has crossed machines."""
         try:
             learner, site = self.recipe.learner(), self.contest.site
-            trained = pipeline.train(site, self.history, learner, seed=self.recipe.seed, workers=1)
-            return trained, self.contest.judge(self.history, trained)
+            trained = pipeline.train(
+                site, self.history, learner, jobs=self.past_jobs, seed=self.recipe.seed, workers=1
+            )
+            return trained, self.contest.judge(self.history, trained, self.past_jobs)
         except Exception as error:
             return _explained(error)
 
@@ -110,19 +114,25 @@ class FleetTraining:
         site = parse_site(text, str(folder / SITE_FILE))
         if self._name_counts[site.name] > 1:
             raise InputError(f"another folder's site is also named '{site.name}'")
-        digest = self._digest(site, folder / HISTORY_FILE)
+        digest = self._digest(site, folder)
         if version := self._finished_version(site.name, digest):
             return Result(folder.name, "up to date", [f"{version} came from these files and options."])
         promotion = Promotion(self._registry, site, text, force=self._force)
         history, warnings = read_trainable_history(folder / HISTORY_FILE, site)
-        return _Started(folder, Job(history, self._recipe, promotion.contest()), promotion, digest, warnings)
+        past_jobs = None
+        if (folder / JOBS_FILE).exists():
+            past_jobs = read_jobs(site, folder / JOBS_FILE)
+            warnings += job_warnings(site, past_jobs, history)
+        return _Started(
+            folder, Job(history, self._recipe, promotion.contest(), past_jobs), promotion, digest, warnings
+        )
 
     def _finish(self, started: _Started, future: Future[tuple[Trained, Verdict] | str]) -> Result:
         if isinstance(answer := future.result(), str):
             raise InputError(answer)
         trained, verdict = answer
         if (contest := started.promotion.contest()) != started.job.contest:
-            verdict = contest.judge(started.job.history, trained)
+            verdict = contest.judge(started.job.history, trained, started.job.past_jobs)
         version = self._registry.publish(trained.training, trained.weights).version
         lines = started.promotion.conclude(version, verdict)
         receipt = self._receipt(contest.site.name)
@@ -134,10 +144,12 @@ class FleetTraining:
             [*(f"warning: {warning}" for warning in (*started.warnings, *doubts(trained))), *lines],
         )
 
-    def _digest(self, site: Site, history_file: Path) -> str:
+    def _digest(self, site: Site, folder: Path) -> str:
         """Of all that the model depends on."""
-        with history_file.open("rb") as file:
+        with (folder / HISTORY_FILE).open("rb") as file:
             digest = hashlib.file_digest(file, "sha256")
+        if (folder / JOBS_FILE).exists():
+            digest.update((folder / JOBS_FILE).read_bytes())
         digest.update(site.model_dump_json(exclude_defaults=True).encode())
         digest.update(json.dumps(self._recipe.model_dump(), sort_keys=True).encode())
         return digest.hexdigest()

@@ -14,7 +14,7 @@ from gridhelm_training.importing.stamps import (
     WrittenTimes,
     each_distinct,
     evident_position,
-    opens_after_midnight,
+    opening_interval_s,
     read_time_columns,
     read_written_times,
 )
@@ -65,12 +65,16 @@ def from_wall(wall: ArrayLike, zone: tzinfo, *, first_pass: bool = True) -> Floa
     return to_seconds(naive.tz_localize(zone, ambiguous=np.full(len(naive), first_pass), nonexistent="NaT"))
 
 
-def read_instants(table: TextTable, site_zone: tzinfo, values: pd.DataFrame) -> Instants:
+def read_instants(
+    table: TextTable, site_zone: tzinfo, values: pd.DataFrame, *, is_price: bool = False
+) -> Instants:
     """Unless told, stamps are starts if their name, their days and the clock changes do not show ends."""
     written = read_written_times(table)
     zone = _zone(table, written, site_zone)
     position = (
-        "start" if written.length is not None else table.options.stamps or evident_position(table, written)
+        "start"
+        if written.length is not None
+        else table.options.stamps or evident_position(table, written, is_price=is_price)
     )
     seconds = written.wall - _offsets(table, written, zone)
     if is_local := seconds.isna().any():
@@ -97,7 +101,7 @@ def read_instants(table: TextTable, site_zone: tzinfo, values: pd.DataFrame) -> 
         written.column,
         zone if is_local else None,
         skipped,
-        may_be_ends=position is None and opens_after_midnight(written.wall),
+        may_be_ends=position is None and opening_interval_s(written.wall) > 0,
     )
 
 

@@ -62,7 +62,7 @@ def _read_terms(
     read = read_switch if request.quantity == "switch" else partial(read_numbers, unit=request.unit)
     values = pd.concat([read(table, column) * request.scale for column in columns], axis="columns")
     values.columns = pd.Index([quoted(table.captions[column]) for column in columns])
-    instants = read_instants(table, site.zone, values)
+    instants = read_instants(table, site.zone, values, is_price=request.is_price)
     registers = [table.text(column) for column, allowed in where.items() if len(allowed) > 1]
     groups = values.groupby(registers) if registers else [((), values)]
     terms = []

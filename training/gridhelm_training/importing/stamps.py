@@ -70,19 +70,24 @@ def read_time_columns(table: TextTable, columns: list[int]) -> list[WrittenTimes
     ]
 
 
-def evident_position(table: TextTable, written: WrittenTimes) -> StampPosition | None:
-    """What the column's name says. Failing that, days that run from 00:15 to 00:00 are stamped at ends."""
+def evident_position(table: TextTable, written: WrittenTimes, *, is_price: bool) -> StampPosition | None:
+    """What the column's name says. Failing that, a first day that opens at 00:15 is stamped at ends.
+
+    Opening at 01:00 proves less, as a day of the zone to the west does so too, such as a market's day.
+    """
     if END_NAME.search(table.names[written.column]):
         return "end"
     if START_NAME.search(table.names[written.column]):
         return "start"
-    return "end" if opens_after_midnight(written.wall) and written.wall.max() % DAY_SECONDS == 0 else None
+    late_s = opening_interval_s(written.wall)
+    closes_at_midnight = written.wall.max() % DAY_SECONDS == 0
+    return "end" if late_s and (late_s < 3600 or (closes_at_midnight and not is_price)) else None
 
 
-def opens_after_midnight(wall: "pd.Series[float]") -> bool:
-    """Whether the earliest time is one interval into its day."""
-    times = np.unique(wall)
-    return len(times) > 1 and bool(times[0] % DAY_SECONDS == times[1] - times[0])
+def opening_interval_s(wall: "pd.Series[float]") -> float:
+    """The time between readings, if the earliest is that far into its day. Otherwise 0."""
+    times = np.unique(wall)[:2]
+    return float(np.ptp(times)) if times[0] % DAY_SECONDS == np.ptp(times) else 0.0
 
 
 def _real_times(table: TextTable, column: int, fields: pd.DataFrame, order: DateOrder) -> "pd.Series[float]":

@@ -83,7 +83,7 @@ def _read_visits(table: TextTable, site: Site, request: ImportRequest) -> pd.Dat
     for column in times:
         table = table.where(~table.text(column).str.lower().isin(NO_VALUE))
     start, deadline = read_moments(table, times, site.zone)
-    if "plug-in" not in named and (start > deadline).mean() > 0.5:
+    if not {"plug-in", "plug-out"} <= set(named) and (start > deadline).mean() > 0.5:
         start, deadline = deadline, start
     energy_kwh = read_numbers(table, named["energy"] if "energy" in named else energies[0], request.unit)
     names = _loads(table, site, request, named.get("charger"))
