@@ -1,51 +1,63 @@
-"""Train, serve and score each site folder with default settings: `python -m benchmarks FOLDER...`.
+"""Train, backtest and serve sites with default settings: `python -m benchmarks [FOLDER...]`.
 
-It trains on days 1 to 20 of each month and scores the later days of the chosen months.
+Without folders it makes up a home, a business and an island. It trains on days 1 to 20 of each month, or
+under a demand charge on the odd months, and scores what that leaves of the chosen months.
 """
 
 import argparse
 import sys
 import tempfile
 from pathlib import Path
-from statistics import geometric_mean
 
-import pandas as pd
-
-from benchmarks import capacity, forecasts, schedules, training_cost
-from benchmarks.case import Case, Figures
+from benchmarks import bills, capacity, forecasts, latency, synthetic_sites, training_cost
+from benchmarks.case import Case, Figures, print_table
 from benchmarks.postgres import running_postgres
+from gridhelm_training.ems import REALISTIC
 
-PARTS = ["capacity", "long-history", "forecasts"]
+EXTRAS = ["capacity", "long-history", "forecasts"]
+TIMED_CALLS = 600
+METHOD = f"""
+gridhelm runs with {REALISTIC}, and local control follows its orders.
+MPC (24 hours ahead) and the plain rules have exact readings. "Day one" is gridhelm with no model.
+Regret is the cost above the best schedule possible with perfect foresight, so "÷ MPC's" below 1 beats MPC.
+{latency.BARE_MEANS}"""
 
 
-def measure(case: Case, months: list[int], parts: list[str]) -> Figures:
-    trained = training_cost.train(case)
-    figures, bodies = schedules.judge(case, months)
+def measure(case: Case, arguments: argparse.Namespace) -> Figures:
+    stretches = case.scored_stretches(arguments.months)
+    trained = training_cost.train(case, arguments.set)
+    figures = bills.judge(case, stretches)
+    calls = capacity.MOST_REQUESTS if "capacity" in arguments.also else TIMED_CALLS
+    caller, _ = latency.call_service(case, stretches, REALISTIC, calls)
+    figures |= caller.figures()
+    figures["median ÷ MPC's solve"] = figures["median answer, ms"] / figures[bills.MPC_SOLVE]
     figures |= trained
-    if "capacity" in parts:
+    if "capacity" in arguments.also:
         with running_postgres() as postgres:
-            figures |= capacity.throughput(case, bodies, postgres) | capacity.many_sites(case, bodies)
-    if "long-history" in parts:
-        figures |= training_cost.train_on_more_rows(case, trained)
-    if "forecasts" in parts:
-        figures |= forecasts.what_if(case, months)
+            figures |= capacity.throughput(case, caller.bodies, postgres)
+        figures |= capacity.many_sites(case, caller.bodies)
+    if "long-history" in arguments.also:
+        figures |= training_cost.train_on_more_rows(case, trained, arguments.set)
+    if "forecasts" in arguments.also:
+        figures |= forecasts.what_if(case, stretches)
     return figures
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("folders", type=Path, nargs="+", help="each with a site.toml and a history.csv")
-    parser.add_argument("--months", type=int, nargs="+", default=[1, 3, 5, 8, 10, 12])
-    parser.add_argument("--skip", nargs="+", choices=PARTS, default=[])
-    arguments = parser.parse_args()
-    parts, results = [part for part in PARTS if part not in arguments.skip], {}
-    for folder in arguments.folders:
-        with tempfile.TemporaryDirectory() as scratch:
-            results[folder.name] = measure(Case(folder, Path(scratch)), arguments.months, parts)
-        print(folder.name, results[folder.name], file=sys.stderr)
-    table = pd.DataFrame(results)
-    print(table.to_string(float_format=lambda figure: f"{figure:.{2 if abs(figure) < 100 else 0}f}"))
-    print(f"Geometric mean of regret ÷ MPC's: {geometric_mean(table.iloc[0].clip(lower=1e-3)):.2f}")
+    parser.add_argument("folders", type=Path, nargs="*", help="each with a site.toml and a history.csv")
+    parser.add_argument("--months", type=int, nargs="+", default=[4, 10])
+    parser.add_argument("--also", nargs="+", choices=EXTRAS, default=[])
+    parser.add_argument("--set", nargs="+", default=[], metavar="NAME=VALUE", help="as in `gridhelm train`")
+    arguments, results = parser.parse_args(), {}
+    with tempfile.TemporaryDirectory() as made:
+        made_up = (synthetic_sites.make_site(name, Path(made)) for name in synthetic_sites.RECIPES)
+        for folder in arguments.folders or made_up:
+            with tempfile.TemporaryDirectory() as scratch:
+                results[folder.name] = measure(Case(folder, Path(scratch)), arguments)
+            print(f"{folder.name} is done", file=sys.stderr)
+    print_table(results)
+    print(METHOD)
 
 
 if __name__ == "__main__":

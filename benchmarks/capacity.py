@@ -10,8 +10,8 @@ from http.client import HTTPConnection
 import psutil
 
 from benchmarks.case import BARE, Case, Figures
+from benchmarks.latency import JSON
 from benchmarks.postgres import Postgres
-from benchmarks.schedules import JSON
 from benchmarks.serving import GRIDHELM, serving
 from benchmarks.traffic import CLIENTS
 

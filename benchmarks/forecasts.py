@@ -3,8 +3,6 @@
 from dataclasses import replace
 
 from benchmarks.case import Case, Figures
-from gridhelm.registry.loading import load_model
-from gridhelm.registry.store import Registry
 from gridhelm_training.backtest.run import BOUND_SOLVE_LIMITS
 from gridhelm_training.backtest.what_if import with_forecasts
 from gridhelm_training.baselines import mpc_policy, perfect_foresight_bound
@@ -13,10 +11,8 @@ from gridhelm_training.closed_loop import model_policy, score
 PV_FORECAST_ERROR = 0.1
 
 
-def what_if(case: Case, months: list[int]) -> Figures:
-    site, usual, stretches = case.site, case.timeline, case.scored_stretches(months)
-    registry = Registry(case.registry)
-    ours = model_policy(load_model(registry, site, registry.versions(site.name)[-1]).dispatcher)
+def what_if(case: Case, stretches: list[range]) -> Figures:
+    site, usual, ours = case.site, case.timeline, model_policy(case.model.dispatcher)
     timelines = {
         "as usual": usual,
         "PV forecast": with_forecasts(usual, {"pv_kw": PV_FORECAST_ERROR}, seed=0),

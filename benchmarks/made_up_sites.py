@@ -11,13 +11,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from benchmarks.synthetic_sites import SHAPES
 from gridhelm.dispatch.arrays import Array
 from gridhelm.plant.site import Site
 from gridhelm.plant.site_file import read_site
 from gridhelm.plant.synthetic import correlated_noise
 from gridhelm_training.history import read_history, write_history
 
-SHAPES = Path(__file__).parent / "shapes"
 START, DAYS = pd.Timestamp("2024-01-01", tz="UTC"), 364
 
 

@@ -64,10 +64,10 @@ async def demo_decisions(folder: Path) -> list[DecisionRow]:
     return [row for row in rows if row]
 
 
-def store_year(database_url: str, folder: Path) -> None:
+def store_year(database_url: str, folder: Path, steps: int = STEPS) -> None:
     """The demo's simulated decisions over and over, so that each row has its real size."""
     with closing(Store(parse_url(database_url), folder / "spool")) as store:
-        samples = islice(cycle(asyncio.run(demo_decisions(folder))), STEPS)
+        samples = islice(cycle(asyncio.run(demo_decisions(folder))), steps)
         store.add_to_database(
             [
                 replace(

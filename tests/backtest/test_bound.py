@@ -14,9 +14,8 @@ def whole_and_cut(monkeypatch):
     def both(history, window_steps):
         whole = perfect_foresight_bound(history, history.stretches(), UNTIL_PROVED)
         monkeypatch.setattr(bound, "SHORTEST_WINDOW_DAYS", 0)
-        monkeypatch.setattr(bound, "WINDOW_STEPS_WITHOUT", window_steps)
-        monkeypatch.setattr(bound, "WINDOW_STEPS_WITH_GENERATORS", window_steps)
-        assert len(bound.windows(history.site, range(len(history)))) > 2
+        monkeypatch.setattr(bound, "WINDOW_STEPS", window_steps)
+        assert len(history) > 2 * window_steps
         return whole, perfect_foresight_bound(history, history.stretches(), UNTIL_PROVED)
 
     return both

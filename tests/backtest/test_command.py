@@ -47,7 +47,7 @@ def test_every_output_tells_the_same(run, tmp_path):
     done = run("--json a.json --csv a.csv --steps-csv steps.csv --html a.html --registry", str(DEMO_REGISTRY))
     version, document = DEMO.active_version("demo"), json.loads((tmp_path / "a.json").read_text())
     costs = {name: result["cost"] for name, result in document["policies"].items()}
-    assert list(costs) == [version, "myopic", "self-consumption", "mpc"]
+    assert list(costs) == [version, "no-battery", "self-consumption", "myopic", "mpc"]
     assert document["bound"] <= min(costs.values())
     assert pd.read_csv("a.csv", index_col="policy")["cost"].to_dict() == pytest.approx(
         costs | {"bound": document["bound"]}
@@ -78,7 +78,9 @@ def test_the_bound_alone(run):
         ("--csv a --json a", "named twice"),
         ("--html nowhere/a.html", "folder that exists"),
         ("--model v1", "needs a --registry"),
-        ("--policy model", "needs a --registry"),
+        ("--calls 0", "calls a step are from 1"),
+        ("--reading-noise 4", "0.04 for 4%"),
+        ("--exact-readings --reading-noise 0.1", "needs --realistic-readings"),
         ("--policy actor", "needs a MIP-DQN model"),
         ("--registry empty", "no active model of site 'demo'"),
     ],

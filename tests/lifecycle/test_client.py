@@ -18,7 +18,7 @@ from tests.lifecycle.support import gridhelm, invoke, shop, write_site
 from tests.sites import battery, generator, site
 
 NOON = datetime(2027, 1, 21, 12, tzinfo=UTC)
-SIMULATE = "simulate site.toml history.csv --url http://localhost"
+SIMULATE = "simulate site.toml history.csv --url http://localhost --exact-readings"
 
 
 def reading(**keys):

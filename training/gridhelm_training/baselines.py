@@ -1,4 +1,4 @@
-"""What a model is measured against: two plain rules, 24-hour MPC and the perfect-foresight bound."""
+"""What a model is measured against: plain rules, 24-hour MPC and the perfect-foresight bound."""
 
 import time
 from collections.abc import Iterable
@@ -16,11 +16,13 @@ from gridhelm.dispatch.solver import NoSolutionError, SolveLimits
 from gridhelm.plant.decision import Decision
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import State
-from gridhelm_training.backtest.bound import window_bound, windows
+from gridhelm_training.backtest.bound import block_bound, blocks
 from gridhelm_training.closed_loop import Policy
 from gridhelm_training.timeline import Timeline
 
 STORE_SOONER_SHARE_OF_PENALTY = 1e-5
+PENALTY_RAISED_FOR_PEAKS = 100
+"""A site with a demand charge prices unbalance about so much higher than others, to outweigh a peak."""
 MPC_ERROR_KEPT_PER_HOUR = 0.75
 MPC_GAP = 1e-3
 MPC_SECONDS = 1.0
@@ -32,18 +34,42 @@ def myopic_policy(site: Site) -> Policy:
     return lambda state, _: planner.plan(state, critic_inputs=credit).decision
 
 
+def charge_on_arrival_policy(site: Site) -> Policy:
+    """Each job runs at once on what PV and the link can spare. Batteries serve the rest of the load.
+
+    Like any inverter's rule it exports at any price, and knows of no peak and nothing announced.
+    """
+
+    def decide(state: State, _: object) -> Decision:
+        return merit_order_decision(site, state.model_copy(update={"export_price": 0.0}), guard_peaks=False)
+
+    return decide
+
+
 def self_consumption_policy(site: Site) -> Policy:
-    """What inverters ship with: store any surplus, and discharge before buying. It exports at any price."""
-    return lambda state, _: merit_order_decision(site, state.model_copy(update={"export_price": 0.0}))
+    """What inverters ship with: store any surplus, and discharge before buying, into a car too."""
+    rule = charge_on_arrival_policy(site)
+
+    def decide(state: State, observation: Observation) -> Decision:
+        first = rule(state, observation)
+        if not (drawn_kw := sum(first.flexible_kw.values())):
+            return first
+        as_load = state.model_copy(update={"load_kw": state.load_kw + drawn_kw, "flexible_loads": {}})
+        return rule(as_load, observation).model_copy(update={"flexible_kw": first.flexible_kw})
+
+    return decide
 
 
 def mpc_policy(site: Site) -> Policy:
-    """A day's plan on a plain forecast. Energy left over is worth what it costs to replace at best."""
+    """A day's plan on a plain forecast. Energy left over is worth what it costs to replace at best.
+
+    It knows the peaks so far, the jobs that have arrived and what is announced, and expects no others.
+    """
     planner = Planner(site, site.steps_per_day, _add_storage_credit)
 
     def decide(state: State, observation: Observation) -> Decision:
         later = plain_forecast(site, observation, MPC_ERROR_KEPT_PER_HOUR).mean_by_step()
-        prices = [generator.cost_b for generator in site.generators]
+        prices = [generator.cost_b * generator.fuel_price for generator in site.generators]
         if site.grid and site.grid.import_limit_kw:
             prices.append(min(state.import_price, later[:, 2].min()))
         credit = _storage_credit(site, planner.steps, min(prices, default=0.0))
@@ -60,8 +86,8 @@ def perfect_foresight_bound(
     timeline: Timeline, stretches: Iterable[range], solve_limits: SolveLimits
 ) -> float:
     """No schedule from a cold plant costs less. More effort makes the bound tighter."""
-    parts = [window for rows in stretches for window in windows(timeline.site, rows)]
-    return sum(window_bound(timeline, window, solve_limits) for window in parts)
+    parts = [block for run in timeline.runs(stretches) for block in blocks(timeline, run)]
+    return sum(block_bound(timeline, block, solve_limits) for block in parts)
 
 
 def _add_storage_credit(m: Model) -> Any:
@@ -71,6 +97,7 @@ def _add_storage_credit(m: Model) -> Any:
 
 def _storage_credit(site: Site, steps: int, per_kwh_delivered: float) -> Inputs:
     sooner = STORE_SOONER_SHARE_OF_PENALTY * site.unbalance_cost_per_kwh * site.step_hours
+    sooner /= PENALTY_RAISED_FOR_PEAKS if site.demand_charges else 1
     credit = np.full((len(site.batteries), steps), sooner)
     for b, battery in enumerate(site.batteries):
         credit[b, -1] += max(per_kwh_delivered - battery.wear_cost_per_kwh, 0) * battery.discharge_efficiency

@@ -1,62 +1,155 @@
-"""Driving the plant through rows of a history, one decision at a time."""
+"""Driving the plant through rows of a history, one call at a time."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import timedelta
 
+from gridhelm.assets.records import HOUR
 from gridhelm.dispatch.algorithms import CRITICS
 from gridhelm.dispatch.arrays import Weights
 from gridhelm.dispatch.dispatcher import Dispatcher
+from gridhelm.dispatch.local_control import follow
+from gridhelm.dispatch.merit_order import merit_order_decision
 from gridhelm.dispatch.observation import Observation
+from gridhelm.dispatch.order import GridBand, Order
 from gridhelm.plant.decision import Decision, Outcome
+from gridhelm.plant.limits import step_limits
 from gridhelm.plant.physics import step
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import State, cold_state
 from gridhelm.registry.manifest import Score
+from gridhelm_training.ems import EXACT, Ems, Meters
 from gridhelm_training.timeline import Timeline
 
 Policy = Callable[[State, Observation], Decision]
-"""It is given nothing of the future but what `Observation.ahead` holds."""
+"""It is given nothing of the future but what `Observation.ahead` and the state's windows and jobs hold."""
+
+
+class OrderedDecision(Decision):
+    """What a policy returns if it also tells local control what to do when load and PV move."""
+
+    order: Order
 
 
 @dataclass(frozen=True, slots=True)
 class Step:
+    """From one call to the next. All of it is what truly happened, whatever the policy was told."""
+
     row: int
     state: State
     decision: Decision
     outcome: Outcome
+    """Its faults are those of the policy's decision, on the readings that the policy had."""
     seconds: float
+    order: Order | None = None
+    taken_over: bool = False
+    """The order could not keep the balance or a deadline, so the merit-order rule stepped in."""
+
+    @property
+    def hours(self) -> float:
+        return (self.outcome.after.time - self.state.time) / HOUR
+
+    @property
+    def unbalance_kwh(self) -> float:
+        return abs(self.outcome.unbalance_kw) * self.hours
+
+    @property
+    def starts(self) -> int:
+        points = self.decision.generators.items()
+        return sum(point.on and not self.state.generators[name].on for name, point in points)
+
+    @property
+    def missed_kwh(self) -> float:
+        """What jobs were still owed at their deadlines."""
+        return sum(
+            max(0.0, job.energy_kwh - self.decision.flexible_kw.get(name, 0.0) * self.hours)
+            for name, job in self.state.flexible_loads.items()
+            if job.deadline <= self.outcome.after.time
+        )
 
 
-def drive(policy: Policy, timeline: Timeline, rows: range) -> Iterator[Step]:
-    """From a cold plant, through rows without a gap."""
-    state = cold_state(timeline.site)
+def drive(
+    policy: Policy, timeline: Timeline, rows: range, ems: Ems = EXACT, start: State | None = None
+) -> Iterator[Step]:
+    """Through rows without a gap, by default from a cold plant. Load and PV are steady within a step."""
+    site, meters = timeline.site, Meters(ems, timeline, rows)
+    state = start or cold_state(site, timeline.time(rows.start))
+    length, calls = timedelta(minutes=site.step_minutes), ems.calls_per_step
     for row in rows:
-        state, observation = state.with_readings(timeline.values[row].tolist()), timeline.observation(row)
-        started = time.perf_counter()
-        decision = policy(state, observation)
-        seconds = time.perf_counter() - started
-        outcome = step(timeline.site, state, decision)
-        yield Step(row, state, decision, outcome, seconds)
-        state = outcome.after
+        state, observation = timeline.enter(state, row, rows.stop), timeline.observation(row)
+        for call in range(calls):
+            sent, seen = meters.read(state, observation, row, call)
+            started = time.perf_counter()
+            decision = policy(sent, seen)
+            seconds = time.perf_counter() - started
+            order = decision.order if isinstance(decision, OrderedDecision) else None
+            taken = Step(row, state, decision, step(site, sent, decision), seconds, order)
+            if calls > 1 or not ems.is_exact:
+                next_call = observation.timestamp + length * (call + 1) / calls
+                taken = _as_followed(site, taken, state.covering(state.time, next_call))
+            yield taken
+            state = taken.outcome.after
 
 
-def score(policy: Policy, timeline: Timeline, stretches: Iterable[range]) -> Score:
+def play(policy: Policy, timeline: Timeline, stretches: Iterable[range], ems: Ems = EXACT) -> Iterator[Step]:
+    """Each stretch starts cold, unless it shares a billing period with the one before."""
+    for run in timeline.runs(stretches):
+        state = None
+        for rows in run:
+            for taken in drive(policy, timeline, rows, ems, state):
+                yield taken
+                state = taken.outcome.after
+
+
+def score(policy: Policy, timeline: Timeline, stretches: Iterable[range], ems: Ems = EXACT) -> Score:
     cost = unbalance_kwh = 0.0
-    for rows in stretches:
-        for taken in drive(policy, timeline, rows):
-            cost += taken.outcome.costs.total
-            unbalance_kwh += abs(taken.outcome.unbalance_kw) * timeline.site.step_hours
+    for taken in play(policy, timeline, stretches, ems):
+        cost += taken.outcome.costs.total
+        unbalance_kwh += taken.unbalance_kwh
     return Score(cost=cost, unbalance_kwh=unbalance_kwh)
 
 
 def model_policy(dispatcher: Dispatcher) -> Policy:
-    """A model as the service runs it."""
-    return lambda state, observation: (
-        dispatcher.decide(state, dispatcher.context(observation, state)).decision
-    )
+    """A model as the service runs it: it knows the order that its last call left standing."""
+    standing: Order | None = None
+    step_length = timedelta(minutes=dispatcher.site.step_minutes)
+
+    def decide(state: State, observation: Observation) -> Decision:
+        nonlocal standing
+        if standing and not state.time - step_length <= (standing.valid_from or state.time) < state.time:
+            standing = None
+        dispatch = dispatcher.decide(state, dispatcher.context(observation, state, standing))
+        standing = dispatch.order.model_copy(update={"valid_from": state.time})
+        return OrderedDecision(**dict(dispatch.decision), order=dispatch.order)
+
+    return decide
 
 
 def weights_policy(site: Site, algorithm: str, weights: Weights) -> Policy:
     """The same, for weights that were just learned for this site and are in no registry."""
     return model_policy(Dispatcher(site, CRITICS[algorithm](site, weights)))
+
+
+def day_one_policy(site: Site) -> Policy:
+    """The same, for a site with no model."""
+    return model_policy(Dispatcher(site, None))
+
+
+def _as_followed(site: Site, ordered: Step, truth: State) -> Step:
+    """What local control makes of a call's decision until `truth.until`."""
+    decision = follow(site, truth, ordered.decision, ordered.order or _set_points(site, ordered))
+    outcome = step(site, truth, decision)
+    if taken_over := bool(outcome.faults):
+        decision = merit_order_decision(site, truth)
+        outcome = step(site, truth, decision)
+    outcome = replace(outcome, faults=ordered.outcome.faults)
+    return replace(ordered, decision=decision, outcome=outcome, taken_over=taken_over)
+
+
+def _set_points(site: Site, ordered: Step) -> Order:
+    """With no order, each unit holds its power and the grid takes up the rest."""
+    decision, link = ordered.decision, step_limits(site, ordered.state).grid
+    floor_kw = decision.grid_kw if ordered.outcome.curtailed_kw else link.low_kw
+    band = GridBand(low_kw=link.low_kw, high_kw=link.high_kw, curtail_below_kw=floor_kw)
+    return Order(battery_kw=decision.battery_kw, modes={}, grid_band=band, follower=None)

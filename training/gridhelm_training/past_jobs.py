@@ -1,12 +1,13 @@
 """Past jobs of flexible loads, moved onto the site's steps."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import pandas as pd
 
 from gridhelm.dispatch.arrays import Indices
+from gridhelm.plant.errors import InputError
 from gridhelm.plant.site import Site
 
 
@@ -19,27 +20,48 @@ class PastJob:
     energy_kwh: float
 
 
+class _Visit(NamedTuple):
+    first_step: int
+    end_step: int
+    energy_kwh: float
+
+
 def jobs_on_rows(site: Site, jobs: pd.DataFrame, origin: pd.Timestamp, steps: Indices) -> list[PastJob]:
     """In order of arrival. A job that meets a gap, or an end of the history, is left out."""
-    placed = []
+    ratings_kw, placed = {load.name: load.max_kw for load in site.flexible_loads}, []
     for name, of_load in jobs[jobs["energy_kwh"] > 0].sort_values("start").groupby("name"):
-        for first, end, energy_kwh in _visits(site, of_load, origin):
+        if name not in ratings_kw:
+            raise InputError(f"there are jobs of '{name}', and the site has no such flexible load")
+        for first, end, energy_kwh in _visits(site, of_load, origin, ratings_kw[str(name)]):
             row, stop = steps.searchsorted([first, end]).tolist()
             if stop - row == end - first:
                 placed.append(PastJob(str(name), range(row, stop), energy_kwh))
     return sorted(placed, key=lambda job: job.rows.start)
 
 
-def _visits(site: Site, jobs: pd.DataFrame, origin: pd.Timestamp) -> Iterator[tuple[int, int, float]]:
-    """First step, end step and kWh of one load's jobs. Those that overlap become one."""
-    step = pd.Timedelta(minutes=site.step_minutes)
+def _visits(site: Site, jobs: pd.DataFrame, origin: pd.Timestamp, max_kw: float) -> list[_Visit]:
+    """One load's jobs, from and to the nearest step. Rounding never puts a job's energy out of reach.
+
+    Of two that overlap, the first ends as the second starts; if that leaves it too little time, they merge.
+    """
+    step, step_kwh = pd.Timedelta(minutes=site.step_minutes), max_kw * site.step_hours
+
+    def steps_needed(energy_kwh: float, steps_had: float) -> int:
+        return max(1, math.ceil(min(energy_kwh / step_kwh, steps_had) - 1e-9))
+
     starts, deadlines = ((jobs[column] - origin) / step for column in ("start", "deadline"))
-    visits: list[tuple[int, int, float]] = []
+    visits: list[_Visit] = []
     for start, deadline, energy_kwh in zip(starts, deadlines, jobs["energy_kwh"], strict=True):
         first = round(start)
-        end = first + max(1, math.ceil(deadline - start))
-        if visits and first < visits[-1][1]:
-            first, earlier_end, earlier_kwh = visits.pop()
-            end, energy_kwh = max(end, earlier_end), energy_kwh + earlier_kwh
-        visits.append((first, end, energy_kwh))
-    yield from visits
+        end = max(round(deadline), first + steps_needed(energy_kwh, deadline - start))
+        if visits and first < visits[-1].end_step:
+            earlier = visits.pop()
+            had = earlier.end_step - earlier.first_step
+            if earlier.first_step + steps_needed(earlier.energy_kwh, had) <= first:
+                visits.append(earlier._replace(end_step=first))
+            else:
+                had += end - first
+                first, energy_kwh = earlier.first_step, energy_kwh + earlier.energy_kwh
+                end = max(end, earlier.end_step, first + steps_needed(energy_kwh, had))
+        visits.append(_Visit(first, end, energy_kwh))
+    return visits

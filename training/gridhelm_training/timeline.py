@@ -1,9 +1,10 @@
 """A history as arrays on the site's steps, and what a controller may know at each of its rows."""
 
-from bisect import bisect_left
-from collections.abc import Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -12,11 +13,12 @@ from numpy.typing import NDArray
 
 from gridhelm.dispatch.arrays import Array, Indices
 from gridhelm.dispatch.observation import AHEAD_DAYS, PAST_DAYS, Observation, add_tariff
+from gridhelm.plant.events import at_time, with_grid, with_job
 from gridhelm.plant.site import Site
-from gridhelm.plant.state import SERIES
+from gridhelm.plant.state import SERIES, LimitsWindow, State
 from gridhelm_training.past_jobs import PastJob, jobs_on_rows
 
-PV, PRICES = 1, slice(2, 4)
+PV, POWERS, PRICES = 1, slice(0, 2), slice(2, 4)
 
 
 @dataclass(frozen=True)
@@ -76,12 +78,48 @@ class Timeline:
         runs = np.split(rows, np.flatnonzero(np.diff(self.steps[rows]) != 1) + 1)
         return [range(run[0], run[-1] + 1) for run in runs if len(run)]
 
-    def jobs_within(self, rows: range) -> list[PastJob]:
-        """Those that both arrive and are due in these rows."""
+    def runs(self, stretches: Iterable[range]) -> list[list[range]]:
+        """Stretches that meet one billing period make one run, so that its peak is billed once."""
+        runs: list[list[range]] = []
+        for rows in stretches:
+            if runs and runs[-1][-1].stop <= rows.start and self._billed_together(runs[-1][-1][-1], rows[0]):
+                runs[-1].append(rows)
+            else:
+                runs.append([rows])
+        return runs
+
+    def enter(self, state: State, row: int, stop: int) -> State:
+        """The plant as a row begins, with its readings, outage and new jobs that end by row `stop`."""
+        site, now = self.site, self.time(row)
+        if state.time != now:
+            # Nothing is billed in a gap, nor for the meter interval that it cuts short.
+            meter = state.grid.model_copy(update={"interval_kwh": 0.0})
+            state = at_time(site, state.model_copy(update={"grid": meter}), now)
+        if site.grid and site.grid.outages_announced:
+            announced = self.outages_within(range(row, row + site.steps_per_day))
+            state = state.model_copy(update={"limits_ahead": announced})
+        state = with_grid(state, bool(self.grid_available[row]))
+        for job in self.jobs_arriving(range(row, row + 1)):
+            if job.rows.stop <= stop:
+                state = with_job(state, job.name, job.energy_kwh, self.period(job.rows)[1])
+        return state.with_readings(self.values[row].tolist())
+
+    def outages_within(self, rows: range) -> list[LimitsWindow]:
+        """Each outage that meets these rows, whole."""
+        first = bisect_right(self._outages, rows.start, key=lambda outage: outage.stop)
+        end = bisect_left(self._outages, rows.stop, key=lambda outage: outage.start)
+        periods = map(self.period, self._outages[first:end])
+        return [LimitsWindow(start=start, until=until, grid={"available": False}) for start, until in periods]
+
+    def jobs_arriving(self, rows: range) -> Sequence[PastJob]:
         first, end = (
             bisect_left(self.jobs, row, key=lambda job: job.rows.start) for row in (rows.start, rows.stop)
         )
-        return [job for job in self.jobs[first:end] if job.rows.stop <= rows.stop]
+        return self.jobs[first:end]
+
+    def jobs_within(self, rows: range) -> list[PastJob]:
+        """Those that both arrive and are due in these rows."""
+        return [job for job in self.jobs_arriving(rows) if job.rows.stop <= rows.stop]
 
     def window(self, row: int, first: int, count: int) -> Array:
         """The `count` steps that begin `first` steps after a row, with NaN in gaps."""
@@ -103,6 +141,14 @@ class Timeline:
         return Observation(
             self.time(row), self.values[row], self.window(row, -PAST_DAYS * day, PAST_DAYS * day), ahead
         )
+
+    @cached_property
+    def _outages(self) -> list[range]:
+        return self.stretches(np.flatnonzero(~self.grid_available))
+
+    def _billed_together(self, row: int, later_row: int) -> bool:
+        ends = (charge.period_of(self.site.zone, self.time(row))[1] for charge in self.site.demand_charges)
+        return any(self.time(later_row) < end for end in ends)
 
     def _published_steps(self, row: int) -> int:
         if not (self.site.grid and self.site.grid.day_ahead_prices):

@@ -1,28 +1,28 @@
-"""`gridhelm backtest`."""
+"""`gridhelm backtest` and `gridhelm payback`."""
 
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer import Argument, Option
+from typer import Option
 
-from gridhelm.cli.onboarding import SiteFile
+from gridhelm.cli import backtest_options as shared
+from gridhelm.cli.onboarding import JobsFile, SiteFile
 from gridhelm.plant.errors import InputError
 
 
 class Kind(StrEnum):
     MODEL = "model"
+    DAY_ONE = "day-one"
     ACTOR = "actor"
     CRITIC = "critic"
-    MYOPIC = "myopic"
+    NO_BATTERY = "no-battery"
     SELF_CONSUMPTION = "self-consumption"
+    CHARGE_ON_ARRIVAL = "charge-on-arrival"
+    MYOPIC = "myopic"
     MPC = "mpc"
     BOUND = "bound"
-
-
-def _period(metavar: str, text: str) -> Any:
-    return Option(metavar=metavar, help=text, rich_help_panel="Period, in the site's time")
 
 
 def _what_if(text: str) -> Any:
@@ -35,20 +35,25 @@ def _output(name: str, text: str) -> Any:
 
 def backtest(
     site_file: SiteFile,
-    history_file: Annotated[Path, Argument(metavar="HISTORY.csv", help="A plain history.")],
+    history_file: shared.HistoryFile,
+    jobs_file: JobsFile = None,
     registry: Annotated[
         Path | None,
-        Option(envvar="GRIDHELM_REGISTRY", help="The folder of models. Without it, baselines only."),
+        Option(envvar="GRIDHELM_REGISTRY", help="The folder of models. Without it, no model decides."),
     ] = None,
     model: Annotated[
         list[str] | None, Option(metavar="VERSION", help="Repeat it to compare. Default: the active one.")
     ] = None,
     policy: Annotated[list[Kind] | None, Option(help="Repeat it to choose several. Default: all.")] = None,
-    workers: Annotated[int | None, Option(min=1, help="Processes to use. Default: one a core.")] = None,
-    since: Annotated[str | None, _period("DATE", "The first day, or a time.")] = None,
-    until: Annotated[str | None, _period("DATE", "The last day, or a time to stop at.")] = None,
-    days: Annotated[str | None, _period("LIST", "Days of the month, such as 21-31.")] = None,
-    months: Annotated[str | None, _period("LIST", "Months, such as 1,3,5-8.")] = None,
+    workers: shared.Workers = None,
+    since: shared.Since = None,
+    until: shared.Until = None,
+    days: shared.Days = None,
+    months: shared.Months = None,
+    exact: shared.Exact = False,
+    calls: shared.Calls = None,
+    reading_noise: shared.ReadingNoise = None,
+    seed: shared.Seed = 0,
     pv_noise: Annotated[
         float, _what_if("Scale each step's real PV by noise of this deviation, such as 0.2.")
     ] = 0,
@@ -56,42 +61,39 @@ def backtest(
         float | None, _what_if("Forecast PV from the true future, this far off.")
     ] = None,
     load_forecast_error: Annotated[float | None, _what_if("The same for load.")] = None,
-    seed: Annotated[int, Option(min=0, help="Of the noise.", rich_help_panel="What if")] = 0,
     html_file: Annotated[Path | None, _output("--html", "A self-contained report with plots.")] = None,
     json_file: Annotated[Path | None, _output("--json", "The figures.")] = None,
     csv_file: Annotated[Path | None, _output("--csv", "The figures, a row for each policy.")] = None,
-    steps_file: Annotated[Path | None, _output("--steps-csv", "Every decision of every policy.")] = None,
+    steps_file: Annotated[Path | None, _output("--steps-csv", "Every step of every policy.")] = None,
 ) -> None:
-    """Show what each policy would have cost over a period of a site's history."""
+    """Show the bill and the saving that gridhelm would have made over a period of a site's history."""
     from functools import partial
 
     from joblib import cpu_count
 
     from gridhelm.plant.site_file import read_site
     from gridhelm.registry.files import write_atomically
-    from gridhelm.registry.loading import load_model
     from gridhelm.registry.store import Registry
     from gridhelm_training.backtest import report, tables
     from gridhelm_training.backtest.period import select_stretches
-    from gridhelm_training.backtest.study import WhatIf, read_timeline, study
+    from gridhelm_training.backtest.study import WhatIf, chosen_models, read_timeline, study
 
-    _check_outputs([html_file, json_file, csv_file, steps_file], inputs=[site_file, history_file])
+    shared.check_outputs([html_file, json_file, csv_file, steps_file], [site_file, history_file, jobs_file])
     errors = {"pv_kw": pv_forecast_error, "load_kw": load_forecast_error}
     what_if = WhatIf(pv_noise, {series: error for series, error in errors.items() if error is not None}, seed)
+    ems = shared.chosen_ems(exact, calls, reading_noise, seed)
     if model and not registry:
         raise InputError("--model needs a --registry")
     site = read_site(site_file)
-    timeline = read_timeline(history_file, site)
+    timeline = read_timeline(history_file, site, jobs_file)
     stretches = select_stretches(timeline, since=since, until=until, days=days, months=months)
     uses_models = not policy or {Kind.MODEL, Kind.ACTOR, Kind.CRITIC} & set(policy)
-    versions = dict.fromkeys(model or [""])
-    models = [load_model(Registry(registry), site, v) for v in versions] if registry and uses_models else []
+    models = chosen_models(Registry(registry), site, model or []) if registry and uses_models else []
 
-    found = study(timeline, stretches, models, policy or None, what_if, workers or cpu_count())
+    found = study(timeline, stretches, models, policy or None, what_if, ems, workers or cpu_count())
     typer.echo(tables.as_text(found))
-    for note in found.notes:
-        typer.echo(f"warning: {note}", err=True)
-    curves = {each.manifest.version: each.manifest.curves for each in models}
+    _warn(found.notes)
+    curves = {each.version: each.manifest.curves for each in models}
     for path, render in (
         (json_file, tables.as_json),
         (csv_file, tables.as_csv),
@@ -102,13 +104,50 @@ def backtest(
             write_atomically(path.resolve(), render(found).encode())
 
 
-def _check_outputs(outputs: list[Path | None], inputs: list[Path]) -> None:
-    """Before the run, which may take hours."""
-    taken = {path.resolve() for path in inputs}
-    for path in filter(None, outputs):
-        target = path.resolve()
-        if target in taken:
-            raise InputError(f"{path} is named twice; writing it would destroy the other file")
-        if not target.parent.is_dir() or (target.exists() and not target.is_file()):
-            raise InputError(f"{path} cannot be written: name a plain file in a folder that exists")
-        taken.add(target)
+def payback(
+    site_file: SiteFile,
+    history_file: shared.HistoryFile,
+    kwh: Annotated[list[float], Option(help="A battery's capacity. Repeat it to compare.")],
+    price_per_kwh: Annotated[float, Option(help="What a kWh of capacity costs to buy.")],
+    fixed_price: Annotated[float, Option(help="What any battery costs on top, such as its fitting.")] = 0,
+    kw: Annotated[
+        float | None, Option(help="The power of every size. Default: the site's, in proportion.")
+    ] = None,
+    jobs_file: JobsFile = None,
+    workers: shared.Workers = None,
+    since: shared.Since = None,
+    until: shared.Until = None,
+    days: shared.Days = None,
+    months: shared.Months = None,
+    exact: shared.Exact = False,
+    calls: shared.Calls = None,
+    reading_noise: shared.ReadingNoise = None,
+    seed: shared.Seed = 0,
+    csv_file: Annotated[Path | None, _output("--csv", "The figures, a row for each size.")] = None,
+) -> None:
+    """Compare battery sizes on a site's history: the saving a year, and the years to pay back."""
+    from joblib import cpu_count
+
+    from gridhelm.plant.site_file import read_site
+    from gridhelm.registry.files import write_atomically
+    from gridhelm_training.backtest.payback import Offer, compare_sizes
+    from gridhelm_training.backtest.period import select_stretches
+    from gridhelm_training.backtest.study import read_timeline
+
+    shared.check_outputs([csv_file], [site_file, history_file, jobs_file])
+    offer, ems = (
+        Offer(kwh, price_per_kwh, fixed_price, kw),
+        shared.chosen_ems(exact, calls, reading_noise, seed),
+    )
+    timeline = read_timeline(history_file, read_site(site_file), jobs_file)
+    stretches = select_stretches(timeline, since=since, until=until, days=days, months=months)
+    found = compare_sizes(timeline, stretches, offer, ems, workers or cpu_count())
+    typer.echo(found.as_text())
+    _warn(found.notes)
+    if csv_file:
+        write_atomically(csv_file.resolve(), found.table.to_csv(lineterminator="\n").encode())
+
+
+def _warn(notes: list[str]) -> None:
+    for note in notes:
+        typer.echo(f"warning: {note}", err=True)

@@ -2,14 +2,14 @@
 
 import os
 from collections import Counter
-from pathlib import Path
 from statistics import median
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from typer import Argument, Option
+from typer import Option
 
-from gridhelm.cli.onboarding import SiteFile
+from gridhelm.cli import backtest_options as shared
+from gridhelm.cli.onboarding import JobsFile, SiteFile
 from gridhelm.plant.errors import InputError
 
 if TYPE_CHECKING:
@@ -22,12 +22,17 @@ TIMEOUT_S = 30
 
 def simulate(
     site_file: SiteFile,
-    history_file: Annotated[Path, Argument(metavar="HISTORY.csv", help="A plain history.")],
+    history_file: shared.HistoryFile,
+    jobs_file: JobsFile = None,
     url: Annotated[
         str, Option(help="The service. A key goes in GRIDHELM_API_KEY.")
     ] = "http://127.0.0.1:8000",
-    since: Annotated[str | None, Option(help="The first local date to play.")] = None,
-    until: Annotated[str | None, Option(help="The last local date to play.")] = None,
+    since: shared.Since = None,
+    until: shared.Until = None,
+    exact: shared.Exact = False,
+    calls: shared.Calls = None,
+    reading_noise: shared.ReadingNoise = None,
+    seed: shared.Seed = 0,
     dry_run: Annotated[bool, Option("--dry-run", help="Have the service store nothing.")] = False,
     force: Annotated[bool, Option("--force", help="Play a period that has stored decisions.")] = False,
 ) -> None:
@@ -36,11 +41,10 @@ def simulate(
     from gridhelm.plant.site_file import read_site
     from gridhelm_training import simulation
     from gridhelm_training.backtest.period import select_stretches
-    from gridhelm_training.history import read_history
-    from gridhelm_training.timeline import Timeline
+    from gridhelm_training.backtest.study import read_timeline
 
-    site = read_site(site_file)
-    timeline = Timeline.from_history(site, read_history(history_file, site))
+    site, ems = read_site(site_file), shared.chosen_ems(exact, calls, reading_noise, seed)
+    timeline = read_timeline(history_file, site, jobs_file)
     stretches = select_stretches(timeline, since=since, until=until)
     try:
         with _client(url) as client:
@@ -49,7 +53,7 @@ def simulate(
                     f"site {site.name} has stored decisions in this period, and simulated ones would take "
                     "their place in its accounts; pass --dry-run, or --force if they are simulated too"
                 )
-            tally = simulation.simulate(client, timeline, stretches, dry_run=dry_run)
+            tally = simulation.simulate(client, timeline, stretches, ems, dry_run=dry_run)
     except GridhelmError as error:
         raise InputError(f"the service: {error}") from None
     _print(tally)
@@ -73,12 +77,16 @@ def _print(tally: "Tally") -> None:
         "decisions": _counted(tally.statuses),
         "cost": f"{tally.cost:,.2f}",
         "unbalance": f"{tally.unbalance_kwh:,.1f} kWh",
+        "missed jobs": f"{tally.missed_kwh:,.1f} kWh",
+        "orders": f"{tally.orders_per_day:,.1f} a day",
+        "starts": f"{tally.starts:,}",
+        "takeovers": f"{tally.takeovers:,}",
         "warnings": _counted(tally.warnings),
         "round trip": f"median {1e3 * median(tally.seconds):.0f} ms, most {1e3 * max(tally.seconds):.0f} ms",
         "faults": f"{len(tally.faults):,}",
     }
     for name, fact in facts.items():
-        typer.echo(f"{name:<12}{fact}")
+        typer.echo(f"{name:<13}{fact}")
     for fault in tally.faults[:MOST_FAULTS_SHOWN]:
         typer.echo(f"  {fault}")
     if tally.faults:

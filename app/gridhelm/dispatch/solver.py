@@ -90,6 +90,16 @@ def relaxation(problem: Program, solve_limits: SolveLimits = UNTIL_PROVED) -> hi
     return highs
 
 
+def linear_optimum(problem: Program) -> tuple[float, Array]:
+    """The optimum and the rows' duals of a large problem less its integrality. Presolve pays here."""
+    highs = _new_highs()
+    _load(highs, problem, np.zeros_like(problem.integer))
+    highs.run()
+    if (status := highs.getModelStatus()) != _STATUS.kOptimal:
+        raise NoSolutionError(highs.modelStatusToString(status))
+    return highs.getObjectiveValue(), np.array(highs.getSolution().row_dual)
+
+
 def solve_by_branch_and_cut(
     problem: Program, solve_limits: SolveLimits, start: Array | None = None
 ) -> Solution:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from gridhelm.assets.offer import Offer, Span
 from gridhelm.plant.site import Site
 
-INVERTER = "shared_inverter"
+INVERTER, NO_GRID_CHARGING, NO_BATTERY_EXPORT = "shared_inverter", "no_grid_charging", "no_battery_export"
 
 
 class Rule(NamedTuple):
@@ -49,10 +49,10 @@ def rules(site: Site) -> list[Rule]:
         found.append(Rule(INVERTER, shares, Span(-size_kw, size_kw), words))
     if site.grid and site.batteries and not site.grid.allow_grid_charging:
         words = "The batteries may take no more than the site's own production."
-        found.append(Rule("no_grid_charging", _own_production_and("batteries"), from_zero, words))
+        found.append(Rule(NO_GRID_CHARGING, _own_production_and("batteries"), from_zero, words))
     if site.grid and site.batteries and not site.grid.allow_battery_export:
         words = "No more than the site's own production may be exported."
-        found.append(Rule("no_battery_export", _own_production_and("grid"), from_zero, words))
+        found.append(Rule(NO_BATTERY_EXPORT, _own_production_and("grid"), from_zero, words))
     return found
 
 

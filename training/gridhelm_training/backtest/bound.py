@@ -1,112 +1,100 @@
 """A cost that no schedule can beat, in time that grows in step with the period's length.
 
-A long stretch is cut into windows. Each later window may begin in any state, but buys its stored energy
-at the price for which the window before it sells. Whatever those prices are, the payments cancel for a
-real schedule, so the windows' optima add up to a lower bound. Good prices, from an LP, make it a tight one.
+A run is cut into windows of a few days, each one a problem of the site's own formulation. One LP joins them
+by what the plant carries over each cut: stored energy, jobs under way, and the peaks so far. Where nothing is
+integer, that LP's optimum is the bound. Otherwise each window is solved alone as a MIP, buying what it
+starts with at the price for which the window before it sells. Whatever those prices are, the payments cancel
+for a real schedule, so the windows' optima add up to a lower bound. The LP's duals make it a tight one.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
 
+from gridhelm.assets.demand_charge import charges_at
 from gridhelm.dispatch.arrays import Array, Indices
 from gridhelm.dispatch.compiler import Program
-from gridhelm.dispatch.planner import Planner
-from gridhelm.dispatch.solver import NoSolutionError, SolveLimits, relaxation, solve
-from gridhelm.plant.limits import step_limits
-from gridhelm.plant.site import Site
-from gridhelm.plant.state import cold_state
+from gridhelm.dispatch.solver import NoSolutionError, SolveLimits, linear_optimum, solve
+from gridhelm_training.backtest.bound_window import Window, links, window_problem
 from gridhelm_training.timeline import Timeline
 
-WINDOW_STEPS_WITH_GENERATORS = 400
-WINDOW_STEPS_WITHOUT = 1500
+WINDOW_STEPS = 400
 SHORTEST_WINDOW_DAYS = 4
+BLOCK_STEPS = 40_000
+"""About the most that one LP joins. A later block starts with its batteries filled for nothing."""
 
 
 @dataclass(frozen=True, slots=True)
-class Window:
-    rows: range
-    stretch: range
+class Block:
+    stretches: list[range]
+    run: list[range]
 
 
-def windows(site: Site, stretch: range) -> list[Window]:
-    usual = WINDOW_STEPS_WITH_GENERATORS if site.generators else WINDOW_STEPS_WITHOUT
-    count = math.ceil(len(stretch) / max(usual, SHORTEST_WINDOW_DAYS * site.steps_per_day))
-    edges = [stretch.start + len(stretch) * part // count for part in range(count + 1)]
-    return [Window(range(start, stop), stretch) for start, stop in pairwise(edges)]
+def blocks(timeline: Timeline, run: list[range]) -> Iterator[Block]:
+    """Each holds whole billing periods."""
+    rows = np.concatenate([np.arange(each.start, each.stop) for each in run])
+    period = np.arange(len(rows))
+    if timeline.site.demand_charges:
+        times_s = timeline.origin.timestamp() + 60.0 * timeline.site.step_minutes * timeline.steps[rows]
+        ends_s = charges_at(timeline.site, times_s).period_end_s
+        longest = min(ends_s, key=lambda each: len(np.unique(each)))
+        period = np.searchsorted(longest, longest)
+    # `period` is where each row's period starts, counted in rows of the run.
+    for part in np.split(rows, np.flatnonzero(np.diff(period // BLOCK_STEPS)) + 1):
+        within = (range(max(each.start, part[0]), min(each.stop, part[-1] + 1)) for each in run)
+        yield Block([each for each in within if each], run)
 
 
-def window_bound(timeline: Timeline, window: Window, solve_limits: SolveLimits) -> float:
-    """The window's share of its stretch's bound. Only the sum over a stretch means anything."""
-    rows, stretch = window.rows, window.stretch
-    planner, problem, scale = _problem(timeline, rows, stretch)
-    soc = planner.model.columns["soc"].reshape(-1, planner.steps)
-    if rows.start > stretch.start:
-        problem.cost[soc[:, 0]] += scale * _soc_prices(timeline, rows.start, stretch)
-    if rows.stop < stretch.stop:
-        problem.cost[soc[:, -1]] -= scale * _soc_prices(timeline, rows.stop, stretch)
+def block_bound(timeline: Timeline, block: Block, solve_limits: SolveLimits) -> float:
+    length = max(WINDOW_STEPS, SHORTEST_WINDOW_DAYS * timeline.site.steps_per_day)
+    windows = [
+        window_problem(timeline, stretch[first : first + length], block.run)
+        for stretch in block.stretches
+        for first in range(0, len(stretch), length)
+    ]
+    cuts = [links(*pair) for pair in pairwise(windows)]
+    relaxed, prices = _joined_optimum(windows, cuts)
+    if not any(window.problem.integer.any() for window in windows):
+        return relaxed
+    for (before, after), (ends, starts), each in zip(pairwise(windows), cuts, prices, strict=True):
+        before.problem.cost[ends] -= each * before.scale
+        after.problem.cost[starts] += each * after.scale
+    return sum(_lower_bound(window.problem, solve_limits) / window.scale for window in windows)
+
+
+def _joined_optimum(windows: list[Window], cuts: list[tuple[Indices, Indices]]) -> tuple[float, list[Array]]:
+    """The LP of all windows side by side, with a row `end − start = 0` for each link, and its duals."""
+    problems, scale = [window.problem for window in windows], min(window.scale for window in windows)
+    firsts = np.cumsum([0, *(len(problem.cost) for problem in problems)])
+    pairs = [
+        np.column_stack([firsts[w] + ends, firsts[w + 1] + starts]) for w, (ends, starts) in enumerate(cuts)
+    ]
+    count = sum(map(len, pairs))
+    columns = [problem.row_columns + first for problem, first in zip(problems, firsts, strict=False)]
+    entries = [*(np.diff(problem.row_starts) for problem in problems), np.full(count, 2)]
+    joined = Program(
+        offset=sum(window.problem.offset * scale / window.scale for window in windows),
+        cost=np.concatenate([window.problem.cost * scale / window.scale for window in windows]),
+        lower=np.concatenate([problem.lower for problem in problems]),
+        upper=np.concatenate([problem.upper for problem in problems]),
+        row_lower=np.concatenate([*(problem.row_lower for problem in problems), np.zeros(count)]),
+        row_upper=np.concatenate([*(problem.row_upper for problem in problems), np.zeros(count)]),
+        coefficients=np.concatenate([*(each.coefficients for each in problems), np.tile([1.0, -1.0], count)]),
+        row_starts=np.cumsum(np.concatenate([[0], *entries]), dtype=np.int32),
+        row_columns=np.concatenate([*columns, *(each.ravel() for each in pairs)]).astype(np.int32),
+        integer=np.zeros(firsts[-1], np.int32),
+    )
+    optimum, duals = linear_optimum(joined)
+    edges = len(duals) - count + np.cumsum([0, *map(len, pairs)])
+    return optimum / scale, [duals[first:end] / scale for first, end in pairwise(edges)]
+
+
+def _lower_bound(problem: Program, solve_limits: SolveLimits) -> float:
     try:
         lower_bound = solve(problem, solve_limits).lower_bound
     except NoSolutionError:
         lower_bound = -math.inf
-    if lower_bound == -math.inf:
-        problem.integer[:] = 0
-        lower_bound = solve(problem).lower_bound
-    return lower_bound / scale
-
-
-def _soc_prices(timeline: Timeline, cut: int, stretch: range) -> Array:
-    """What a whole unit of each battery's SOC is worth before row `cut`, by the LP of the days around it."""
-    if not timeline.site.batteries:
-        return np.zeros(0)
-    reach = len(windows(timeline.site, stretch)[0].rows) // 2
-    planner, problem, scale = _problem(timeline, range(cut - reach, cut + reach), stretch)
-    highs = relaxation(problem)
-    highs.run()
-    # The SOC before the cut enters the next step's balance, whose dual is therefore its price.
-    after_cut = planner.model.rows["soc_balance"].reshape(-1, planner.steps)[:, -reach]
-    prices: Array = -np.array(highs.getSolution().row_dual)[after_cut] / scale
-    return prices
-
-
-def _problem(timeline: Timeline, rows: range, stretch: range) -> tuple[Planner, Program, float]:
-    """From a cold plant at the stretch's start; elsewhere after an extra step that ends in any state."""
-    is_cut = rows.start > stretch.start
-    series = timeline.values[rows.start - is_cut : rows.stop]
-    planner = _planner(timeline.site.model_dump_json(), len(series))
-    state = cold_state(planner.site).with_readings(series[0].tolist())
-    problem, scale = planner.problem(state, step_limits(planner.site, state), series[1:])
-    columns = planner.model.columns
-    # Not every policy puts the balance first, so the first step too may miss it at its price.
-    most_unbalance_kw = abs(state.load_kw) + state.pv_kw + planner.site.supply_kw
-    problem.upper[[columns["unserved_kw"][0], columns["surplus_kw"][0]]] = most_unbalance_kw
-    problem.integer[columns["charging"]] = 0
-    if is_cut:
-        _drop_first_step(planner, problem)
-    return planner, problem, scale
-
-
-def _drop_first_step(planner: Planner, problem: Program) -> None:
-    """Of the first step only the SOC remains, free of charge and of any rule but its range."""
-    columns, steps = planner.model.columns, planner.steps
-    per_step = [
-        name for name, each in columns.items() if name not in ("soc", "later_start") and not len(each) % steps
-    ]
-    dropped = np.concatenate([columns[name][::steps] for name in per_step])
-    rows = _entry_rows(problem)[np.isin(problem.row_columns, dropped)]
-    problem.row_lower[rows], problem.row_upper[rows] = -math.inf, math.inf
-    problem.cost[dropped] = problem.integer[dropped] = 0
-
-
-def _entry_rows(problem: Program) -> Indices:
-    return np.repeat(np.arange(len(problem.row_lower)), np.diff(problem.row_starts))
-
-
-@lru_cache(maxsize=6)
-def _planner(site_json: str, steps: int) -> Planner:
-    """A stretch's windows come in a few lengths only, and compiling takes longer than an LP."""
-    site = Site.model_validate_json(site_json).model_copy(update={"reserve_kw": 0.0})
-    return Planner(site, steps, break_ties=False)
+    return linear_optimum(problem)[0] if lower_bound == -math.inf else lower_bound

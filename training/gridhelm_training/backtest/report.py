@@ -8,6 +8,7 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
+from gridhelm_training.backtest.owner import owner_tables, verdict
 from gridhelm_training.backtest.results import Backtest
 from gridhelm_training.backtest.tables import heading, readable_table
 
@@ -18,6 +19,7 @@ DRAWN = (
     "pv_",
     "grid_kw",
     "power_kw:",
+    "flexible_kw",
     "soc_after:",
     "unbalance_kw",
     "import_price",
@@ -48,6 +50,8 @@ def as_html(backtest: Backtest, curves: Curves | None = None) -> str:
     return environment.get_template("report.html").render(
         backtest=backtest,
         heading=heading(backtest),
+        verdict=list(verdict(backtest)),
+        owner_tables=owner_tables(backtest),
         table=readable_table(backtest),
         data=data,
         plotly_js=get_plotlyjs(),

@@ -9,9 +9,9 @@ import rainflow
 
 from gridhelm.plant.decision import Costs
 from gridhelm.plant.site import Site
-from gridhelm.plant.state import SERIES
-from gridhelm_training.closed_loop import Step
-from gridhelm_training.dqn.rewards import reward
+from gridhelm.plant.state import cold_state
+from gridhelm_training.backtest.bill import FLOORS, Table, monthly_bill, peaks_kw
+from gridhelm_training.ems import Ems
 
 BOUND = "bound"
 
@@ -26,6 +26,14 @@ class BatteryUse:
 
 @dataclass(frozen=True)
 class Result:
+    bill: float
+    """The cost, and the demand charges' floors, which no policy changes."""
+    months: Table
+    """The bill by month, then by part."""
+    peaks_kw: Table
+    """By demand charge, then by period."""
+    ems: str
+    """How the policy was called."""
     cost: float
     costs: Costs
     regret: float | None
@@ -34,12 +42,21 @@ class Result:
     unbalance_kwh: float
     curtailed_kwh: float
     reserve_miss_kwh: float
+    missed_kwh: float
+    """What jobs were still owed at their deadlines."""
     starts: int
+    orders_per_day: float | None
+    """None for a policy that gives set-points and no standing order."""
+    takeovers: int
+    """Calls whose order could not keep the balance, so that the plant's own control took over."""
     faults: int
     """Steps with a broken limit or avoidable unbalance."""
     batteries: dict[str, BatteryUse]
     median_ms: float
     p99_ms: float
+
+    def part(self, name: str) -> float:
+        return sum(parts.get(name, 0.0) for parts in self.months.values())
 
 
 @dataclass(frozen=True)
@@ -53,54 +70,37 @@ class Backtest:
     """By policy, a table like that of `step_table` for each stretch."""
     notes: list[str] = field(default_factory=list)
     """What a reader must know before trusting the figures."""
+    trained_on: dict[str, float] = field(default_factory=dict)
+    """By model, the share of the steps that it learned from."""
 
     @property
     def days(self) -> float:
         return sum((end - start) / pd.Timedelta(days=1) for start, end in self.periods)
 
 
-def step_table(site: Site, steps: Iterable[Step], times: pd.DatetimeIndex) -> pd.DataFrame:
-    """A row a step. An asset's columns are `power_kw:NAME` and, for a battery, `soc_after:NAME`."""
-    return pd.DataFrame([_step_row(site, taken) for taken in steps], times.rename("timestamp"))
-
-
-def _step_row(site: Site, taken: Step) -> dict[str, float]:
-    state, decision, outcome = taken.state, taken.decision, taken.outcome
-    running = [name for name, point in decision.generators.items() if point.on]
-    return {
-        **dict(zip(SERIES, state.readings, strict=True)),
-        "pv_used_kw": decision.pv_kw,
-        "grid_kw": decision.grid_kw,
-        **{f"power_kw:{name}": point.power_kw for name, point in decision.generators.items()},
-        **{f"power_kw:{name}": power_kw for name, power_kw in decision.battery_kw.items()},
-        **{f"soc_after:{name}": battery.soc for name, battery in outcome.after.batteries.items()},
-        "unbalance_kw": outcome.unbalance_kw,
-        "curtailed_kw": outcome.curtailed_kw,
-        "reserve_miss_kw": outcome.reserve_miss_kw,
-        "starts": sum(not state.generators[name].on for name in running),
-        "cost": outcome.costs.total,
-        **{f"cost_{part}": cost for part, cost in outcome.costs},
-        "reward": reward(site, outcome),
-        "fault": int(bool(outcome.faults)),
-        "decision_ms": 1e3 * taken.seconds,
-    }
-
-
-def sum_up(site: Site, stretches: list[pd.DataFrame], bound: float | None) -> Result:
-    steps = pd.concat(stretches)
+def sum_up(site: Site, runs: list[pd.DataFrame], bound: float | None, ems: Ems) -> Result:
+    steps, cold = pd.concat(runs), cold_state(site).batteries
+    months = monthly_bill(site, steps)
     totals: dict[str, float] = {str(name): float(total) for name, total in steps.sum().items()}
     return Result(
+        bill=totals["cost"] + sum(parts[FLOORS] for parts in months.values()),
+        months=months,
+        peaks_kw=peaks_kw(site, steps),
+        ems=str(ems),
         cost=totals["cost"],
         costs=Costs(**{part: totals[f"cost_{part}"] for part in Costs.model_fields}),
         regret=None if bound is None else totals["cost"] - bound,
         reward=totals["reward"],
-        unbalance_kwh=float(steps["unbalance_kw"].abs().sum()) * site.step_hours,
+        unbalance_kwh=totals["unbalance_kwh"],
         curtailed_kwh=totals["curtailed_kw"] * site.step_hours,
         reserve_miss_kwh=totals["reserve_miss_kw"] * site.step_hours,
+        missed_kwh=totals["missed_kwh"],
         starts=int(totals["starts"]),
+        orders_per_day=totals["orders"] * site.steps_per_day / len(steps) if "orders" in totals else None,
+        takeovers=int(totals["takeovers"]),
         faults=int(totals["fault"]),
         batteries={
-            b.name: battery_use([b.soc_min, *table[f"soc_after:{b.name}"]] for table in stretches)
+            b.name: battery_use([cold[b.name].soc, *table[f"soc_after:{b.name}"]] for table in runs)
             for b in site.batteries
         },
         median_ms=float(steps["decision_ms"].median()),

@@ -2,83 +2,115 @@
 
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import islice
+from dataclasses import dataclass, replace
+from itertools import accumulate, islice, pairwise
 
 import pandas as pd
 from joblib import Parallel, delayed
 
 from gridhelm.dispatch.solver import SolveLimits
 from gridhelm.plant.errors import InputError
-from gridhelm_training.backtest.bound import Window, window_bound, windows
+from gridhelm.plant.site import Site
+from gridhelm_training.backtest.bill import period_shares
+from gridhelm_training.backtest.bound import Block, block_bound, blocks
 from gridhelm_training.backtest.progress import Advance, progress_bar
-from gridhelm_training.backtest.results import BOUND, Backtest, step_table, sum_up
-from gridhelm_training.closed_loop import Policy, Step, drive
+from gridhelm_training.backtest.results import BOUND, Backtest, Result, sum_up
+from gridhelm_training.backtest.steps import step_table
+from gridhelm_training.closed_loop import Policy, Step, play
+from gridhelm_training.ems import EXACT, Ems
 from gridhelm_training.timeline import Timeline
 
 BOUND_SOLVE_LIMITS = SolveLimits(relative_gap=1e-3, most_nodes=1)
 PROGRESS_EVERY_S = 0.2
+NEARLY_WHOLE_PERIOD = 0.9
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A policy, with the conditions that it runs under."""
+
+    policy: Policy
+    ems: Ems = EXACT
+    site: Site | None = None
+    """Where that is not the timeline's, such as one with another battery."""
 
 
 def backtest(
     timeline: Timeline,
-    policies: Mapping[str, Policy],
+    policies: Mapping[str, Policy | Trial],
     stretches: list[range] | None = None,
     *,
     bound: bool = True,
     workers: int = 1,
     progress: bool = False,
 ) -> Backtest:
-    """Each stretch starts from a cold plant, and earlier rows are its past. The default is every row.
+    """Earlier rows are a stretch's past. The default is every row. The first policy's bill leads the reports.
 
     With more than one worker, each stretch is run by a pickled copy of its policy.
     """
     if BOUND in policies:
         raise InputError(f"'{BOUND}' names the perfect-foresight bound; give the policy another name")
-    site, times = timeline.site, timeline.times()
-    stretches = timeline.stretches() if stretches is None else stretches
-    parts = [window for rows in stretches for window in windows(site, rows)] if bound else []
-    with progress_bar((len(policies) + bound) * sum(map(len, stretches)), shown=progress) as advance:
-        # Policies go first: a stretch cannot be split, and the bound's windows fill the time beside it.
-        jobs = [
-            delayed(_run)(policy, timeline, rows, times[rows.start : rows.stop], advance)
-            for policy in policies.values()
-            for rows in stretches
-        ]
-        jobs += [delayed(_bound)(timeline, window, advance) for window in parts]
+    site, stretches = timeline.site, timeline.stretches() if stretches is None else stretches
+    trials = {name: each if isinstance(each, Trial) else Trial(each) for name, each in policies.items()}
+    runs = timeline.runs(stretches)
+    with progress_bar((len(trials) + bound) * sum(map(len, stretches)), shown=progress) as advance:
+        # Neither a run nor a block can be split, and the bound's are the longest.
+        parts = [block for run in runs for block in blocks(timeline, run)] if bound else []
+        jobs = [delayed(_bound)(timeline, block, advance) for block in parts]
+        jobs += [delayed(_run)(trial, timeline, run, advance) for trial in trials.values() for run in runs]
         done = iter(Parallel(workers, batch_size=1, max_nbytes=None)(jobs))
-    steps = {name: list(islice(done, len(stretches))) for name in policies}
-    least_cost = float(sum(done)) if bound else None
-    results = {name: sum_up(site, tables, least_cost) for name, tables in steps.items()}
-    step = pd.Timedelta(minutes=site.step_minutes)
-    notes = [
-        f"'{name}' broke a limit or left avoidable unbalance in {result.faults:,} steps, "
-        "which the service would have refused."
-        for name, result in results.items()
-        if result.faults
-    ]
-    periods = [(times[rows[0]], times[rows[-1]] + step) for rows in stretches]
+    least_cost = float(sum(islice(done, len(parts)))) if bound else None
+    tables = {name: list(islice(done, len(runs))) for name in trials}
+    results = {
+        name: sum_up(trial.site or site, tables[name], least_cost, trial.ems)
+        for name, trial in trials.items()
+    }
+    steps = {name: list(_by_stretch(pd.concat(each), stretches)) for name, each in tables.items()}
+    periods = [(pd.Timestamp(start), pd.Timestamp(end)) for start, end in map(timeline.period, stretches)]
+    notes = [*_part_periods(timeline, stretches), *_faults(results)]
     return Backtest(site, periods, least_cost, results, steps, notes)
 
 
-def _run(
-    policy: Policy, timeline: Timeline, rows: range, times: pd.DatetimeIndex, advance: Advance
-) -> pd.DataFrame:
-    steps = _counted(drive(policy, timeline, rows), advance)
-    return step_table(timeline.site, steps, times)
+def _run(trial: Trial, timeline: Timeline, run: list[range], advance: Advance) -> pd.DataFrame:
+    timeline = replace(timeline, site=trial.site or timeline.site)
+    return step_table(timeline, _counted(play(trial.policy, timeline, run, trial.ems), advance))
 
 
 def _counted(steps: Iterable[Step], advance: Advance) -> Iterator[Step]:
-    untold, told_at = 0, time.monotonic()
+    untold, told_at, row = 0, time.monotonic(), None
     for taken in steps:
         yield taken
-        untold += 1
+        untold, row = untold + (taken.row != row), taken.row
         if time.monotonic() - told_at > PROGRESS_EVERY_S:
             advance(untold)
             untold, told_at = 0, time.monotonic()
     advance(untold)
 
 
-def _bound(timeline: Timeline, window: Window, advance: Advance) -> float:
-    share = window_bound(timeline, window, BOUND_SOLVE_LIMITS)
-    advance(len(window.rows))
+def _bound(timeline: Timeline, block: Block, advance: Advance) -> float:
+    share = block_bound(timeline, block, BOUND_SOLVE_LIMITS)
+    advance(sum(map(len, block.stretches)))
     return share
+
+
+def _by_stretch(table: pd.DataFrame, stretches: list[range]) -> Iterator[pd.DataFrame]:
+    return (table.iloc[first:end] for first, end in pairwise(accumulate(map(len, stretches), initial=0)))
+
+
+def _part_periods(timeline: Timeline, stretches: list[range]) -> Iterator[str]:
+    for charge in timeline.site.demand_charges:
+        shares = period_shares(charge, timeline.site.zone, map(timeline.period, stretches))
+        if part := sum(share < NEARLY_WHOLE_PERIOD for share in shares):
+            yield (
+                f"Demand charge '{charge.name}': {part:,} of {len(shares):,} periods were run only in part. "
+                "Each is billed in full on that part's peak, so demand weighs more than in a whole period."
+            )
+
+
+def _faults(results: dict[str, Result]) -> Iterator[str]:
+    for name, result in results.items():
+        if result.faults:
+            yield (
+                f"'{name}' broke a limit or left avoidable unbalance in {result.faults:,} steps, "
+                "which the service would have refused."
+            )

@@ -6,14 +6,17 @@ from pathlib import Path
 
 from gridhelm.plant.errors import InputError
 from gridhelm.plant.site import Site
-from gridhelm.registry.loading import StoredModel
+from gridhelm.registry.loading import StoredModel, load_model
+from gridhelm.registry.store import Registry
 from gridhelm_training.backtest.period import share_trained_on
-from gridhelm_training.backtest.policies import named_policies
+from gridhelm_training.backtest.policies import DAY_ONE, named_policies
 from gridhelm_training.backtest.results import BOUND, Backtest
 from gridhelm_training.backtest.run import backtest
 from gridhelm_training.backtest.what_if import with_forecasts, with_pv_noise
+from gridhelm_training.ems import Ems
 from gridhelm_training.history import read_history
 from gridhelm_training.inspection import MIN_TRAINING_DAYS, inspect
+from gridhelm_training.jobs import read_jobs
 from gridhelm_training.timeline import Timeline
 
 MOST_DEVIATION = 2.0
@@ -51,12 +54,12 @@ class WhatIf:
             )
 
 
-def read_timeline(path: Path, site: Site) -> Timeline:
+def read_timeline(path: Path, site: Site, jobs_file: Path | None = None) -> Timeline:
     """Refuses what training would, such as watts for kW, except that a short history will do."""
     history = read_history(path, site)
     if len(history) >= MIN_TRAINING_DAYS * site.steps_per_day:
         inspect(site, history).raise_errors(str(path))
-    return Timeline.from_history(site, history)
+    return Timeline.from_history(site, history, read_jobs(site, jobs_file) if jobs_file else None)
 
 
 def study(
@@ -65,20 +68,30 @@ def study(
     models: list[StoredModel],
     kinds: Collection[str] | None,
     what_if: WhatIf,
+    ems: Ems,
     workers: int,
 ) -> Backtest:
-    policies = named_policies(timeline.site, models, kinds)
+    policies = named_policies(timeline.site, models, kinds, ems)
     with_bound = kinds is None or BOUND in kinds
     found = backtest(
         what_if.applied_to(timeline), policies, stretches, bound=with_bound, workers=workers, progress=True
     )
-    return replace(found, notes=[*what_if.notes(), *overlaps(timeline, stretches, models), *found.notes])
+    trained_on = {
+        model.version: share_trained_on(timeline, stretches, model.manifest.data) for model in models
+    }
+    notes = [
+        f"Model {version} was trained on {100 * share:.3g}% of this period, "
+        "so it may look better than it will be in service."
+        for version, share in trained_on.items()
+        if share
+    ]
+    if DAY_ONE in policies:
+        trained_on[DAY_ONE] = 0.0
+    return replace(found, notes=[*what_if.notes(), *notes, *found.notes], trained_on=trained_on)
 
 
-def overlaps(timeline: Timeline, stretches: list[range], models: list[StoredModel]) -> Iterator[str]:
-    for model in models:
-        if share := share_trained_on(timeline, stretches, model.manifest.data):
-            yield (
-                f"Model {model.manifest.version} was trained on {100 * share:.3g}% of this period, "
-                "so it may look better than it will be in service."
-            )
+def chosen_models(registry: Registry, site: Site, versions: list[str]) -> list[StoredModel]:
+    """By default the active one, or none for a site that is registered without one."""
+    if not versions and site.name in registry.site_names() and not registry.active_version(site.name):
+        return []
+    return [load_model(registry, site, version) for version in dict.fromkeys(versions or [""])]

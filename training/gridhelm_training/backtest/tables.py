@@ -5,30 +5,31 @@ from dataclasses import asdict
 
 import pandas as pd
 
+from gridhelm_training.backtest.owner import PARTS, headline, owner_tables, savings, verdict
 from gridhelm_training.backtest.results import BOUND, Backtest, Result
 
 FORMAT_VERSION = 1
 LABELS = {
     "cost": "Cost",
-    "cost_fuel": "  fuel",
-    "cost_starts": "  starts",
-    "cost_grid": "  grid",
-    "cost_wear": "  battery wear",
-    "cost_unbalance": "  unbalance",
+    "bill": "Bill, with demand floors",
     "regret": "Regret",
     "regret_percent": "Regret, % of bound",
     "reward": "Reward",
     "unbalance_kwh": "Unbalance, kWh",
     "curtailed_kwh": "Curtailed, kWh",
     "reserve_miss_kwh": "Reserve missed, kWh",
+    "missed_kwh": "Jobs missed, kWh",
     "starts": "Starts",
+    "orders_per_day": "Orders a day",
+    "takeovers": "Takeovers",
     "faults": "Faulty steps",
     "cycles": "Cycles",
     "wear_cycles": "Wear cycles",
     "median_ms": "Decision, median ms",
     "p99_ms": "Decision, p99 ms",
 }
-COUNTS = ("starts", "faults")
+COUNTS = ("starts", "takeovers", "faults")
+SHOWN_IF_ANY = ("reserve_miss_kwh", "missed_kwh", "starts", "takeovers")
 
 
 def summary_table(backtest: Backtest) -> pd.DataFrame:
@@ -42,8 +43,12 @@ def summary_table(backtest: Backtest) -> pd.DataFrame:
 def readable_table(backtest: Backtest) -> pd.DataFrame:
     """The same as text, with a column for each policy."""
     figures = summary_table(backtest).dropna(axis="columns", how="all")
-    if not backtest.site.reserve_kw:
-        figures = figures.drop(columns="reserve_miss_kwh", errors="ignore")
+    idle = [
+        key for key in figures.columns if key.startswith(("cost_", *SHOWN_IF_ANY)) and not figures[key].any()
+    ]
+    if all(result.bill == result.cost for result in backtest.results.values()):
+        idle.append("bill")
+    figures = figures.drop(columns=idle, errors="ignore")
     rows = [[_readable(key, value) for value in figures[key]] for key in figures.columns]
     return pd.DataFrame(rows, [_label(key) for key in figures.columns], list(figures.index))
 
@@ -59,7 +64,10 @@ def heading(backtest: Backtest) -> str:
 
 
 def as_text(backtest: Backtest) -> str:
-    return f"{backtest.site.name}: {heading(backtest)}\n\n{readable_table(backtest).to_string()}"
+    tables = owner_tables(backtest) | {"All policies": readable_table(backtest)}
+    blocks = [f"{backtest.site.name}: {heading(backtest)}", "\n".join(verdict(backtest))]
+    blocks += [f"{title}\n{table.to_string()}" for title, table in tables.items()]
+    return "\n\n".join(filter(None, blocks))
 
 
 def as_json(backtest: Backtest) -> str:
@@ -70,6 +78,9 @@ def as_json(backtest: Backtest) -> str:
         "periods": [[start.isoformat(), end.isoformat()] for start, end in backtest.periods],
         "days": backtest.days,
         "notes": backtest.notes,
+        "headline": headline(backtest),
+        "savings": {name: asdict(saving) for name, saving in savings(backtest).items()},
+        "trained_on": backtest.trained_on,
         "bound": backtest.bound,
         "policies": {
             name: asdict(result) | {"costs": result.costs.model_dump()}
@@ -93,13 +104,14 @@ def steps_as_csv(backtest: Backtest) -> str:
 
 
 def _figures(result: Result, bound: float | None) -> dict[str, float | None]:
-    plain = ("reward", "unbalance_kwh", "curtailed_kwh", "reserve_miss_kwh", *COUNTS)
+    plain = ("reward", "unbalance_kwh", "curtailed_kwh", "reserve_miss_kwh", "missed_kwh")
     return {
         "cost": result.cost,
         **{f"cost_{part}": cost for part, cost in result.costs},
+        "bill": result.bill,
         "regret": result.regret,
         "regret_percent": 100 * (result.cost - bound) / abs(bound) if bound else None,
-        **{key: getattr(result, key) for key in plain},
+        **{key: getattr(result, key) for key in (*plain, *COUNTS, "orders_per_day")},
         **{f"{key}:{name}": n for name, use in result.batteries.items() for key, n in asdict(use).items()},
         "median_ms": result.median_ms,
         "p99_ms": result.p99_ms,
@@ -107,6 +119,8 @@ def _figures(result: Result, bound: float | None) -> dict[str, float | None]:
 
 
 def _label(key: str) -> str:
+    if (part := key.removeprefix("cost_")) != key:
+        return f"  {PARTS.get(part, part)}"
     figure, colon, battery = key.partition(":")
     return LABELS[figure] + (f", {battery}" if colon else "")
 

@@ -1,10 +1,10 @@
-const COLORS = { pv: "#f2c029", grid: "#8795a1", unbalance: "#d7263d", ink: "#1f2933", line: "#e4e7eb" };
+const COLORS = { pv: "#f2c029", grid: "#8795a1", flexible: "#3f51b5", unbalance: "#d7263d", ink: "#1f2933", line: "#e4e7eb" };
 const GENERATOR_COLORS = ["#8c564b", "#e07b39", "#7b4ea3", "#c49c94", "#b5527d"];
 const BATTERY_COLORS = ["#1b9e77", "#2b7bba", "#66c2a5", "#8ab8dd"];
 const POLICY_COLORS = ["#2b7bba", "#e07b39", "#1b9e77", "#7b4ea3", "#b5527d", "#8c564b", "#8795a1"];
 const PART_COLORS = {
   fuel: GENERATOR_COLORS[0], starts: GENERATOR_COLORS[1], grid: COLORS.grid,
-  wear: BATTERY_COLORS[0], unbalance: COLORS.unbalance,
+  wear: BATTERY_COLORS[0], unbalance: COLORS.unbalance, demand: POLICY_COLORS[3], missed_jobs: POLICY_COLORS[4],
 };
 
 const byId = (id) => document.getElementById(id);
@@ -63,7 +63,8 @@ function drawDispatch() {
   const page = data.pages[byId("page").selectedIndex];
   const at = (step) => new Date(page.clockMs + step * data.stepMs).toISOString().slice(0, 16);
   const x = Array.from({ length: page.count + 1 }, (_, step) => at(step));
-  const of = (key) => steps[key].slice(page.first, page.first + page.count);
+  // A policy that runs without the batteries has no columns for them.
+  const of = (key) => (steps[key] ?? []).slice(page.first, page.first + page.count);
   const held = (name, y, color, more) => ({
     name: plain(name), x, y: [...y, y.at(-1)], mode: "lines", line: { shape: "hv", width: 1.5, color }, ...more,
   });
@@ -72,6 +73,7 @@ function drawDispatch() {
     ["PV", of("pv_used_kw"), COLORS.pv],
     ...data.batteries.map((name, b) => [name, of(`power_kw:${name}`), nth(BATTERY_COLORS, b)]),
     ["grid", of("grid_kw"), COLORS.grid],
+    ["flexible loads", of("flexible_kw").map((kw) => -kw), COLORS.flexible],
     ["unbalance", of("unbalance_kw"), COLORS.unbalance],
   ];
   // Bars stack each sign by itself, which filled areas cannot.
