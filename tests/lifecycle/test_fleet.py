@@ -16,7 +16,7 @@ from benchmarks.serving import free_port
 from gridhelm.plant.errors import InputError
 from gridhelm.registry.store import Registry
 from gridhelm_training.fleet import FleetTraining, Recipe
-from gridhelm_training.fleet_workers import Workers, local_workers, ray_workers
+from gridhelm_training.fleet_workers import TrainingPool, local_workers, ray_workers
 from tests.api.support import as_toml
 from tests.lifecycle.support import TINY, TINY_OPTIONS, corrupt, gridhelm, invoke, shop, write_site
 
@@ -30,7 +30,7 @@ def here(_, job):
 
 
 def run(registry, submit=here, **options):
-    return FleetTraining(Path("sites"), registry, RECIPE, **options).run(Workers(1, submit))
+    return FleetTraining(Path("sites"), registry, RECIPE, **options).run(TrainingPool(1, submit))
 
 
 def outcomes(results):
