@@ -75,6 +75,8 @@ def test_a_typical_year_needs_a_year_and_is_in_standard_time(tmp_path):
 def test_the_parts_of_a_real_time_are_local(tmp_path):
     text = "Year,Month,Day,Hour,Minute,value\n2023,7,1,11,0,5\n2023,7,1,11,30,7\n"
     assert run_import(tmp_path, text, ROME)[0] == hourly("2023-07-01 09:00", [6])
+    dated = "Zeit,Month,Day,Hour,value\n2023-07-01 11:00,7,1,11,5\n2023-07-01 12:00,7,1,12,7\n"
+    assert imported(tmp_path, dated, ROME) == [5, 7]
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import pandas as pd
 
 from gridhelm.plant.errors import InputError
 from gridhelm_training.importing.sheet import SAMPLE_LINES, Sheet
-from gridhelm_training.importing.spelling import CLOCK_CELL, SUMMARY, YEARS, name_key
+from gridhelm_training.importing.spelling import CLOCK_CELL, STAMP, SUMMARY, YEARS, name_key
 
 Rows = Iterator[tuple[float, list[str]]]
 COMPACT_FORMATS = ("%Y%m%d:%H%M", "%Y%m%dT%H%M%S", "%Y%m%d %H%M", "%Y%m%d%H%M", "%Y%m%d")
@@ -36,12 +36,15 @@ def _one_reading_a_row(sheet: Sheet) -> Sheet:
             return replace(sheet, rows=dict(_nem12(sheet, line)))
         if len(times) >= MIN_TIMES_IN_HEADER:
             return replace(sheet, rows=dict(_day_per_row(sheet, line, times)))
-        if {"month", "day", "hour"} <= set(keys) and not {"date", "time", "timestamp", "datetime"} & set(
-            keys
-        ):
+        if {"month", "day", "hour"} <= set(keys) and not _has_dates(sheet, line):
             parts = {part: keys.index(part) for part in TIME_PARTS if part in keys}
             return replace(sheet, rows=dict(_joined_time_parts(sheet, line, parts)))
     return sheet
+
+
+def _has_dates(sheet: Sheet, header_line: float) -> bool:
+    cells = [cell.strip() for _, row in islice(sheet.rows_below(header_line, 0), 3) for cell in row]
+    return any(map(STAMP.fullmatch, cells)) or "timestamp" in map(name_key, sheet.rows[header_line])
 
 
 def _day_per_row(sheet: Sheet, header_line: float, times: list[int]) -> Rows:
