@@ -46,7 +46,7 @@ def _pieced_together(requests: Iterable[tuple[int, dict[str, Any]]]) -> Iterator
     for time_ms, named in requests:
         owed_before_kwh, owed_kwh = owed_kwh, {}
         for name, sent in named.items():
-            due_ms, energy_kwh, job = deadline_ms(sent), sent["energy_kwh"], latest.get(name)
+            due_ms, energy_kwh, job = deadline_ms(sent["deadline"]), sent["energy_kwh"], latest.get(name)
             if due_ms <= time_ms or energy_kwh <= 0:
                 continue
             owed_kwh[name] = energy_kwh

@@ -49,9 +49,10 @@ def misses(connection: sa.Connection, site: str, since_ms: int, until_ms: int) -
     return found
 
 
-def deadline_ms(job: dict[str, Any]) -> int:
-    """Of a job in a stored request."""
-    return to_ms(_TIME.validate_python(job["deadline"]))
+@lru_cache(maxsize=4096)
+def deadline_ms(sent: str) -> int:
+    """As a stored request has it, call after call."""
+    return to_ms(_TIME.validate_python(sent))
 
 
 def _starts(row: Row) -> dict[str, float]:
@@ -70,7 +71,7 @@ def _short_jobs(row: Row) -> Iterator[tuple[int, float]]:
     jobs, answered = (json.loads(text)["flexible_loads"] for text in (row.request, row.answer))
     for name, job in jobs.items():
         if missed_kwh := answered[name]["missed_kwh"]:
-            yield deadline_ms(job), missed_kwh
+            yield deadline_ms(job["deadline"]), missed_kwh
 
 
 @lru_cache(maxsize=16)
