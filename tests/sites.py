@@ -1,8 +1,10 @@
 """Builders of small sites and states in round numbers. Any keyword overrides a default."""
 
+from datetime import datetime, timedelta
+
 from gridhelm.plant.decision import Decision, GeneratorSetPoint
-from gridhelm.plant.site import Battery, Generator, Grid, Pv, Site
-from gridhelm.plant.state import State, cold_state
+from gridhelm.plant.site import Battery, DemandCharge, FlexibleLoad, Generator, Grid, Pv, Site
+from gridhelm.plant.state import SOME_MONDAY, State, cold_state
 
 CURTAILABLE = Pv(curtailable=True)
 
@@ -30,8 +32,16 @@ def battery(name="ess", **keys) -> Battery:
     return Battery(**defaults | keys)
 
 
+def load(name="car", **keys) -> FlexibleLoad:
+    return FlexibleLoad(**{"name": name, "max_kw": 10} | keys)
+
+
+def charge(name="peak", **keys) -> DemandCharge:
+    return DemandCharge(**{"name": name, "price_per_kw": 10} | keys)
+
+
 def site(*assets, **keys) -> Site:
-    """Hourly, with the given grid, PV, generators and batteries. Without a grid it is an island."""
+    """Hourly, with the given grid, PV and units. Without a grid it is an island."""
     defaults = {
         "name": "test",
         "timezone": "UTC",
@@ -41,6 +51,7 @@ def site(*assets, **keys) -> Site:
         "pv": next((each for each in assets if isinstance(each, Pv)), Pv()),
         "generators": [each for each in assets if isinstance(each, Generator)],
         "batteries": [each for each in assets if isinstance(each, Battery)],
+        "flexible_loads": [each for each in assets if isinstance(each, FlexibleLoad)],
     }
     return Site(**defaults | keys)
 
@@ -51,7 +62,23 @@ def state(of: Site, **keys) -> State:
     for assets in (fields["generators"], fields["batteries"]):
         for name in assets:
             assets[name] |= keys.pop(name, {})
+    fields["flexible_loads"] = {f.name: keys.pop(f.name) for f in of.flexible_loads if f.name in keys}
     return State.model_validate(fields | keys)
+
+
+def at(hours: float) -> datetime:
+    """From the start of a cold plant in UTC, which is midnight before Monday 1 January."""
+    return SOME_MONDAY + timedelta(hours=hours)
+
+
+def job(energy_kwh: float, by_hour: float, **keys) -> dict:
+    """A flexible load's state, for `state`."""
+    return {"energy_kwh": energy_kwh, "deadline": at(by_hour)} | keys
+
+
+def window(from_hour: float, until_hour: float, **limits) -> dict:
+    """For `state(limits_ahead=[...])`."""
+    return {"start": at(from_hour), "until": at(until_hour)} | limits
 
 
 def running(power_kw: float, **keys) -> dict:
@@ -67,6 +94,7 @@ def decision(of: Site, grid_kw=0.0, pv_kw=0.0, **powers_kw) -> Decision:
             for g in of.generators
         },
         battery_kw={b.name: powers_kw.get(b.name, 0.0) for b in of.batteries},
+        flexible_kw={f.name: powers_kw[f.name] for f in of.flexible_loads if f.name in powers_kw},
         grid_kw=grid_kw,
         pv_kw=pv_kw,
     )
@@ -74,7 +102,7 @@ def decision(of: Site, grid_kw=0.0, pv_kw=0.0, **powers_kw) -> Decision:
 
 def powers(of: Decision) -> dict[str, float]:
     """The inverse of `decision`, less what is off or at 0 kW. A generator that idles is listed."""
-    flows = {"grid_kw": of.grid_kw, "pv_kw": of.pv_kw, **of.battery_kw}
+    flows = {"grid_kw": of.grid_kw, "pv_kw": of.pv_kw, **of.battery_kw, **of.flexible_kw}
     return {name: power_kw for name, power_kw in flows.items() if abs(power_kw) > 1e-6} | {
         name: point.power_kw for name, point in of.generators.items() if point.on
     }

@@ -6,9 +6,9 @@ import math
 OFF = None
 
 
-def generator_options(site, unit, now):
+def generator_options(site, unit, now, hours=None):
     """Each is OFF or a range of kW."""
-    hours = site.step_minutes / 60
+    hours = hours or site.step_minutes / 60
     cap = unit.max_kw if now.max_kw is None else min(unit.max_kw, now.max_kw)
     if not now.available or cap < unit.min_kw or cap == 0:
         return [OFF]
@@ -28,10 +28,10 @@ def generator_options(site, unit, now):
     return [reach] + [OFF] * (free and now.power_kw <= max(unit.min_kw, down) + 1e-6)
 
 
-def battery_range(site, unit, now):
+def battery_range(site, unit, now, hours=None):
     if not now.available:
         return 0.0, 0.0
-    hours, kwh = site.step_minutes / 60, unit.capacity_kwh * now.state_of_health
+    hours, kwh = hours or site.step_minutes / 60, unit.capacity_kwh * now.state_of_health
     floor, ceiling = max(_given(unit.soc_min, now.soc_min)), min(_given(unit.soc_max, now.soc_max))
     fill_kw = (ceiling - now.soc) * kwh / unit.charge_efficiency / hours
     drain_kw = (now.soc - floor) * kwh * unit.discharge_efficiency / hours

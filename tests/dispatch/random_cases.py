@@ -3,6 +3,7 @@
 import random
 
 from gridhelm.plant.site import Pv
+from gridhelm.plant.state import State
 from tests import sites
 
 
@@ -110,4 +111,107 @@ class Cases:
             | {"available": rng.random() < 0.9, "state_of_health": rng.choice([1, 1, 0.8, 0.05])}
             | {name: self._share(0.1) for name in ("soc_min", "soc_max") if rng.random() < 0.15}
             | self._live("charge_limit_kw", "discharge_limit_kw")
+        )
+
+
+class RealCases(Cases):
+    """With jobs, demand charges, the connection's rules, backups and windows, at any time within a step."""
+
+    def __init__(self, seed, *, tame):
+        """A tame site has sizes and prices at which an outside solver is exact, and no curved fuel cost."""
+        super().__init__(seed, most_generators=2)
+        rng, self.tame = self.rng, tame
+        if tame:
+            self.size_kw, self.price = 100, 1.0
+        step_minutes = rng.choice([5, 10, 15, 60])
+        minutes = rng.choice([None, 5, 60])
+        rules = {
+            "allow_grid_charging": rng.random() < 0.6,
+            "allow_battery_export": rng.random() < 0.6,
+            "demand_charges": [self._charge(f"c{i}", minutes) for i in range(rng.choice([0, 1, 2]))],
+        }
+        link = sites.grid(import_limit_kw=self._kw(0.05), export_limit_kw=self._kw(0.3), **rules)
+        self.site = sites.site(
+            *(self._generator(f"g{i}") for i in range(rng.choice([0, 0, 1, 2]))),
+            *(self._battery(f"b{i}") for i in range(rng.choice([0, 1, 1, 1, 2]))),
+            *(self._load(f"f{i}") for i in range(rng.choice([0, 1, 2, 3] if tame else [0, 1, 3, 12]))),
+            *[link] * (rng.random() < 0.85),
+            Pv(curtailable=rng.random() < 0.6, inverter_kw=self._kw(0.5) or None),
+            step_minutes=step_minutes,
+            unbalance_cost_per_kwh=self.price * rng.choice([10, 100]),
+            reserve_kw=self._kw(0.7),
+        )
+
+    def state(self):
+        rng, site = self.rng, self.site
+        hour = rng.choice([0, 11, 23]) + rng.choice([0, 0, 0.75, rng.randrange(3594) / 3600])
+        if 0 < -(3600 * hour) % (60 * site.step_minutes) < 6:
+            hour = int(hour)
+        fields = super().state().model_dump()
+        fields["grid"]["peak_kw"] = {charge.name: self._kw(0.3) for charge in site.demand_charges}
+        fields["grid"]["interval_kwh"] = self._kw(0.5) * site.interval_minutes / 60
+        for now in fields["generators"].values():
+            now["fuel_price"] = rng.choice([None, None, 0, 3])
+        jobs = {unit.name: self._job(unit, hour) for unit in site.flexible_loads if rng.random() < 0.8}
+        windows = [self._window(hour) for _ in range(rng.choice([0, 0, 1, 3]))]
+        more = {"time": sites.at(hour), "flexible_loads": jobs, "limits_ahead": windows}
+        return State.model_validate(fields | more)
+
+    def _generator(self, name):
+        changes = {"fuel_price": self.rng.choice([1, 1.5])} | (
+            {"cost_a": 0} if vars(self).get("tame") else {}
+        )
+        return super()._generator(name).model_copy(update=changes)
+
+    def _battery(self, name):
+        changes = {"shares_pv_inverter": self.rng.random() < 0.6, "backup_soc": self.rng.choice([None, 0.5])}
+        return super()._battery(name).model_copy(update=changes)
+
+    def _charge(self, name, minutes):
+        return sites.charge(
+            name,
+            price_per_kw=self._money(0.1) * 10,
+            floor_kw=self._kw(0.6),
+            minutes=minutes,
+            period=self.rng.choice(["day", "month"]),
+            hours=self.rng.choice([[0, 24], [8, 12], [22, 6]]),
+        )
+
+    def _load(self, name):
+        rng, max_kw = self.rng, self._kw() / 2
+        return sites.load(
+            name,
+            max_kw=max_kw,
+            min_kw=max_kw * rng.choice([0, 0.2, 1]),
+            min_up_minutes=rng.choice([0, 0, 0, 90]),
+            min_down_minutes=rng.choice([0, 0, 0, 90]),
+            interruptible=rng.random() < 0.8,
+        )
+
+    def _job(self, unit, hour):
+        rng = self.rng
+        hours = rng.choice([0.05, 0.25, 1, 2, 8])
+        return sites.job(
+            unit.max_kw * hours * rng.choice([0.01, 0.5, 0.9, 1, 1.5]),
+            hour + hours,
+            on=rng.random() < 0.4,
+            minutes_in_state=rng.choice([0, 60, 1e9]),
+            **self._live("max_kw"),
+        )
+
+    def _window(self, hour):
+        rng, site = self.rng, self.site
+        start = hour + rng.choice([-1, -1, 0, 0.1, 1, 2])
+        # The oracle knows targets only once they have begun.
+        targets = [{"soc_min": rng.random()}] * 2 * (start <= hour or not self.tame)
+        caps = [{"available": False}, {"charge_limit_kw": self._kw()}, {"soc_max": 0.6}]
+        return sites.window(
+            start,
+            start + rng.choice([0.5, 1.5, 5]),
+            grid=rng.choice([{}, {}, {"available": False}, {"import_limit_kw": self._kw()}]),
+            generators={
+                g.name: rng.choice([{}, {"available": False}, {"max_kw": self._kw()}])
+                for g in site.generators
+            },
+            batteries={b.name: rng.choice([{}, *caps, *targets]) for b in site.batteries},
         )

@@ -134,6 +134,13 @@ def live_battery(battery: Battery, now: BatteryState) -> LiveBattery:
     )
 
 
+def soc_after(battery: Battery, now: BatteryState, power_kw: float, hours: float) -> float:
+    drawn_kw = (
+        power_kw / battery.discharge_efficiency if power_kw > 0 else power_kw * battery.charge_efficiency
+    )
+    return now.soc - drawn_kw * hours / (battery.capacity_kwh * now.state_of_health)
+
+
 def power_to_reach_kw(battery: Battery, now: BatteryState, soc: float, hours: float) -> float:
     """The SOC equation, solved for the power."""
     drawn_kw = (now.soc - soc) * battery.capacity_kwh * now.state_of_health / hours
@@ -202,9 +209,8 @@ class BatteryKind(Kind):
     def advance(self, site: Site, state: State, decision: Decision, hours: float) -> Fields:
         after = {}
         for b in site.batteries:
-            was, power_kw = state.batteries[b.name], decision.battery_kw[b.name]
-            drawn_kw = power_kw / b.discharge_efficiency if power_kw > 0 else power_kw * b.charge_efficiency
-            soc = was.soc - drawn_kw * hours / (b.capacity_kwh * was.state_of_health)
+            was = state.batteries[b.name]
+            soc = soc_after(b, was, decision.battery_kw[b.name], hours)
             after[b.name] = was.model_copy(update={"soc": min(max(round(soc, 12), 0.0), 1.0)})
         return {"batteries": after}
 
@@ -286,7 +292,9 @@ class BatteryKind(Kind):
             inputs["soc_floor"] = np.concatenate(
                 [later_floors(site, b, state, horizon) for b in site.batteries]
             )
-            inputs["soc.upper"] = ratings["soc_max"].ravel()
+            inputs["soc.upper"] = np.maximum(
+                ratings["soc_max"], _forced_socs(site, state, offers, hours[0])
+            ).ravel()
             inputs["charge_kw.upper"] = ratings["charge_kw"].ravel()
             inputs["discharge_kw.upper"] = ratings["discharge_kw"].ravel()
         return inputs
@@ -353,8 +361,8 @@ class BatteryKind(Kind):
     def words(self, case: Decided) -> Iterator[Words]:
         for battery, offer in zip(case.site.batteries, case.limits.by_kind[self.key], strict=True):
             now, power_kw = case.state.batteries[battery.name], case.decision.battery_kw[battery.name]
-            soc_after = case.after.batteries[battery.name].soc
-            moves = f"{kw(power_kw)}, from {percent(now.soc)} to {percent(soc_after)}"
+            reached = case.after.batteries[battery.name].soc
+            moves = f"{kw(power_kw)}, from {percent(now.soc)} to {percent(reached)}"
             words = by_sign(
                 power_kw, f"Discharges {moves}", f"Charges {moves}", f"Rests at {percent(now.soc)}"
             )
@@ -397,6 +405,16 @@ def _forced_charging(site: Site, state: State, offers: list[Offer], horizon: Hor
         "exempt_charge_kw": -low_kw * exempt,
         "charge_kw.lower": horizon.first_only(np.maximum(0.0, -high_kw)),
     }
+
+
+def _forced_socs(site: Site, state: State, offers: list[Offer], hours: float) -> list[list[float]]:
+    """How high the first step may have to take each SOC. A later ceiling cannot be below that."""
+    socs = []
+    for battery, offer in zip(site.batteries, offers, strict=True):
+        must_store = _stores_clipped_pv(site, battery, state) and not site.pv.curtailable
+        power_kw = offer.running.low_kw if must_store else min(0.0, offer.running.high_kw)
+        socs.append([soc_after(battery, state.batteries[battery.name], power_kw, hours)])
+    return socs
 
 
 def _add_floors(m: Model, site: Site) -> Any:

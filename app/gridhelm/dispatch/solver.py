@@ -15,8 +15,9 @@ from gridhelm.dispatch.compiler import Program
 MOST_BINARIES_TO_BRANCH = 24
 MOST_NODES_TO_BRANCH = 400
 MOST_LOADS_TO_PROVE = 5
-NODES_AFTER_ROUNDING = 12
-"""Which of many like loads run is a knapsack with many near ties, so it is rounded and searched briefly."""
+LEAST_NODES_AFTER_ROUNDING, LOAD_NODES_AFTER_ROUNDING = 12, 500
+"""Which of many like loads run is a knapsack with many near ties, so it is rounded and searched briefly.
+The second number is shared among the loads, as each makes a node dearer."""
 SEMI_CONTINUOUS = int(highspy.HighsVarType.kSemiContinuous)
 INTEGRALITY_TOLERANCE = 1e-9
 LARGEST_UNSCALED = 2000.0
@@ -181,7 +182,9 @@ def _branch(problem: Program, binaries: Indices, solve_limits: SolveLimits) -> t
         if not len(columns) or gaps.max() <= INTEGRALITY_TOLERANCE:
             cutoff = objective - solve_limits.relative_gap * abs(objective)
             best = Solution(values, objective, objective, proved=True)
-            last_node = min(last_node, visited + NODES_AFTER_ROUNDING) if dives else last_node
+            if dives:
+                more = max(LEAST_NODES_AFTER_ROUNDING, LOAD_NODES_AFTER_ROUNDING // len(loads))
+                last_node = min(last_node, visited + more)
             continue
         split = (
             gaps[: len(binaries)] if gaps[: len(binaries)].max(initial=0) > INTEGRALITY_TOLERANCE else gaps

@@ -1,0 +1,214 @@
+"""One step of a site in UTC with every rule, as a MILP that is solved level by level.
+
+It shares no arithmetic with the product, which settles the levels above cost without a solver.
+"""
+
+import math
+from datetime import timedelta
+
+import highspy
+
+from tests.dispatch import oracle
+
+SLACK_KW = 1e-6
+
+
+class RankedStep:
+    def __init__(self, site, state):
+        self.site, self.state = site, _with_begun_windows(state)
+        self.hours = _hours_to_next(state.time, site.step_minutes)
+        self.h = highspy.Highs()
+        for name, value in {
+            "output_flag": False,
+            "mip_rel_gap": 0.0,
+            "mip_abs_gap": 0.0,
+            "threads": 1,
+        }.items():
+            self.h.setOptionValue(name, value)
+        self.h.setOptionValue("mip_feasibility_tolerance", 1e-9)
+        self.h.setOptionValue("mip_heuristic_run_feasibility_jump", False)
+        self.h.setOptionValue("presolve", "off")
+        self.zero = self.h.addVariable(0, 0)
+        self.cost, self.spare, self.levels, self.power = 1 * self.zero, 1 * self.zero, {}, {}
+        self.unbalance = self.levels["unbalance"] = self.h.addVariable()
+        grid, pv, made, drawn = self._grid(), self._pv(), self._generators(), self._jobs()
+        stored = self._batteries(pv)
+        missing = self.state.load_kw + drawn - grid - pv - made - stored
+        self.h.addConstrs(self.unbalance >= missing, self.unbalance >= -missing)
+        self.cost += self.hours * site.unbalance_cost_per_kwh * self.unbalance
+        own = pv + made + max(0, -self.state.load_kw)
+        if site.grid and site.batteries:
+            for allowed, flow in (
+                (site.grid.allow_grid_charging, stored),
+                (site.grid.allow_battery_export, grid),
+            ):
+                if not allowed:
+                    self.h.addConstr(own + flow >= 0)
+        self._level("reserve", site.reserve_kw - self.spare)
+        self.levels["cost"] = self.cost
+
+    def best(self, decision=None):
+        """The least of each level in turn; or what a decision reaches, if it keeps every limit."""
+        if decision:
+            fixed = {
+                "grid": decision.grid_kw,
+                "pv": decision.pv_kw,
+                **decision.battery_kw,
+                **decision.flexible_kw,
+            }
+            for name, point in decision.generators.items():
+                fixed |= {name: point.power_kw, f"{name} on": point.on}
+            for name, value in fixed.items():
+                self.h.addConstr(value - SLACK_KW <= 1 * self.power[name] <= value + SLACK_KW)
+        found = {}
+        for name, level in self.levels.items():
+            self.h.minimize(1 * level)
+            assert self.h.getModelStatus() == highspy.HighsModelStatus.kOptimal, f"a limit is broken ({name})"
+            found[name] = self.h.getObjectiveValue()
+            if name != "cost":
+                self.h.addConstr(level <= found[name] + SLACK_KW / 10)
+        return found
+
+    def _level(self, name, excess):
+        self.levels[name] = self.h.addVariable()
+        self.h.addConstr(self.levels[name] >= excess)
+
+    def _one_way(self, name, low, high):
+        out, into, outward = self.h.addVariable(), self.h.addVariable(), self.h.addBinary()
+        low, high = (0 if abs(each) < 1e-8 else each for each in (low, high))
+        self.h.addConstrs(out <= high * outward, into <= -low * (1 - outward))
+        self.power[name] = out - into
+        return out, into
+
+    def _switched(self, name, span, may_be_off):
+        low, high = span or (0, 0)
+        power, on = self.h.addVariable(), self.h.addIntegral(not may_be_off, bool(span))
+        self.h.addConstrs(power >= low * on, power <= high * on)
+        self.power[name], self.power[f"{name} on"] = power, on
+        return power, on
+
+    def _grid(self):
+        site, state = self.site, self.state
+        low, high = oracle.grid_range(site, state)
+        bought, sold = self._one_way("grid", low, high)
+        self.cost += self.hours * (state.import_price * bought - state.export_price * sold)
+        self.spare += high - bought + sold
+        for charge in site.grid.demand_charges if site.grid else ():
+            minutes = charge.minutes or max(15, site.step_minutes)
+            rise, billed = self.h.addVariable(), max(charge.floor_kw, state.grid.peak_kw[charge.name])
+            first, until = charge.hours
+            hours_to_close, kwh = _hours_to_next(state.time, minutes), state.grid.interval_kwh
+            if (state.time.hour - first) % 24 < (until - first) % 24 or until - first == 24:
+                if hours_to_close <= self.hours + 1e-9:
+                    self.h.addConstr(billed + rise >= (kwh + hours_to_close * bought) * (60 / minutes))
+                if hours_to_close + minutes / 60 <= self.hours + 1e-9:
+                    self.h.addConstr(billed + rise >= bought)
+            self.cost += charge.price_per_kw * rise
+        return bought - sold
+
+    def _pv(self):
+        site, state = self.site, self.state
+        shared = [b for b in site.batteries if b.shares_pv_inverter]
+        room = -sum(oracle.battery_range(site, b, state.batteries[b.name], self.hours)[0] for b in shared)
+        most = min(state.pv_kw, (site.pv.inverter_kw or math.inf) + room)
+        self.power["pv"] = self.h.addVariable(0 if site.pv.curtailable else most, most)
+        return self.power["pv"]
+
+    def _generators(self):
+        site, state, total, formers = self.site, self.state, 1 * self.zero, []
+        for unit in site.generators:
+            now = state.generators[unit.name]
+            options = oracle.generator_options(site, unit, now, self.hours)
+            power, on = self._switched(unit.name, options[0], oracle.OFF in options)
+            price = unit.fuel_price if now.fuel_price is None else now.fuel_price
+            self.cost += price * self.hours * (unit.cost_b * power + unit.cost_c * on)
+            self.cost += unit.start_cost * (not now.on) * on
+            self.spare += min(unit.max_kw, math.inf if now.max_kw is None else now.max_kw) * on - power
+            formers += [on] * bool(unit.grid_forming and options[0])
+            total += power
+        by_battery = any(b.grid_forming and state.batteries[b.name].available for b in site.batteries)
+        if formers and not by_battery and not (site.grid and state.grid.available):
+            self.h.addConstr(sum(formers) >= 1)
+        return total
+
+    def _jobs(self):
+        site, state, hours, total = self.site, self.state, self.hours, 1 * self.zero
+        units = [unit for unit in site.flexible_loads if unit.name in state.flexible_loads]
+        for unit in sorted(units, key=lambda unit: state.flexible_loads[unit.name].deadline):
+            job = state.flexible_loads[unit.name]
+            left = (job.deadline - state.time) / timedelta(hours=1)
+            cap = min(unit.max_kw, math.inf if job.max_kw is None else job.max_kw)
+            fussy = unit.min_up_minutes or unit.min_down_minutes or not unit.interruptible
+            ratings = min(max(unit.min_kw, 0.05 * unit.max_kw * bool(fussy)), cap), cap
+            span = [min(kw * min(left, hours), job.energy_kwh) / hours for kw in ratings]
+            runs = cap >= unit.min_kw and cap and (job.on or job.minutes_in_state >= unit.min_down_minutes)
+            held = runs and job.on and (job.minutes_in_state < unit.min_up_minutes or not unit.interruptible)
+            power, _ = self._switched(unit.name, span if runs else None, not held)
+            total += power
+            if left <= hours + 1e-9:
+                self.cost += site.unbalance_cost_per_kwh * (job.energy_kwh - hours * power)
+            restart = hours
+            while 60 * restart + (0 if job.on else job.minutes_in_state) < unit.min_down_minutes - 1e-6:
+                restart += site.step_minutes / 60
+            if runs and job.energy_kwh > cap * max(0, left - restart) + 1e-6:
+                due = (job.energy_kwh - cap * max(0, left - hours)) / hours
+                self._level(unit.name, min(max(due, span[0]), span[1]) - power)
+        return total
+
+    def _batteries(self, pv):
+        site, state, total, shared, top, floors = self.site, self.state, 1 * self.zero, 1 * pv, 1 * pv, []
+        for unit in site.batteries:
+            now = state.batteries[unit.name]
+            low, high = oracle.battery_range(site, unit, now, self.hours)
+            behind = unit.shares_pv_inverter and site.pv.inverter_kw
+            out, into = self._one_way(
+                unit.name, low, 0 if behind and state.pv_kw > site.pv.inverter_kw else high
+            )
+            self.cost += self.hours * unit.wear_cost_per_kwh * out
+            self.spare += high - out + into
+            total += out - into
+            if behind:
+                shared, top = shared + out - into, top + high
+            begun = [w for w in state.limits_ahead if w.start <= state.time < w.until]
+            aims = [
+                (w.start, w.batteries[unit.name]["soc_min"])
+                for w in begun
+                if "soc_min" in w.batteries[unit.name]
+            ]
+            backup = min(now.soc, unit.backup_soc or 0) if site.grid else 0
+            kwh = (
+                (now.soc - max([backup, *(soc for _, soc in aims)])) * unit.capacity_kwh * now.state_of_health
+            )
+            most = kwh * (unit.discharge_efficiency if kwh > 0 else 1 / unit.charge_efficiency) / self.hours
+            if not site.grid or state.grid.available:
+                since = min((start.timestamp() for start, _ in aims), default=math.inf)
+                floors.append((since, unit.name, out - into - max(most, low)))
+        for _, name, excess in sorted(floors, key=lambda floor: floor[0]):
+            self._level(name, excess)
+        if size := site.pv.inverter_kw:
+            blocked = self.h.addVariable()
+            self.h.addConstrs(-size <= shared <= size, blocked >= top - size)
+            self.spare -= blocked
+        return total
+
+
+def _hours_to_next(time, minutes):
+    seconds = 3600 * time.hour + 60 * time.minute + time.second + time.microsecond / 1e6
+    return (60 * minutes - seconds % (60 * minutes)) / 3600
+
+
+def _with_begun_windows(state):
+    fields = state.model_dump()
+    for window in fields["limits_ahead"]:
+        if window["start"] <= state.time < window["until"]:
+            pairs = [(fields["grid"], window["grid"])]
+            pairs += [
+                (fields[kind][name], each)
+                for kind in ("generators", "batteries")
+                for name, each in window[kind].items()
+            ]
+            for live, announced in pairs:
+                live |= {
+                    k: v for k, v in announced.items() if k != "soc_min" and (live[k] is None or v < live[k])
+                }
+    return type(state).model_validate(fields)
