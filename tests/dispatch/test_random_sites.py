@@ -28,7 +28,9 @@ def critic_and_contexts(cases, seed):
         return FlatCritic(site, steps=1 if seed % 3 == 1 else 3), lambda _: np.float32(
             [cases.price * rng.choice(worths)]
         )
-    critic = ConvexCritic(site, untrained_weights(site))
+    weights = untrained_weights(site)
+    hinges = np.random.default_rng(seed).normal(size=weights["hinges"].shape) * (seed % 2)
+    critic = ConvexCritic(site, weights | {"hinges": hinges})
     past, ahead = (np.full((days * site.steps_per_day, 4), np.nan) for days in (PAST_DAYS, AHEAD_DAYS))
 
     def context(state):

@@ -390,6 +390,9 @@ def _later_inputs(site: Site, state: State, offers: list[Offer], horizon: Horizo
         must_run[g] = unit.must_run & rested & may_run[g]
         must_run[g, :held] |= (not offer.may_stop) & ~np.logical_or.accumulate(out)[:held]
         can_form[g] = unit.grid_forming & rested & may_run[g]
+        if offer.is_on and offer.may_stop:
+            # The balance may stop it now, and then it cannot be counted on until it has rested.
+            can_form[g, 1 : horizon.steps_within(unit.min_down_minutes)] = False
     formed = (horizon.ratings["on_grid"][0] + horizon.ratings["battery_forms"].sum(axis=0)) > 0
     return {
         "on.lower": must_run.ravel(),

@@ -111,7 +111,7 @@ def _wishes(site: Site, state: State, limits: Limits, ceiling_kw: float) -> dict
         if unit.switched:
             power_kw = power_kw if power_kw <= unit.running.high_kw else sure_kw[position]
             wishes[position] = Span(power_kw, power_kw)
-        elif need.wish_kw < 0:
+        else:
             wishes[position] = Span(-math.inf, power_kw)
         spare_kw -= max(0.0, sure_kw[position] - power_kw)
     return wishes
