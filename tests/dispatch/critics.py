@@ -19,7 +19,7 @@ class FlatCritic:
         units = enumerate(self.site.batteries)
         return -m.worth * sum(unit.capacity_kwh * m.soc[b, m.steps[-1]] for b, unit in units)
 
-    def context(self, observation):
+    def context(self, observation, state):
         return np.zeros(1, np.float32)
 
     def plan(self, state, context, solve_limits):

@@ -35,7 +35,7 @@ def critic_and_contexts(cases, seed):
 
     def context(state):
         time = datetime(2025, 1, 1, tzinfo=UTC) + timedelta(days=365 * rng.random())
-        return critic.context(Observation(time, np.array(state.readings), past, ahead))
+        return critic.context(Observation(time, np.array(state.readings), past, ahead), state)
 
     return critic, context
 

@@ -28,7 +28,7 @@ class SteadyGenerator:
     def __init__(self, of, weights):
         self.site, self.power_kw = of, float(weights["power_kw"][0])
 
-    def context(self, observation):
+    def context(self, observation, state):
         return np.zeros(0, np.float32)
 
     def plan(self, state, context, solve_limits):

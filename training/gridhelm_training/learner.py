@@ -1,7 +1,7 @@
 """What training asks of an algorithm."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 
 from pydantic import JsonValue
 
@@ -29,6 +29,8 @@ class Learned:
     weights: Weights
     settings: dict[str, JsonValue]
     curves: dict[str, list[float]]
+    simpler: Mapping[str, Weights] = field(default_factory=dict)
+    """Models that learned less, simplest first. Validation takes one if the rest did not help."""
 
 
 Learner = Callable[[TrainingJob], Learned]

@@ -42,6 +42,13 @@ def order_for(
     return Order(battery_kw=decision.battery_kw, modes=modes, grid_band=band, follower=None)
 
 
+def gain_of_importing(site: Site, state: State, decision: Decision, value_per_kwh: Mapping[str, float]) -> float:
+    """Per kWh, before any peak: by what charging bids, or else by what discharging asks."""
+    charges = sum(decision.battery_kw.values()) < -TOLERANCE_KW
+    prices = [(b.bid_per_kwh if charges else b.ask_per_kwh)(value_per_kwh[b.name]) for b in site.batteries]
+    return min(prices, default=math.inf) - state.import_price
+
+
 def _local_uses(
     site: Site, state: State, decision: Decision, spans: list[Span], value_per_kwh: Mapping[str, float]
 ) -> tuple[dict[str, bool], dict[str, bool]]:
@@ -52,8 +59,8 @@ def _local_uses(
         if not state.batteries[battery.name].available:
             continue
         worth, power_kw = value_per_kwh.get(battery.name), decision.battery_kw[battery.name]
-        ask = -math.inf if worth is None else worth / battery.discharge_efficiency + battery.wear_cost_per_kwh
-        bid = math.inf if worth is None else worth * battery.charge_efficiency
+        ask = -math.inf if worth is None else battery.ask_per_kwh(worth)
+        bid = math.inf if worth is None else battery.bid_per_kwh(worth)
         # Where the worth jumps, the decision itself shows on which side of the price it lies.
         holds_back = decision.grid_kw > TOLERANCE_KW and power_kw < span.high_kw - TOLERANCE_KW
         lets_go = decision.grid_kw < -TOLERANCE_KW and power_kw > span.low_kw + TOLERANCE_KW

@@ -1,15 +1,23 @@
 """From a state to a decision that has passed the check, whatever the solver does."""
 
 import logging
+import math
 import time
+from contextlib import suppress
+from functools import cached_property, partial
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gridhelm.dispatch.arrays import Context
-from gridhelm.dispatch.band import order_for
-from gridhelm.dispatch.critic import Critic
+from gridhelm.assets.demand_charge import import_ceilings_kw
+from gridhelm.assets.words import kw
+from gridhelm.dispatch.planner import Plan
+from gridhelm.dispatch.standing import Standing, batteries_kept, generators_kept, split_standing, with_standing, with_standing_band
+from gridhelm.dispatch.band import gain_of_importing, order_for
+from gridhelm.dispatch.critic import Critic, SteadyCritic
 from gridhelm.dispatch.merit_order import merit_order_decision
 from gridhelm.dispatch.observation import Observation
 from gridhelm.dispatch.order import Order
@@ -45,7 +53,7 @@ class Dispatch:
     solve_ms: float = 0.0
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Dispatcher:
     """Holds no state, so threads may share it. Without a critic the merit-order rule decides."""
 
@@ -53,7 +61,14 @@ class Dispatcher:
     critic: Critic | None
 
     def context(self, observation: Observation, state: State, standing: Order | None = None) -> Context:
-        return self.critic.context(observation) if self.critic else np.zeros(0, np.float32)
+        """All that a replay needs besides the request. `standing` is the order that the last call left."""
+        if self.critic is None:
+            return np.zeros(0, np.float32)
+        return with_standing(self.critic.context(observation, state), self.site, state, standing)
+
+    @cached_property
+    def _steady(self) -> SteadyCritic | None:
+        return self.critic if isinstance(self.critic, SteadyCritic) else None
 
     def decide(
         self,
@@ -81,10 +96,14 @@ class Dispatcher:
     def _solve(self, state: State, context: Context, solve_limits: SolveLimits) -> Dispatch:
         if self.critic is None:
             return self._by_rule(state, "no model fits the site")
+        context, standing = split_standing(context, self.site)
         try:
             plan = self.critic.plan(state, context, solve_limits)
+            if standing and self._steady:
+                plan = self._unless_clearly_better(self._steady, state, context, solve_limits, plan, standing)
             outcome = step(self.site, state, plan.decision)
             values = self.critic.value_per_kwh(state, context, plan.decision, outcome.after)
+            order = self._order(state, context, plan.decision, values, standing)
         except NoSolutionError as error:
             return self._by_rule(state, f"the solver found no decision ({error})")
         except Exception:
@@ -92,38 +111,84 @@ class Dispatcher:
             return self._by_rule(state, "the solver failed")
         if outcome.faults:
             return self._by_rule(state, f"the solver's decision failed the check ({outcome.faults[0]})")
-        return self._dispatch(
-            state, plan.decision, outcome, "optimal" if plan.proved else "time_limit", values
-        )
+        status: Status = "optimal" if plan.proved else "time_limit"
+        return self._dispatch(state, plan.decision, outcome, status, values, order)
+
+    def _unless_clearly_better(
+        self,
+        critic: SteadyCritic,
+        state: State,
+        context: Context,
+        solve_limits: SolveLimits,
+        best: Plan,
+        standing: Standing,
+    ) -> Plan:
+        """The generators as they are, then the batteries as ordered, if that loses little and is as safe."""
+        site, held = self.site, dict[str, ArrayLike]()
+        for keep in (generators_kept, partial(batteries_kept, mean_price=critic.mean_price(context))):
+            if found := keep(site, state, best.decision, standing):
+                bounds, gain = found
+                with suppress(NoSolutionError):
+                    kept = critic.plan_within(state, context, solve_limits, {**held, **bounds})
+                    if kept.objective <= best.objective + gain and self._is_as_safe(state, kept, best):
+                        best, held = kept, {**held, **bounds}
+        return best
+
+    def _is_as_safe(self, state: State, kept: Plan, best: Plan) -> bool:
+        outcome = step(self.site, state, kept.decision)
+        miss_kw = outcome.reserve_miss_kw and step(self.site, state, best.decision).reserve_miss_kw
+        return not outcome.faults and outcome.reserve_miss_kw <= miss_kw + ROUNDING_KW
+
+    def _order(
+        self,
+        state: State,
+        context: Context,
+        decision: Decision,
+        values: dict[str, float],
+        standing: Standing | None,
+    ) -> Order:
+        cap_kw = math.inf
+        if self._steady and self.site.demand_charges:
+            gain = gain_of_importing(self.site, state, decision, values)
+            cap_kw = self._steady.import_cap_kw(state, context, gain)
+        order = order_for(self.site, state, decision, values, cap_kw)
+        return with_standing_band(order, standing.order, decision, cap_kw) if standing else order
 
     def _by_rule(self, state: State, reason: str) -> Dispatch:
         decision = merit_order_decision(self.site, state)
         outcome = step(self.site, state, decision)
         if outcome.faults:
             raise UnsafeDecisionError("; ".join(outcome.faults))
-        dispatch = self._dispatch(state, decision, outcome, "fallback", {})
+        ceilings_kw = import_ceilings_kw(self.site, state) if self.site.demand_charges else {}
+        order = order_for(self.site, state, decision, {}, min(ceilings_kw.values(), default=math.inf))
+        dispatch = self._dispatch(state, decision, outcome, "fallback", {}, order)
         dispatch.warnings.append(Notice(code="fallback", message=f"A merit-order rule decided: {reason}."))
         return dispatch
 
     def _dispatch(
-        self, state: State, decision: Decision, outcome: Outcome, status: Status, values: dict[str, float]
+        self,
+        state: State,
+        decision: Decision,
+        outcome: Outcome,
+        status: Status,
+        values: dict[str, float],
+        order: Order,
     ) -> Dispatch:
         # What an inverter clips by itself needs no cap.
         capped = (
             outcome.curtailed_kw and decision.pv_kw < step_limits(self.site, state).pv.high_kw - ROUNDING_KW
         )
         pv_limit_kw = decision.pv_kw if capped else None
-        order = order_for(self.site, state, decision, values)
         return Dispatch(decision, outcome, status, values, pv_limit_kw, self._warnings(state, outcome), order)
 
     def _warnings(self, state: State, outcome: Outcome) -> list[Notice]:
         found = {}
         if outcome.unbalance_kw > 0:
-            found["unserved_load"] = f"{outcome.unbalance_kw:.3f} kW of load cannot be served."
+            found["unserved_load"] = f"{kw(outcome.unbalance_kw)} of load cannot be served."
         if outcome.unbalance_kw < 0:
-            found["surplus"] = f"{-outcome.unbalance_kw:.3f} kW of surplus cannot be absorbed."
+            found["surplus"] = f"{kw(-outcome.unbalance_kw)} of surplus cannot be absorbed."
         if outcome.reserve_miss_kw:
-            found["reserve_miss"] = f"The reserve is missed by {outcome.reserve_miss_kw:.3f} kW."
+            found["reserve_miss"] = f"The reserve is missed by {kw(outcome.reserve_miss_kw)}."
         if self.site.grid is None or not state.grid.available:
             limits = step_limits(self.site, state)
             if not limits.bus_is_formed and not limits.forming_generators:

@@ -11,6 +11,8 @@ import numpy as np
 from gridhelm.dispatch.arrays import Array
 from gridhelm.dispatch.convex.context import ContextMaker
 from gridhelm.dispatch.observation import AHEAD_DAYS, PAST_DAYS
+from gridhelm.plant.events import with_grid
+from gridhelm.plant.state import cold_state
 from gridhelm_training.timeline import PRICES, PV, Timeline
 
 EPISODE_STEPS = 32
@@ -25,6 +27,7 @@ class Episode:
     """Consecutive steps."""
 
     readings: Array
+    on_grid: list[bool]
     contexts: Array
 
 
@@ -37,24 +40,27 @@ class EpisodeMaker:
         )
 
     def draw(self, rng: np.random.Generator) -> Episode:
-        timeline, day = self._timeline, self._timeline.site.steps_per_day
+        timeline, site = self._timeline, self._timeline.site
+        day = site.steps_per_day
         start, past = rng.choice(self._starts), PAST_DAYS * day
         size = past + self._length + AHEAD_DAYS * day
         values = timeline.window(start, -past, size)
         for series in (PV, PRICES):
             values[:, series] = timeline.window(self._same_time_nearby(start, rng), -past, size)[:, series]
         load, pv, price = np.exp(rng.normal(0, [LOAD_SPREAD, PV_SPREAD, PRICE_SPREAD]))
+        price = 1.0 if site.grid and site.grid.tariff else price
         values *= [load, pv, price, price]
-        made_up = replace(timeline, steps=timeline.steps[start] - past + np.arange(size), values=values)
+        steps = timeline.steps[start] - past + np.arange(size)
+        made_up = Timeline(site, timeline.origin, steps, values)
         observations = [made_up.observation(row) for row in range(past, past + self._length)]
         if rng.random() < SHARE_WITHOUT_FORECAST:
-            observations = [
-                replace(observation, ahead=np.full_like(observation.ahead, np.nan))
-                for observation in observations
-            ]
-        return Episode(
-            values[past : past + self._length], np.array([self._make_context(m) for m in observations])
-        )
+            observations = [replace(each, ahead=np.full_like(each.ahead, np.nan)) for each in observations]
+        on_grid = timeline.grid_available[self._same_time_nearby(start, rng) :][: self._length].tolist()
+        contexts = [
+            self._make_context(each, with_grid(cold_state(site, each.timestamp), up).with_readings(each.now.tolist()))
+            for each, up in zip(observations, on_grid, strict=True)
+        ]
+        return Episode(values[past : past + self._length], on_grid, np.array(contexts))
 
     def _same_time_nearby(self, start: int, rng: np.random.Generator) -> int:
         steps, day = self._timeline.steps, self._timeline.site.steps_per_day

@@ -17,6 +17,7 @@ from gridhelm.dispatch.convex.critic import ConvexCritic
 from gridhelm.dispatch.merit_order import merit_order_decision
 from gridhelm.dispatch.solver import NoSolutionError, SolveLimits
 from gridhelm.plant.decision import Decision
+from gridhelm.plant.events import with_grid
 from gridhelm.plant.physics import step
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import State, cold_state
@@ -60,11 +61,12 @@ def _play(
 ) -> Iterator[tuple[Array, Array, Array, Array]]:
     """For each step, the last four parts of Transitions."""
     states, followed = [_warm_state(site, episode, rng)] * count, np.zeros(count)
-    for readings, context in zip(episode.readings[1:].tolist(), episode.contexts[1:], strict=True):
+    steps = zip(episode.readings[1:].tolist(), episode.on_grid[1:], episode.contexts[1:], strict=True)
+    for readings, on_grid, context in steps:
         if rng.random() < JUMPS_PER_HOUR * site.step_hours:
             states[0], followed = states[0].model_copy(update=_anywhere(site, rng)), np.zeros(count)
         states[1:] = [states[k] if followed[k] else _nearby(site, states[0], rng) for k in range(1, count)]
-        states = [state.with_readings(readings) for state in states]
+        states = [with_grid(state, on_grid).with_readings(readings) for state in states]
         outcomes = [step(site, state, _best_decision(site, critic, state, context)) for state in states]
         costs = np.array([outcome.costs.total for outcome in outcomes])
         controls = np.array([control_vector(site, state) for state in states])

@@ -1,4 +1,4 @@
-"""The convex critic's V(x | z) in PyTorch. `gridhelm.dispatch.convex.critic` has it as MIP rows."""
+"""The convex critic's V(x | z) in PyTorch. `gridhelm.dispatch.convex.rows` has it as MIP rows."""
 
 import numpy as np
 import torch
@@ -9,8 +9,8 @@ from gridhelm.assets.battery import pool_shares
 from gridhelm.dispatch.arrays import Weights
 from gridhelm.dispatch.convex.context import SIZE, WORTH
 from gridhelm.dispatch.convex.controls import state_variables
-from gridhelm.dispatch.convex.critic import LARGEST_INPUT
-from gridhelm.dispatch.convex.storage_worth import SEGMENTS
+from gridhelm.dispatch.convex.terms import LARGEST_INPUT
+from gridhelm.dispatch.estimate.storage_worth import SEGMENTS
 from gridhelm.plant.site import Site
 from gridhelm_training.convex.settings import ConvexSettings
 

@@ -1,126 +1,147 @@
-"""V(x | z) = −Σₖ worthₖ(z)·storedₖ + w(z)·x + Σⱼ cⱼ(z)·relu(Aⱼ·x + bⱼ(z)), as rows of the formulation.
+"""V(x | z) = −Σₖ worthₖ(z)·storedₖ + w(z)·x + Σⱼ cⱼ(z)·relu(Aⱼ·x + bⱼ(z)) + peaks + jobs
 
-The worths fall with k and every cⱼ is at least 0, so V is convex in x and needs no binary.
+The worths fall with k and every cⱼ is at least 0, so V is convex in x. With no weights it is the first
+estimate on the forecaster that ships with the package, which serves a site from its first day.
 """
 
-from dataclasses import dataclass
-from typing import Any
+import math
+from functools import partial
 
 import numpy as np
-import pyomo.core as pyo
 
 from gridhelm.assets.battery import pool_shares
+from gridhelm.assets.demand_charge import import_ceilings_kw
+from gridhelm.assets.kind import Fields
 from gridhelm.dispatch.arrays import Array, Context, Inputs, Weights
-from gridhelm.dispatch.compiler import Model, parameter
-from gridhelm.dispatch.convex.context import PRICE_UNIT, WORTH, ContextMaker
-from gridhelm.dispatch.convex.controls import control_vector, controls_after, state_variables
-from gridhelm.dispatch.convex.storage_worth import SEGMENTS
-from gridhelm.dispatch.network import Network
+from gridhelm.dispatch.convex.context import PRICE_UNIT, WORTH, ContextMaker, Extras, extras_of
+from gridhelm.dispatch.convex.controls import control_vector, controls_after
+from gridhelm.dispatch.convex.rows import add_value
+from gridhelm.dispatch.convex.terms import LearnedTerms, PlainTerms
+from gridhelm.dispatch.estimate.job_worth import JOB_SEGMENTS
+from gridhelm.dispatch.estimate.peak_worth import SPANS
+from gridhelm.dispatch.estimate.storage_worth import SEGMENTS
+from gridhelm.dispatch.forecast import Forecast
 from gridhelm.dispatch.observation import Observation
 from gridhelm.dispatch.planner import Plan, Planner
 from gridhelm.dispatch.solver import SolveLimits
 from gridhelm.plant.decision import Decision
+from gridhelm.plant.limits import step_limits
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import State
 
-LARGEST_INPUT = 5.0
-"""In standard deviations of training: the network is not asked far outside what it saw."""
-FAR = 1e6
-
-
-@dataclass(frozen=True, slots=True)
-class Terms:
-    """V's coefficients for one context, in money."""
-
-    worth_per_kwh: Array
-    linear: Array
-    hinge_weights: Array
-    hinge_offsets: Array
+LEAST_WORTH = 2e-4
+"""In mean prices. A kWh that would be curtailed is stored, unless harm is foreseen."""
 
 
 class ConvexCritic:
     def __init__(self, site: Site, weights: Weights) -> None:
         self._site = site
         self._make_context = ContextMaker(site, weights)
-        self._network = Network.from_weights(weights, "value")
-        self._input_mean, self._input_scale = weights["input_mean"], weights["input_scale"]
-        self._hinges = weights["hinges"].astype(float)
-        self._power_unit_kw = float(weights["power_unit_kw"][0])
+        self.terms = LearnedTerms(weights) if "hinges" in weights else PlainTerms(site)
         self._usable_kwh = np.array([battery.usable_kwh for battery in site.batteries])
+        self._capacity_kwh = np.array([battery.capacity_kwh for battery in site.batteries])
         self._segment_kwh = float(self._usable_kwh.sum()) / SEGMENTS
         self._pool_shares = np.array(pool_shares(site))
-        self._planner = Planner(site, 1, self._add_rows)
+        self._planner = Planner(site, 1, partial(add_value, site, self.terms.hinges))
 
-    def context(self, observation: Observation) -> Context:
-        return self._make_context(observation)
+    def context(self, observation: Observation, state: State) -> Context:
+        return self._make_context(observation, state)
+
+    def forecast(self, observation: Observation) -> Forecast:
+        return self._make_context.forecaster(observation)
 
     def plan(self, state: State, context: Context, solve_limits: SolveLimits) -> Plan:
-        return self._planner.plan(
-            state, critic_inputs=self._inputs(state, self.terms(context)), solve_limits=solve_limits
-        )
+        return self.plan_within(state, context, solve_limits, {})
+
+    def plan_within(self, state: State, context: Context, solve_limits: SolveLimits, bounds: Inputs) -> Plan:
+        extras = extras_of(self._site, context)
+        inputs = self._control_inputs(state, context, extras)
+        if self._site.demand_charges:
+            inputs |= self._peak_inputs(state, extras)
+        if self._site.flexible_loads:
+            inputs |= self._job_inputs(state, extras)
+        return self._planner.plan(state, critic_inputs={**inputs, **bounds}, solve_limits=solve_limits)
+
+    def mean_price(self, context: Context) -> float:
+        return float(context[PRICE_UNIT])
 
     def value_per_kwh(
         self, state: State, context: Context, decision: Decision, after: State
     ) -> dict[str, float]:
-        terms, controls = self.terms(context), np.array(control_vector(self._site, after))
-        batteries = len(self._usable_kwh)
-        active = self._hinges @ controls + terms.hinge_offsets > 0
-        slopes = (terms.linear + (terms.hinge_weights * active) @ self._hinges)[:batteries]
+        terms, batteries = self.terms(context), len(self._usable_kwh)
+        controls = np.array(control_vector(self._site, after), float)
+        controls[:batteries] *= self._health(state)
+        active = self.terms.hinges @ controls + terms.hinge_offsets > 0
+        slopes = (terms.linear + (terms.hinge_weights * active) @ self.terms.hinges)[:batteries]
+        # A full pool's last kWh lies below its level, and any other's next kWh above.
         segment = min(max(int(SEGMENTS * (self._pool_shares @ controls[:batteries])), 0), SEGMENTS - 1)
-        values = terms.worth_per_kwh[segment] - slopes / self._usable_kwh
+        worth = terms.worth_per_kwh[segment] + extras_of(self._site, context).shaving_per_kwh[segment]
+        values = np.maximum(worth - slopes / self._usable_kwh, self._least_worth(context))
         return dict(zip((battery.name for battery in self._site.batteries), values.tolist(), strict=True))
 
-    def terms(self, context: Context) -> Terms:
-        inputs = ((context[1:] - self._input_mean) / self._input_scale).clip(-LARGEST_INPUT, LARGEST_INPUT)
-        outputs = self._network(inputs).astype(float)
-        hinges, controls = self._hinges.shape
-        correction, linear = outputs[:SEGMENTS], outputs[SEGMENTS : SEGMENTS + controls]
-        weights, offsets = outputs[SEGMENTS + controls :].reshape(2, hinges)
-        price = float(context[PRICE_UNIT])
-        money = price * self._power_unit_kw
-        worth = price * np.sort(context[WORTH] + correction)[::-1]
-        return Terms(worth, money * linear, money * np.logaddexp(0, weights), offsets)
+    def import_cap_kw(self, state: State, context: Context, gain_per_kwh: float) -> float:
+        """The import up to which a kWh that gains so much pays for the peak that it sets."""
+        site, extras = self._site, extras_of(self._site, context)
+        if not (applying := import_ceilings_kw(site, state) if site.demand_charges else {}):
+            return math.inf
+        names = [charge.name for charge in site.demand_charges]
+        active = [c for c, name in enumerate(names) if name in applying]
+        edges_kw = extras.lowest_kw[active, None] + extras.span_kw[active, None] * np.arange(SPANS)
+        order = edges_kw.argsort(axis=None)
+        prices = np.diff(extras.rise_price_per_kw[active], prepend=0).ravel()[order].cumsum()
+        last = prices.searchsorted(gain_per_kwh * site.interval_minutes / 60)
+        if last == len(prices):
+            return math.inf
+        level_kw = float(edges_kw.ravel()[order[last]])
+        peaks_kw = {name: max(level_kw, state.grid.peak_kw.get(name, 0.0)) for name in names}
+        raised = state.model_copy(update={"grid": state.grid.model_copy(update={"peak_kw": peaks_kw})})
+        return min(import_ceilings_kw(site, raised).values())
 
-    def _add_rows(self, m: Model) -> Any:
-        """Each control is a + b × a column. The state sets b, and each a is folded into a constant."""
-        last, variables = m.steps[-1], state_variables(self._site)
-        columns = [m.component(name)[unit, last] for name, unit in (each.column for each in variables)]
-        controls, hinges = range(len(columns)), range(len(self._hinges))
-        m.control_slope, m.control_cost, m.fixed_value = parameter(controls), parameter(controls), parameter()
-        m.hinge_weight, m.hinge_offset = parameter(hinges), parameter(hinges)
-        m.hinge = pyo.Var(hinges, bounds=(0, FAR))
-        for j, row in enumerate(self._hinges.tolist()):
-            moved = sum(row[i] * m.control_slope[i] * columns[i] for i in controls if row[i])
-            m.row("critic_hinge", m.hinge[j] >= moved + m.hinge_offset[j])
-        value = m.fixed_value + sum(m.control_cost[i] * columns[i] for i in controls)
-        value += sum(m.hinge_weight[j] * m.hinge[j] for j in hinges)
-        fills = [
-            (m.soc[b, last] - unit.soc_min) / (unit.soc_max - unit.soc_min)
-            for b, unit in enumerate(self._site.batteries)
-        ]
-        return value + (self._add_segments(m, fills) if fills else 0)
+    def _health(self, state: State) -> Array:
+        """V counts energy, so a worn battery's fill counts for less."""
+        return np.array([state.batteries[battery.name].state_of_health for battery in self._site.batteries])
 
-    def _add_segments(self, m: Model, fills: list[Any]) -> Any:
-        """The outer segments stretch, to take a SOC that is outside its range."""
-        segments = range(SEGMENTS)
-        beyond = SEGMENTS / min(battery.soc_max - battery.soc_min for battery in self._site.batteries)
-        m.segment_worth = parameter(segments)
-        m.segment = pyo.Var(
-            segments, bounds=lambda _, k: (-beyond * (k == 0), 1 + beyond * (k == SEGMENTS - 1))
-        )
-        pooled = sum(share * fill for share, fill in zip(self._pool_shares.tolist(), fills, strict=True))
-        m.row("critic_segments", sum(m.segment[k] for k in segments) == SEGMENTS * pooled)
-        return -sum(m.segment_worth[k] * m.segment[k] for k in segments)
+    def _least_worth(self, context: Context) -> float:
+        harm_is_foreseen = context[WORTH][-1] < -LEAST_WORTH
+        return -math.inf if harm_is_foreseen else LEAST_WORTH * float(context[PRICE_UNIT])
 
-    def _inputs(self, state: State, terms: Terms) -> Inputs:
-        constants, slopes = np.array(controls_after(self._site, state)).reshape(-1, 2).T
-        inputs = {
+    def _control_inputs(self, state: State, context: Context, extras: Extras) -> Fields:
+        terms, batteries, health = self.terms(context), len(self._usable_kwh), self._health(state)
+        lines = np.array(controls_after(self._site, state)).reshape(-1, 2)
+        lines[:batteries] *= health[:, None]
+        constants, slopes = lines.T
+        inputs: Fields = {
             "control_slope": slopes,
             "control_cost": terms.linear * slopes,
             "fixed_value": terms.linear @ constants,
             "hinge_weight": terms.hinge_weights,
-            "hinge_offset": terms.hinge_offsets + self._hinges @ constants,
+            "hinge_offset": terms.hinge_offsets + self.terms.hinges @ constants,
         }
-        if self._site.batteries:
-            inputs["segment_worth"] = terms.worth_per_kwh * self._segment_kwh
+        if batteries:
+            least_worth = self._least_worth(context)
+            inputs["segment_worth"] = (terms.worth_per_kwh + extras.shaving_per_kwh) * self._segment_kwh
+            inputs["pool_offset"] = self._pool_shares @ constants[:batteries]
+            inputs["least_worth"] = max(least_worth, 0.0) * self._capacity_kwh * health
+            inputs["idle_soc.upper"] = float(least_worth > 0)
         return inputs
+
+    def _peak_inputs(self, state: State, extras: Extras) -> Fields:
+        """In place of the tariff's price, which the answer's cost keeps."""
+        billed_kw = [charge.billed_kw(state) for charge in self._site.demand_charges]
+        widths_kw = extras.span_kw[:, None].repeat(1 + SPANS, axis=1)
+        widths_kw[:, 0], widths_kw[:, -1] = (extras.lowest_kw - billed_kw).clip(min=0), np.inf
+        prices = np.hstack([np.zeros((len(billed_kw), 1)), extras.rise_price_per_kw])
+        return {"peak_price": 0.0, "rise_price": prices.ravel(), "rise_kw.upper": widths_kw.ravel()}
+
+    def _job_inputs(self, state: State, extras: Extras) -> Fields:
+        limits, loads = step_limits(self._site, state), self._site.flexible_loads
+        worth = np.zeros((len(loads), JOB_SEGMENTS))
+        worth[[unit.name in state.flexible_loads for unit in loads]] = extras.job_per_kwh * limits.hours
+        most_kw = np.array([-offer.running.low_kw for offer in limits.by_kind["flexible_loads"]])
+        widths_kw = (most_kw / JOB_SEGMENTS)[:, None].repeat(JOB_SEGMENTS, axis=1)
+        widths_kw[:, -1] = most_kw
+        return {"served_worth": worth.ravel(), "served_kw.upper": widths_kw.ravel()}
+
+
+def day_one_critic(site: Site) -> ConvexCritic:
+    return ConvexCritic(site, {})

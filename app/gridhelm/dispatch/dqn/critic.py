@@ -34,7 +34,7 @@ class DqnCritic:
         any_state = np.zeros(len(self.encoding.observed))
         self._network_rows = CompiledModel(network_model(with_state_folded(self._q, any_state).layers))
 
-    def context(self, observation: Observation) -> Context:
+    def context(self, observation: Observation, state: State) -> Context:
         return context_of(self.encoding.site, observation)
 
     def plan(self, state: State, context: Context, solve_limits: SolveLimits) -> Plan:

@@ -1,0 +1,76 @@
+"""The first estimate, top to bottom: peaks, then jobs, then the batteries."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gridhelm.dispatch.arrays import Array
+from gridhelm.dispatch.estimate.charges import Charges
+from gridhelm.dispatch.estimate.experience import Experience, PastJobs
+from gridhelm.dispatch.estimate.job_worth import JOB_SEGMENTS, TINY, segment_kwh, serve_jobs
+from gridhelm.dispatch.estimate.outages import Outages
+from gridhelm.dispatch.estimate.outlook import Jobs, Outlook, outlook_for, present_jobs
+from gridhelm.dispatch.estimate.peak_worth import PeakWorth
+from gridhelm.dispatch.estimate.storage_worth import SEGMENTS, storage_worth_per_kwh
+from gridhelm.dispatch.estimate.supply import FuelOffers, SupplyCurve
+from gridhelm.dispatch.forecast import Forecast
+from gridhelm.dispatch.forecast.forecaster import QUANTILES
+from gridhelm.plant.site import Site
+from gridhelm.plant.state import State
+
+ARRIVALS_AHEAD_H = 30.0
+URGENCY = 2e-3
+"""Of jobs that are worth alike, the one with the least time to spare goes first, and now before later."""
+
+
+@dataclass(frozen=True, slots=True)
+class Estimate:
+    storage_per_kwh: Array
+    """[segment]: by prices alone."""
+    peaks: list[PeakWorth | None]
+    """[charge]: None where its window is not near."""
+    job_per_kwh: Array
+    """[job][segment], in the order of the site's loads."""
+
+
+class FirstEstimate:
+    """It holds no state, so threads may share it."""
+
+    def __init__(self, site: Site, experience: Experience) -> None:
+        self._site, self._offers = site, FuelOffers(site.generators)
+        self._past_jobs = PastJobs(experience, {u.name: u.max_kw for u in site.flexible_loads}, QUANTILES)
+        self._charges = Charges(site, experience, self._past_jobs) if site.demand_charges else None
+        unannounced = site.grid is not None and not site.grid.outages_announced
+        self._outages = Outages(experience.outages_per_hour * unannounced, experience.outage_hours, QUANTILES)
+
+    def __call__(self, state: State, forecast: Forecast) -> Estimate:
+        site, outlook = self._site, outlook_for(self._site, state, forecast)
+        present = present_jobs(site, state)
+        jobs = [state.flexible_loads.get(unit.name) for unit in site.flexible_loads]
+        busy_h = np.zeros(len(jobs))
+        busy_h[[job is not None for job in jobs]] = present.deadline_h
+        arrivals = self._past_jobs.arrivals(outlook.clock_h, outlook.edges_h[1], ARRIVALS_AHEAD_H, busy_h)
+        peaks, cap = self._charges.worths(state, outlook, present, arrivals) if self._charges else ([], None)
+
+        storage_per_kwh, job_per_kwh = np.zeros(SEGMENTS), np.zeros((0, JOB_SEGMENTS))
+        if site.batteries or state.flexible_loads:
+            cases = self._outages.scenarios(outlook)
+            curve = SupplyCurve(site, self._offers, outlook, cases, cap)
+            if state.flexible_loads or len(arrivals.scenario):
+                units = zip(site.flexible_loads, jobs, strict=True)
+                to_start = np.array([not (unit.interruptible or job.on) for unit, job in units if job], bool)
+                by_prices = serve_jobs(outlook, curve, cases, present, arrivals, to_start)
+                job_per_kwh = _with_peaks(outlook, present, by_prices, peaks)
+            if site.batteries:
+                storage_per_kwh = storage_worth_per_kwh(site, outlook, curve.for_batteries())
+        return Estimate(storage_per_kwh, peaks, job_per_kwh)
+
+
+def _with_peaks(outlook: Outlook, jobs: Jobs, by_prices: Array, peaks: list[PeakWorth | None]) -> Array:
+    """A kWh now spares a job the one that it would get first if it were put off as long as can be."""
+    width_kwh = segment_kwh(jobs, np.minimum(outlook.edges_h[1], jobs.deadline_h))[:, None]
+    left_kwh = jobs.energy_kwh[:, None] - width_kwh * (np.arange(JOB_SEGMENTS) + 0.5)
+    latest_h = jobs.deadline_h[:, None] - left_kwh / (jobs.max_kw[:, None] + TINY)
+    worth = by_prices + sum(np.interp(latest_h, outlook.edges_h[:-1], p.job_per_kwh) for p in peaks if p)
+    with_urgency: Array = worth + URGENCY * np.abs(worth) / (1 + latest_h.clip(min=0))
+    return with_urgency

@@ -1,0 +1,74 @@
+"""The energy that it takes to keep import under a level, with the batteries and the jobs as one store.
+
+Jobs count as load at their latest. What they could have had by a time, and need not yet, is room in the
+store. Above the level the store gives, and below it the store refills, so going back through the stages
+
+    needed(level) ← max(0, needed(level) + (load − level)·Δt)
+
+with the losses of either direction. That is a running sum less its running minimum.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gridhelm.dispatch.arrays import Array
+from gridhelm.dispatch.estimate.outlook import Jobs, Pool
+
+TINY = 1e-9
+
+
+@dataclass(frozen=True, slots=True)
+class Demand:
+    """Arrays are [stage][path]; a path is a scenario, or a stretch of the past."""
+
+    hours: Array
+    """[stage][1]"""
+    net_kw: Array
+    """The load less PV and generators."""
+    latest_kw: Array
+    """The jobs' power if each is put off as long as it can be."""
+    charge_kw: Array
+    """The most that the store can take."""
+    discharge_kw: Array
+    room_kwh: Array
+    """The most that it can hold when the stage begins."""
+
+
+def job_envelopes(jobs: Jobs, edges_h: Array) -> tuple[Array, Array, Array]:
+    """[edge][job]: the energy that each has had at its latest, and at its earliest; and its hours open."""
+    run_h = np.minimum(jobs.energy_kwh / (jobs.max_kw + TINY), jobs.deadline_h - jobs.start_h).clip(min=0)
+    since_h = edges_h[:, None] - jobs.start_h
+    latest_kwh = (edges_h[:, None] - (jobs.deadline_h - run_h)).clip(0, run_h) * jobs.max_kw
+    open_kwh = since_h.clip(0, (jobs.deadline_h - jobs.start_h).clip(min=0)) * jobs.max_kw
+    return latest_kwh, since_h.clip(0, run_h) * jobs.max_kw, open_kwh
+
+
+def needed_kwh(demand: Demand, pool: Pool, levels_kw: Array) -> tuple[Array, Array]:
+    """[stage][path][level]: the energy needed as each stage begins, and the running sum from the end.
+
+    `levels_kw` is [stage][1][level], as a level holds only in a charge's window.
+    """
+    over_kw = (demand.net_kw + demand.latest_kw)[:, :, None] - levels_kw
+    # Only what the batteries carry is lost from: a job that is served early is not.
+    lossy_kw = np.maximum(over_kw - demand.latest_kw[:, :, None], 0)
+    drawn_kw = np.maximum(over_kw, -demand.charge_kw[:, :, None])
+    drawn_kw += lossy_kw * (1 / (pool.charge_efficiency * pool.discharge_efficiency) - 1)
+    sums_kwh = np.cumsum((drawn_kw * demand.hours[:, :, None])[::-1], axis=0)
+    needed = sums_kwh - np.minimum(np.minimum.accumulate(sums_kwh, axis=0), 0)
+    return needed[::-1] * pool.charge_efficiency, sums_kwh[::-1]
+
+
+def share_short(needed: Array, held_kwh: Array | float) -> Array:
+    """Of each span between two even levels, along the last axis, the share in which `held_kwh` is too little."""
+    drop_kwh = np.maximum(-np.diff(needed), 0)
+    # Where the need ends inside a span, it fell as fast as in the span before.
+    drop_kwh[..., 1:] = np.where(needed[..., 2:] > 0, drop_kwh[..., 1:], np.maximum(drop_kwh[..., 1:], drop_kwh[..., :-1]))
+    share: Array = (needed[..., :-1] - held_kwh) / (drop_kwh + TINY)
+    return share.clip(0, 1)
+
+
+def share_out_of_reach(beyond_room_kwh: Array, unshaved_kw: Array, levels_kw: Array) -> Array:
+    """[path][span]: the share that even a full store cannot keep, for want of room or of power."""
+    by_power = (unshaved_kw[:, None] - levels_kw[:-1]) / (levels_kw[1] - levels_kw[0])
+    return np.maximum(share_short(np.maximum(beyond_room_kwh, 0), 0.0), by_power.clip(0, 1))
