@@ -119,7 +119,10 @@ def measure(case: Case, count: int, cap_s: float) -> Array:
     steps = list(drive(model_policy(Dispatcher(case.site, critic)), timeline, day))
     results = []
     for position in np.linspace(0, len(steps) - 1, count + 2, dtype=int)[1:-1]:
-        state, context = steps[position].state, critic.context(timeline.observation(steps[position].row), steps[position].state)
+        state, context = (
+            steps[position].state,
+            critic.context(timeline.observation(steps[position].row), steps[position].state),
+        )
         started = time.process_time()
         plan = critic.plan(state, context, UNTIL_PROVED)
         ways = [(time.process_time() - started, -plan.objective / critic.money_per_q)]

@@ -42,7 +42,9 @@ def order_for(
     return Order(battery_kw=decision.battery_kw, modes=modes, grid_band=band, follower=None)
 
 
-def gain_of_importing(site: Site, state: State, decision: Decision, value_per_kwh: Mapping[str, float]) -> float:
+def gain_of_importing(
+    site: Site, state: State, decision: Decision, value_per_kwh: Mapping[str, float]
+) -> float:
     """Per kWh, before any peak: by what charging bids, or else by what discharging asks."""
     charges = sum(decision.battery_kw.values()) < -TOLERANCE_KW
     prices = [(b.bid_per_kwh if charges else b.ask_per_kwh)(value_per_kwh[b.name]) for b in site.batteries]

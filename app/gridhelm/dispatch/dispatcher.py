@@ -4,24 +4,32 @@ import logging
 import math
 import time
 from contextlib import suppress
-from functools import cached_property, partial
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gridhelm.dispatch.arrays import Context
 from gridhelm.assets.demand_charge import import_ceilings_kw
 from gridhelm.assets.words import kw
-from gridhelm.dispatch.planner import Plan
-from gridhelm.dispatch.standing import Standing, batteries_kept, generators_kept, split_standing, with_standing, with_standing_band
+from gridhelm.dispatch.arrays import Context
 from gridhelm.dispatch.band import gain_of_importing, order_for
 from gridhelm.dispatch.critic import Critic, SteadyCritic
+from gridhelm.dispatch.forecast import Forecast, Forecaster
 from gridhelm.dispatch.merit_order import merit_order_decision
 from gridhelm.dispatch.observation import Observation
 from gridhelm.dispatch.order import Order
+from gridhelm.dispatch.planner import Plan
 from gridhelm.dispatch.solver import UNTIL_PROVED, NoSolutionError, SolveLimits
+from gridhelm.dispatch.standing import (
+    Standing,
+    batteries_kept,
+    generators_kept,
+    split_standing,
+    with_standing,
+    with_standing_band,
+)
 from gridhelm.plant.decision import Decision, Notice, Outcome
 from gridhelm.plant.limits import ROUNDING_KW, step_limits
 from gridhelm.plant.physics import step
@@ -65,6 +73,10 @@ class Dispatcher:
         if self.critic is None:
             return np.zeros(0, np.float32)
         return with_standing(self.critic.context(observation, state), self.site, state, standing)
+
+    def forecast(self, observation: Observation) -> Forecast:
+        """The critic's own, or else the one that needs no training."""
+        return (self._steady.forecast if self._steady else Forecaster(self.site))(observation)
 
     @cached_property
     def _steady(self) -> SteadyCritic | None:

@@ -36,7 +36,9 @@ def with_standing(context: Context, site: Site, state: State, order: Order | Non
     band, age_s = order.grid_band, (state.time - (order.valid_from or state.time)).total_seconds()
     edges_kw = [band.low_kw, band.high_kw, band.curtail_below_kw] if band else [np.nan] * 3
     powers_kw = [order.battery_kw[battery.name] for battery in site.batteries]
-    return np.concatenate([context, [*edges_kw, *powers_kw, age_s < 45 * site.step_minutes, MARK]], dtype=np.float32)
+    return np.concatenate(
+        [context, [*edges_kw, *powers_kw, age_s < 45 * site.step_minutes, MARK]], dtype=np.float32
+    )
 
 
 def split_standing(context: Context, site: Site) -> tuple[Context, Standing | None]:
@@ -44,17 +46,23 @@ def split_standing(context: Context, site: Site) -> tuple[Context, Standing | No
     if not len(context) or context[-1] != MARK:
         return context, None
     size = 5 + len(site.batteries)
-    low_kw, high_kw, floor_kw, *powers_kw, is_recent, _ = (round(each, 6) for each in context[-size:].tolist())
+    low_kw, high_kw, floor_kw, *powers_kw, is_recent, _ = (
+        round(each, 6) for each in context[-size:].tolist()
+    )
     band = None if np.isnan(low_kw) else GridBand(low_kw=low_kw, high_kw=high_kw, curtail_below_kw=floor_kw)
     battery_kw = {battery.name: power_kw for battery, power_kw in zip(site.batteries, powers_kw, strict=True)}
     order = Order(battery_kw=battery_kw, modes={}, grid_band=band, follower=None)
     return context[:-size], Standing(order, bool(is_recent))
 
 
-def generators_kept(site: Site, state: State, best: Decision, standing: Standing) -> tuple[Inputs, float] | None:
+def generators_kept(
+    site: Site, state: State, best: Decision, standing: Standing
+) -> tuple[Inputs, float] | None:
     """Bounds that keep each generator on or off as it is, and the gain that is asked for switching."""
     now = [state.generators[generator.name] for generator in site.generators]
-    switched = [g for g, was in zip(site.generators, now, strict=True) if best.generators[g.name].on != was.on]
+    switched = [
+        g for g, was in zip(site.generators, now, strict=True) if best.generators[g.name].on != was.on
+    ]
     if not (switched and standing.is_recent):
         return None
     on = [was.on for was in now]

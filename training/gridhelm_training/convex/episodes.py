@@ -57,7 +57,9 @@ class EpisodeMaker:
             observations = [replace(each, ahead=np.full_like(each.ahead, np.nan)) for each in observations]
         on_grid = timeline.grid_available[self._same_time_nearby(start, rng) :][: self._length].tolist()
         contexts = [
-            self._make_context(each, with_grid(cold_state(site, each.timestamp), up).with_readings(each.now.tolist()))
+            self._make_context(
+                each, with_grid(cold_state(site, each.timestamp), up).with_readings(each.now.tolist())
+            )
             for each, up in zip(observations, on_grid, strict=True)
         ]
         return Episode(values[past : past + self._length], on_grid, np.array(contexts))

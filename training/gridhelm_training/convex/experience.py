@@ -1,4 +1,4 @@
-"""What the first estimate keeps of a history: its latest days, their jobs, and when and how the grid fails."""
+"""What the first estimate keeps of a history: its latest days, their jobs, and its outages."""
 
 import numpy as np
 import pandas as pd
@@ -41,5 +41,7 @@ def _outages(timeline: Timeline, stretches: list[range], hour: Indices) -> tuple
         exposed_h += np.bincount(hours, up[:-1], 24) * timeline.site.step_hours
         changes = np.flatnonzero(np.diff(up, prepend=True, append=True))
         lengths += (changes[1::2] - changes[::2]).tolist()
-    begun, exposed_h = (np.convolve(np.pad(each, 1, "wrap"), NEIGHBOURS, "valid") for each in (begun, exposed_h))
+    begun, exposed_h = (
+        np.convolve(np.pad(each, 1, "wrap"), NEIGHBOURS, "valid") for each in (begun, exposed_h)
+    )
     return begun / np.maximum(exposed_h, 1), np.array(lengths) * timeline.site.step_hours

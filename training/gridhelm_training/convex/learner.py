@@ -1,4 +1,4 @@
-"""The convex learner, top to bottom: fit the forecaster, keep the history's experience, then fit the value."""
+"""The convex learner, top to bottom: fit the forecaster, keep experience, then fit the value."""
 
 import math
 from dataclasses import replace
@@ -11,11 +11,10 @@ from tqdm import tqdm
 
 from gridhelm.dispatch.arrays import Weights
 from gridhelm.dispatch.convex.context import ContextMaker
-from gridhelm_training.convex.episodes import EPISODE_STEPS, Episode, EpisodeMaker
 from gridhelm.dispatch.convex.controls import state_variables
 from gridhelm.dispatch.forecast.cleaning import without_wild
 from gridhelm.plant.site import Site
-from gridhelm_training.timeline import Timeline
+from gridhelm_training.convex.episodes import EPISODE_STEPS, Episode, EpisodeMaker
 from gridhelm_training.convex.experience import experience_of
 from gridhelm_training.convex.fitting import Fitter
 from gridhelm_training.convex.forecasting import fit_forecaster
@@ -23,6 +22,7 @@ from gridhelm_training.convex.labels import Transitions, label
 from gridhelm_training.convex.settings import ConvexSettings
 from gridhelm_training.convex.value_network import ValueNetwork
 from gridhelm_training.learner import Learned, TrainingJob
+from gridhelm_training.timeline import Timeline
 
 JOBS = 4
 """Work is cut the same way whatever the number of workers, so that the result is the same too."""
@@ -44,11 +44,15 @@ def learn(job: TrainingJob, settings: ConvexSettings) -> Learned:
     site, curves = timeline.site, {"forecast_loss": forecast_losses}
     simpler = {"day one": {"power_unit_kw": plain["power_unit_kw"]}}
     # The labels play no peak and no job, and with one battery alone those are what is left to know.
-    if not settings.rounds or ((site.demand_charges or site.flexible_loads) and len(state_variables(site)) < 2):
+    if not settings.rounds or (
+        (site.demand_charges or site.flexible_loads) and len(state_variables(site)) < 2
+    ):
         return Learned("convex", plain, settings.model_dump(), curves, simpler)
     bare = replace(job.timeline, site=_without_peaks_and_jobs(site), jobs=())
     value, curves["critic_loss"] = _fit_value(replace(job, timeline=bare), plain, settings, rng)
-    return Learned("convex", {**plain, **value}, settings.model_dump(), curves, {**simpler, "first estimate": plain})
+    return Learned(
+        "convex", {**plain, **value}, settings.model_dump(), curves, {**simpler, "first estimate": plain}
+    )
 
 
 def _fit_value(
@@ -57,7 +61,9 @@ def _fit_value(
     """Fitted value iteration: each round labels with the latest critic, and fits the next one."""
     site = job.timeline.site
     contexts = [episode.contexts for episode in _episodes(job, plain, EPISODES_FOR_SCALING, rng)]
-    network = ValueNetwork(site, settings, float(plain["power_unit_kw"][0]), torch.from_numpy(np.concatenate(contexts)))
+    network = ValueNetwork(
+        site, settings, float(plain["power_unit_kw"][0]), torch.from_numpy(np.concatenate(contexts))
+    )
     fitter, labels, losses = Fitter(network, settings, site.step_hours), list[Transitions](), []
     with Parallel(job.workers) as parallel:
         for done in tqdm(range(settings.rounds), "label and fit", unit="round", disable=not job.progress):

@@ -28,7 +28,9 @@ WORTH = slice(1, 1 + SEGMENTS)
 STAGE_GROUPS = ((0, 1), (1, 3), (3, 4), (4, 5), (5, 7), (7, 9), (9, 13), (13, 19), (19, 26))
 SPREAD_GROUPS = 3
 SIZE = 1 + SEGMENTS + 3 * len(STAGE_GROUPS) + 2 * SPREAD_GROUPS + 2
-GROUP_MEANS = np.array([[(low <= s < high) / (high - low) for low, high in STAGE_GROUPS] for s in range(STAGES)])
+GROUP_MEANS = np.array(
+    [[(low <= s < high) / (high - low) for low, high in STAGE_GROUPS] for s in range(STAGES)]
+)
 
 
 class Extras(NamedTuple):
@@ -70,13 +72,24 @@ class ContextMaker:
         levels = np.array([mean, *(prices / price_unit)]) @ GROUP_MEANS
         spreads = (net[:, [1, -2]].T - mean) @ GROUP_MEANS[:, :SPREAD_GROUPS]
         clock = calendar(self._site.step_minutes, step_of_week(self._site, observation.timestamp)).clock
-        parts = [[price_unit], estimate.storage_per_kwh / price_unit, levels.ravel(), spreads.ravel()]
+        parts = [
+            np.array([price_unit]),
+            estimate.storage_per_kwh / price_unit,
+            levels.ravel(),
+            spreads.ravel(),
+        ]
         return np.concatenate([*parts, clock[4:6, 0], *self._extras(estimate)], dtype=np.float32)
 
     def _extras(self, estimate: Estimate) -> list[Array]:
-        parts = [sum((p.storage_per_kwh for p in estimate.peaks if p), np.zeros(SEGMENTS))] * bool(estimate.peaks)
+        parts = [sum((p.storage_per_kwh for p in estimate.peaks if p), np.zeros(SEGMENTS))] * bool(
+            estimate.peaks
+        )
         for peak in estimate.peaks:
-            parts += [np.array([peak.lowest_kw, peak.span_kw]), peak.rise_price_per_kw] if peak else [np.zeros(2 + SPANS)]
+            parts += (
+                [np.array([peak.lowest_kw, peak.span_kw]), peak.rise_price_per_kw]
+                if peak
+                else [np.zeros(2 + SPANS)]
+            )
         return [*parts, estimate.job_per_kwh.ravel()]
 
     def _mean_price(self, prices: Array) -> float:

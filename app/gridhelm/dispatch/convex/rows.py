@@ -24,7 +24,11 @@ def add_value(site: Site, hinges: Array, m: Model) -> Any:
     value = -sum(m.least_worth[b] * m.idle_soc[b] for b in batteries)
     for b in batteries:
         columns[b] = columns[b] - m.idle_soc[b]
-    m.control_slope, m.control_cost, m.fixed_value = m.parameter(controls), m.parameter(controls), m.parameter()
+    m.control_slope, m.control_cost, m.fixed_value = (
+        m.parameter(controls),
+        m.parameter(controls),
+        m.parameter(),
+    )
     value += m.fixed_value + sum(m.control_cost[i] * columns[i] for i in controls)
     moved = [m.control_slope[i] * columns[i] for i in controls]
     value += _hinges(m, hinges, moved) + _peaks(m, site) + _jobs(m, site)
@@ -43,7 +47,7 @@ def _hinges(m: Model, hinges: Array, moved: list[Any]) -> Any:
 
 
 def _segments(m: Model, site: Site, moved: list[Any]) -> Any:
-    """−Σₖ worthₖ·segmentₖ, where the segments add up to the pool. The outer ones stretch, for a SOC out of range."""
+    """−Σₖ worthₖ·segmentₖ, which add up to the pool. The outer ones stretch, for a SOC out of range."""
     segments = range(SEGMENTS)
     beyond = SEGMENTS / min(battery.soc_max - battery.soc_min for battery in site.batteries)
     m.segment_worth, m.pool_offset = m.parameter(segments), m.parameter()

@@ -54,7 +54,10 @@ class PlainTerms:
     def __init__(self, site: Site) -> None:
         variables, start_costs = state_variables(site), {g.name: g.start_cost for g in site.generators}
         self._linear = np.array(
-            [-START_SHARE_SAVED * start_costs.get(each.unit, 0) * (each.quantity == "on") for each in variables]
+            [
+                -START_SHARE_SAVED * start_costs.get(each.unit, 0) * (each.quantity == "on")
+                for each in variables
+            ]
         )
         batteries = site.batteries if len(site.batteries) > 1 else []
         own = np.eye(len(batteries), len(variables))
@@ -64,4 +67,6 @@ class PlainTerms:
 
     def __call__(self, context: Context) -> Terms:
         price = float(context[PRICE_UNIT])
-        return Terms(price * context[WORTH].astype(float), self._linear, price * self._weights_kwh, self._offsets)
+        return Terms(
+            price * context[WORTH].astype(float), self._linear, price * self._weights_kwh, self._offsets
+        )

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from gridhelm.assets.demand_charge import DemandCharge, charges_at
-from gridhelm.dispatch.arrays import Array, Mask
+from gridhelm.dispatch.arrays import Array, Indices, Mask
 from gridhelm.dispatch.estimate.demand import coming_demand
 from gridhelm.dispatch.estimate.experience import Experience, PastJobs, is_weekend, weekday
 from gridhelm.dispatch.estimate.job_worth import Arrivals
@@ -48,11 +48,15 @@ class Charges:
     ) -> tuple[list[PeakWorth | None], Cap | None]:
         """For each charge whose window is near, and the import that they leave free."""
         site, worths = self._site, list[PeakWorth | None]()
-        applies, period_end_s = charges_at(site, state.time.timestamp() + 1 + 3600 * outlook.edges_h[:-1])
+        applies, period_end_s = charges_at(
+            site, state.time.timestamp() + 1 + 3600 * outlook.edges_h[:-1].astype(float)
+        )
         windows = applies & (period_end_s == period_end_s[:, :1])
         if not windows.any():
             return [None] * len(windows), None
-        demand, chances, even_kw = coming_demand(outlook, present, arrivals, grid_charging=self._grid_charging)
+        demand, chances, even_kw = coming_demand(
+            outlook, present, arrivals, grid_charging=self._grid_charging
+        )
         week = self._past(outlook.pool, outlook.week_kw, outlook.week_pv_kw)
         steps_back = np.arange(len(outlook.week_kw) - 1, -1, -1)
         week_h = (outlook.clock_h // site.step_hours - steps_back) * site.step_hours
@@ -87,7 +91,9 @@ class Charges:
             charge_kw = np.minimum(charge_kw, pv_kw[:, None] + generator_kw)
         room_kwh = pool.ceiling_kwh[:1, None] - max(pool.floor_kwh[0], pool.target_kwh.min())
         hours, no_jobs = np.full((1, 1), self._site.step_hours, np.float32), np.zeros((1, 1), np.float32)
-        return Demand(hours, net_kw[:, None] - generator_kw, no_jobs, charge_kw, pool.discharge_kw[:1, None], room_kwh)
+        return Demand(
+            hours, net_kw[:, None] - generator_kw, no_jobs, charge_kw, pool.discharge_kw[:1, None], room_kwh
+        )
 
 
 def _in_window(charge: DemandCharge, clock_h: Array) -> Mask:
@@ -96,12 +102,12 @@ def _in_window(charge: DemandCharge, clock_h: Array) -> Mask:
     return in_window
 
 
-def _days_left(charge: DemandCharge, clock_h: float, end_h: float) -> Array:
+def _days_left(charge: DemandCharge, clock_h: float, end_h: float) -> Indices:
     """The working days and the weekend days with a window, from tomorrow to the period's end."""
     days = np.arange(int(clock_h // 24) + 1, round(end_h / 24))
     months = days.astype("datetime64[D]").astype("datetime64[M]").astype(np.intp) % 12 + 1
     counted = charge.covers(months, weekday(days), charge.hours[0] % 24)
-    return np.bincount(is_weekend(days).astype(np.intp), counted, 2)
+    return np.bincount(is_weekend(days[counted]).astype(np.intp), minlength=2)
 
 
 def _with_jobs(bare: Demand, clock_h: Array, past_jobs: PastJobs) -> Demand:

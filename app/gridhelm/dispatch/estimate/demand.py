@@ -24,11 +24,20 @@ def _stress_paths(outlook: Outlook, net_kw: Array, week_kw: Array) -> Array:
     envelope_kw = hourly_kw[(at[:, None] + [-hour, 0, hour]) % day].max(axis=1)
     envelope_kw[1] = week_kw.reshape(7, day)[:, np.arange(-hour, hour + 1)].max()
     mean_kw, heaviest_kw = net_kw.mean(axis=1), net_kw.max(axis=1)
-    lasting_kw = heaviest_kw + (net_kw[0, 0] - heaviest_kw).clip(min=0) * np.exp(-np.square(starts_h / LASTS_HOURS))
+    lasting_kw = heaviest_kw + (net_kw[0, 0] - heaviest_kw).clip(min=0) * np.exp(
+        -np.square(starts_h / LASTS_HOURS)
+    )
     any_time_kw = np.where(starts_h < 1, hourly_kw.max(), mean_kw)
     any_time_kw[1] = week_kw.max()
-    paths = [(mean_kw + 3 * heaviest_kw) / 4, heaviest_kw, lasting_kw, envelope_kw, BEYOND_THE_WEEK * envelope_kw, any_time_kw]
-    stress_kw = np.maximum(np.column_stack(paths), mean_kw[:, None])
+    paths = [
+        (mean_kw + 3 * heaviest_kw) / 4,
+        heaviest_kw,
+        lasting_kw,
+        envelope_kw,
+        BEYOND_THE_WEEK * envelope_kw,
+        any_time_kw,
+    ]
+    stress_kw: Array = np.maximum(np.column_stack(paths), mean_kw[:, None])
     stress_kw[0] = net_kw[0, 0]
     return stress_kw
 
@@ -49,10 +58,17 @@ def coming_demand(
     room_kwh = (pool.ceiling_kwh - np.maximum(pool.floor_kwh, pool.target_kwh))[:, None]
     latest_kw = even_kw = np.zeros_like(net_kw)
     if len(present.max_kw) or len(arrivals.scenario):
-        busiest = np.bincount(arrivals.scenario, arrivals.jobs.energy_kwh * (arrivals.jobs.start_h < 24), scenarios).argsort()[STRESS_JOB_RANKS]
+        busiest = np.bincount(
+            arrivals.scenario, arrivals.jobs.energy_kwh * (arrivals.jobs.start_h < 24), scenarios
+        ).argsort()[STRESS_JOB_RANKS]
         paths = np.concatenate([np.arange(scenarios), busiest])
         comes = np.vstack([np.ones((len(present.max_kw), len(paths))), arrivals.scenario[:, None] == paths])
-        jobs = Jobs(*(np.concatenate([getattr(present, name), getattr(arrivals.jobs, name)]) for name in Jobs.__slots__))
+        jobs = Jobs(
+            *(
+                np.concatenate([getattr(present, name), getattr(arrivals.jobs, name)])
+                for name in Jobs.__slots__
+            )
+        )
         latest_kwh, earliest_kwh, open_kwh = job_envelopes(jobs, outlook.edges_h)
         pace = (latest_kwh[-1] / (open_kwh[-1] + TINY))[:, None]
         hours = outlook.hours[:, None] + TINY

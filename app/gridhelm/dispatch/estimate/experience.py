@@ -62,7 +62,9 @@ class Experience:
         )
 
     def as_weights(self) -> Weights:
-        return {PREFIX + field.name: np.ascontiguousarray(getattr(self, field.name)) for field in fields(self)}
+        return {
+            PREFIX + field.name: np.ascontiguousarray(getattr(self, field.name)) for field in fields(self)
+        }
 
     @cached_property
     def days(self) -> Indices:
@@ -105,4 +107,6 @@ class PastJobs:
         rows = np.arange(len(scenario)) + (ends - np.cumsum(ends - firsts))[scenario]
         free = self._table[0, rows] - then_h[scenario] >= busy_h[self._load[rows]] - 1e-6
         scenario, (start_h, deadline_h, energy_kwh, max_kw) = scenario[free], self._table[:, rows[free]]
-        return Arrivals(Jobs(start_h - then_h[scenario], deadline_h - then_h[scenario], energy_kwh, max_kw), scenario)
+        return Arrivals(
+            Jobs(start_h - then_h[scenario], deadline_h - then_h[scenario], energy_kwh, max_kw), scenario
+        )

@@ -52,7 +52,8 @@ class FirstEstimate:
         arrivals = self._past_jobs.arrivals(outlook.clock_h, outlook.edges_h[1], ARRIVALS_AHEAD_H, busy_h)
         peaks, cap = self._charges.worths(state, outlook, present, arrivals) if self._charges else ([], None)
 
-        storage_per_kwh, job_per_kwh = np.zeros(SEGMENTS), np.zeros((0, JOB_SEGMENTS))
+        storage_per_kwh: Array = np.zeros(SEGMENTS)
+        job_per_kwh: Array = np.zeros((0, JOB_SEGMENTS))
         if site.batteries or state.flexible_loads:
             cases = self._outages.scenarios(outlook)
             curve = SupplyCurve(site, self._offers, outlook, cases, cap)

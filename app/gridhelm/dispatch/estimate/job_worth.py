@@ -46,7 +46,9 @@ def hours_open(jobs: Jobs, edges_h: Array) -> Array:
     return np.diff(edges_h[:, None].clip(jobs.start_h, np.maximum(jobs.deadline_h, jobs.start_h)), axis=0)
 
 
-def serve_jobs(outlook: Outlook, curve: SupplyCurve, cases: Scenarios, present: Jobs, arrivals: Arrivals, to_start: Mask) -> Array:
+def serve_jobs(
+    outlook: Outlook, curve: SupplyCurve, cases: Scenarios, present: Jobs, arrivals: Arrivals, to_start: Mask
+) -> Array:
     """Take the jobs' power out of the curve. Returns each present job's worth per kWh, [job][segment].
 
     `to_start` marks the jobs that have not begun, and cannot be interrupted once they have.
@@ -72,7 +74,9 @@ def serve_jobs(outlook: Outlook, curve: SupplyCurve, cases: Scenarios, present: 
         share, inside = share.clip(0, 1).reshape(-1, levels * scenarios), members[:, position]
         for job in np.flatnonzero(inside & to_start).tolist():
             prices = curve.prices[0] + (1 - share) @ widths
-            starting_per_kwh[job] = _worth_of_starting(present, job, outlook.edges_h[: len(prices) + 1], prices)
+            starting_per_kwh[job] = _worth_of_starting(
+                present, job, outlook.edges_h[: len(prices) + 1], prices
+            )
         most_kwh = (open_h[1 : group.stages.stop, inside] * present.max_kw[inside]).T.astype(np.float32)
         later_kwh[inside] = most_kwh @ share[1:]
     # Segment k is bought later unless A(p) reaches beyond it; the mean over its width is the price integral.
@@ -107,23 +111,27 @@ def _draw_kw(group: Group, spare_kw: Array, hours: Array) -> Array:
     return draw_kw
 
 
-def _by_deadline(jobs: Jobs) -> Array:
+def _by_deadline(jobs: Jobs) -> Mask:
     """[job][group]: whether it is a member. Many jobs are pooled, so that the work hardly grows with them."""
     count = len(jobs.deadline_h)
     groups = min(count, MOST_GROUPS)
-    return jobs.deadline_h.argsort(kind="stable").argsort()[:, None] * groups // max(count, 1) == np.arange(groups)
+    ranks = jobs.deadline_h.argsort(kind="stable").argsort()
+    members: Mask = ranks[:, None] * groups // max(count, 1) == np.arange(groups)
+    return members
 
 
 def _arrival_groups(outlook: Outlook, arrivals: Arrivals, of_forecast: Indices) -> list[Group]:
     jobs = arrivals.jobs
     if not len(jobs.start_h):
         return []
-    group = ARRIVAL_GROUP_ENDS_H.searchsorted(jobs.deadline_h)[:, None] == np.arange(len(ARRIVAL_GROUP_ENDS_H) + 1)
+    group = ARRIVAL_GROUP_ENDS_H.searchsorted(jobs.deadline_h)[:, None] == np.arange(
+        len(ARRIVAL_GROUP_ENDS_H) + 1
+    )
     members = group[:, group.any(axis=0), None] & (arrivals.scenario[:, None] == of_forecast)[:, None, :]
     return _groups(outlook, jobs, hours_open(jobs, outlook.edges_h), members)
 
 
-def _groups(outlook: Outlook, jobs: Jobs, open_h: Array, members: Array) -> list[Group]:
+def _groups(outlook: Outlook, jobs: Jobs, open_h: Array, members: Mask) -> list[Group]:
     """`members` is [job][group][scenario]. What can wait until after the horizon is owed in part."""
     count, groups, scenarios = members.shape
     flat = members.reshape(count, groups * scenarios).astype(np.float32)
@@ -131,7 +139,7 @@ def _groups(outlook: Outlook, jobs: Jobs, open_h: Array, members: Array) -> list
     energy_kwh = ((jobs.energy_kwh * within).astype(np.float32) @ flat).reshape(groups, scenarios)
     mean_kw = (open_h * jobs.max_kw / (outlook.hours[:, None] + TINY)).astype(np.float32)
     max_kw = (mean_kw @ flat).reshape(len(open_h), groups, 1, scenarios)
-    used = max_kw.any(axis=(2, 3))
+    used = max_kw.sum(axis=(2, 3)) > 0
     firsts, ends = used.argmax(axis=0).tolist(), (len(used) - used[::-1].argmax(axis=0)).tolist()
     return [
         Group(slice(first, end), max_kw[first:end, g], energy_kwh[g])

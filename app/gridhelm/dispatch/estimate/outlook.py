@@ -91,7 +91,12 @@ def outlook_for(site: Site, state: State, forecast: Forecast) -> Outlook:
     if in_outage := site.grid is not None and not state.grid.available and not ratings["on_grid"][0, -1]:
         ratings = with_grid(state, True).ratings_at(site, *stages_s)
     load_kw, pv_kw = np.empty((2, len(hours), forecast.load_kw.shape[1]), np.float32)
-    load_kw[0], load_kw[1:], pv_kw[0], pv_kw[1:] = state.load_kw, forecast.load_kw, state.pv_kw, forecast.pv_kw
+    load_kw[0], load_kw[1:], pv_kw[0], pv_kw[1:] = (
+        state.load_kw,
+        forecast.load_kw,
+        state.pv_kw,
+        forecast.pv_kw,
+    )
     inverter_kw = site.pv.inverter_kw or np.inf
     passed_kw = np.minimum(pv_kw, inverter_kw)
     return Outlook(

@@ -61,7 +61,9 @@ class PastDays:
         """`demand` has one path, with a row for each of `clock_h`."""
         highest_kw = float((demand.net_kw + demand.latest_kw)[in_window].max(initial=1e-3))
         levels_kw = np.linspace(0, highest_kw, spans + 1, dtype=np.float32)
-        needed, _ = needed_kwh(demand, pool, np.where(in_window[:, None], levels_kw, np.float32(1e9))[:, None])
+        needed, _ = needed_kwh(
+            demand, pool, np.where(in_window[:, None], levels_kw, np.float32(1e9))[:, None]
+        )
         beyond_room = needed[:, 0] - demand.room_kwh
         day, step_hours = (clock_h // 24).astype(np.intp), float(demand.hours[0, 0])
         starts = np.flatnonzero(np.diff(day, prepend=day[0] - 1))
@@ -90,7 +92,7 @@ class Precedents:
             season = np.exp(-0.5 * np.square(apart)) + OUT_OF_SEASON_WEIGHT
             self._pasts.append((history, history.share_known * season))
 
-    def later_peak(self, days_left: Array) -> tuple[Array, Array]:
+    def later_peak(self, days_left: Indices) -> tuple[Array, Array]:
         """Levels, and the chance that the working days and the weekend days left all stay under each."""
         lowest_kw = np.concatenate([past.lowest_kw for past, _ in self._pasts]).astype(np.float32)
         weekend = is_weekend(np.concatenate([past.days for past, _ in self._pasts]))

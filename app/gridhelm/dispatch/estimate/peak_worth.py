@@ -2,13 +2,13 @@
 
 Raising the peak to q costs only if no later day of the period would have raised it as far:
 
-    C′(q) = price_per_kw × P(the later days' peak < q)
+    C'(q) = price_per_kw × P(the later days' peak < q)
 
 In scenario s, the lowest level that the energy E can keep is qₛ(E). So with a peak of p paid for,
 
     V(E, p) = meanₛ C(max(p, qₛ(E)))
 
-which is convex in both. Its slope in E adds to the worth of a kWh, and its slope in p, C′(p) × P(qₛ < p),
+which is convex in both. Its slope in E adds to the worth of a kWh, and its slope in p, C'(p) × P(qₛ < p),
 is the price of a rise. The aim is the p at which the two balance, and each slope is taken there.
 """
 
@@ -16,9 +16,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gridhelm.dispatch.arrays import Array, Mask
-from gridhelm.dispatch.estimate.past_days import SURGE_ODDS, Precedents
+from gridhelm.dispatch.arrays import Array, Indices, Mask
 from gridhelm.dispatch.estimate.outlook import Pool
+from gridhelm.dispatch.estimate.past_days import SURGE_ODDS, Precedents
 from gridhelm.dispatch.estimate.shaving import Demand, needed_kwh, share_out_of_reach, share_short
 from gridhelm.dispatch.estimate.storage_worth import SEGMENTS
 
@@ -39,7 +39,7 @@ class ChargeAhead:
     interval_hours: float
     in_window: Mask
     """[stage]: and in this period."""
-    days_left: Array
+    days_left: Indices
     """Working days and weekend days with a window, after today."""
     precedents: Precedents
 
@@ -48,7 +48,7 @@ class ChargeAhead:
 class PeakWorth:
     aim_kw: float
     price_at_aim: float
-    """C′ there."""
+    """C' there."""
     lowest_kw: float
     span_kw: float
     rise_price_per_kw: Array
@@ -98,7 +98,10 @@ def peak_worth(
     aim_kw = lowest_kw + aim * span_kw
 
     # Jobs served early in this step hold part of what the next one needs.
-    early_kw = min(float(aim_kw - demand.net_kw[0, 0] - demand.latest_kw[0, 0]), float(demand.room_kwh[1, 0] - (pool.ceiling_kwh[1] - kept_kwh)) / float(demand.hours[0, 0]))
+    early_kw = min(
+        float(aim_kw - demand.net_kw[0, 0] - demand.latest_kw[0, 0]),
+        float(demand.room_kwh[1, 0] - (pool.ceiling_kwh[1] - kept_kwh)) / float(demand.hours[0, 0]),
+    )
     early_kwh = max(early_kw, 0) * float(demand.hours[0, 0])
     storage_per_kwh = np.zeros(SEGMENTS)
     if pool.rated_kwh:

@@ -60,10 +60,12 @@ def needed_kwh(demand: Demand, pool: Pool, levels_kw: Array) -> tuple[Array, Arr
 
 
 def share_short(needed: Array, held_kwh: Array | float) -> Array:
-    """Of each span between two even levels, along the last axis, the share in which `held_kwh` is too little."""
+    """Of each span between two even levels, along the last axis, the share that `held_kwh` misses."""
     drop_kwh = np.maximum(-np.diff(needed), 0)
     # Where the need ends inside a span, it fell as fast as in the span before.
-    drop_kwh[..., 1:] = np.where(needed[..., 2:] > 0, drop_kwh[..., 1:], np.maximum(drop_kwh[..., 1:], drop_kwh[..., :-1]))
+    drop_kwh[..., 1:] = np.where(
+        needed[..., 2:] > 0, drop_kwh[..., 1:], np.maximum(drop_kwh[..., 1:], drop_kwh[..., :-1])
+    )
     share: Array = (needed[..., :-1] - held_kwh) / (drop_kwh + TINY)
     return share.clip(0, 1)
 
@@ -71,4 +73,5 @@ def share_short(needed: Array, held_kwh: Array | float) -> Array:
 def share_out_of_reach(beyond_room_kwh: Array, unshaved_kw: Array, levels_kw: Array) -> Array:
     """[path][span]: the share that even a full store cannot keep, for want of room or of power."""
     by_power = (unshaved_kw[:, None] - levels_kw[:-1]) / (levels_kw[1] - levels_kw[0])
-    return np.maximum(share_short(np.maximum(beyond_room_kwh, 0), 0.0), by_power.clip(0, 1))
+    share: Array = np.maximum(share_short(np.maximum(beyond_room_kwh, 0), 0.0), by_power.clip(0, 1))
+    return share

@@ -46,7 +46,9 @@ class Supply:
 class SupplyCurve:
     """Before any battery. Jobs take their part out of `spare_kw`, and the batteries get the rest."""
 
-    def __init__(self, site: Site, offers: "FuelOffers", outlook: Outlook, cases: Scenarios, cap: Cap | None) -> None:
+    def __init__(
+        self, site: Site, offers: "FuelOffers", outlook: Outlook, cases: Scenarios, cap: Cap | None
+    ) -> None:
         self._site, self._outlook, self._cases = site, outlook, cases
         fuel_prices = offers.prices * outlook.fuel_price[offers.generators]
         bought, sold = _one_way_prices(outlook)
@@ -94,7 +96,9 @@ class SupplyCurve:
             apart_kw = (1 - pool.inverter_share) * pool.discharge_kw[:, None, None]
             given_kw = np.maximum(given_kw, -free_kw - apart_kw)
         cases = self._cases
-        return Supply(self.prices, self.dearest_price, cases.chances, cases.on_grid | (grid is None), taken_kw, given_kw)
+        return Supply(
+            self.prices, self.dearest_price, cases.chances, cases.on_grid | (grid is None), taken_kw, given_kw
+        )
 
 
 class FuelOffers:
@@ -148,7 +152,9 @@ def _price_levels(site: Site, grid_prices: Array, fuel_prices: Array) -> tuple[A
     distinct = np.unique(grid_prices)
     beside_now = distinct[(distinct.searchsorted(now)[:, None] + [-1, 1]).clip(0, len(distinct) - 1)]
     own = [0.0, -penalty, penalty]
-    levels = np.unique(np.concatenate([own, now, beside_now.ravel(), fuel_levels, _spread(distinct, MOST_GRID_PRICES)]))
+    levels = np.unique(
+        np.concatenate([own, now, beside_now.ravel(), fuel_levels, _spread(distinct, MOST_GRID_PRICES)])
+    )
     return levels, levels[((levels[1:] + levels[:-1]) / 2).searchsorted(grid_prices)]
 
 
