@@ -40,7 +40,7 @@ Row = dict[str, str | float]
 
 
 def runs(long_episodes: int) -> Iterator[tuple[str, DqnSettings, tuple[int, ...]]]:
-    """The second τ and learning rate are those that the authors' code notes beside its own."""
+    """The second τ is the one that the authors' code notes beside its own."""
 
     def authors(**changes: float) -> DqnSettings:
         return AUTHORS.model_copy(update=changes)
@@ -50,7 +50,6 @@ def runs(long_episodes: int) -> Iterator[tuple[str, DqnSettings, tuple[int, ...]
     if long_episodes:
         yield f"`authors`, {long_episodes:,} episodes", authors(episodes=long_episodes), SEEDS[:1]
     yield "`authors`, τ = 2⁻⁸", authors(target_share=2**-8), SEEDS[:3]
-    yield "`authors`, rate 2⁻¹⁴", authors(learning_rate=2**-14), SEEDS[:3]
     yield "`default`", PRESETS["default"], SEEDS[:3]
 
 

@@ -56,3 +56,11 @@ def random_weights(of, readings, hidden, seed=0):
         weights |= network_weights(Network(layers), name)
     weights["critic.0.weight"][:observed] *= 0.2
     return weights
+
+
+def linear_weights(of, now, slopes):
+    """Q = 100 + slopes · action, in money."""
+    weights = random_weights(of, [now.readings], [1])
+    first = np.append(np.zeros(len(weights["encoding.observed"])), slopes)[:, None]
+    layers = [Layer(first.T, np.array([100.0])), Layer(np.ones((1, 1)), np.zeros(1))]
+    return weights | network_weights(Network(layers), "critic")

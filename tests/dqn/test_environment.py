@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import gymnasium
 import numpy as np
 import pytest
@@ -11,8 +13,10 @@ from gridhelm.plant.errors import InputError
 from gridhelm_training.backtest.run import backtest
 from gridhelm_training.demo import synthetic_history
 from gridhelm_training.dqn.repair import Repair
+from gridhelm_training.dqn.scaling import JOB_HOURS
 from gridhelm_training.environment import ENVIRONMENT_ID, MicrogridEnv
 from gridhelm_training.history import write_history
+from gridhelm_training.past_jobs import PastJob
 from tests.api.support import PLANT, as_toml
 from tests.backtest.histories import sunny_rows, timeline
 from tests.dispatch import oracle
@@ -24,7 +28,7 @@ from tests.dqn.support import (
     settings,
     toy_timeline,
 )
-from tests.sites import battery, generator, grid, site
+from tests.sites import battery, charge, generator, grid, load, site
 
 RAMPED = site(grid(import_limit_kw=10, export_limit_kw=10), generator(ramp_up_kw_per_hour=20), battery())
 
@@ -99,3 +103,53 @@ def test_a_stable_baselines_agent_learns_and_is_backtested():
     assert found.bound == pytest.approx(TOY_DAY_AT_BEST)
     assert found.results["ppo"].faults == 0
     assert found.results["ppo"].cost < (TOY_DAY_AT_BEST + TOY_DAY_WITHOUT_BATTERY) / 2
+
+
+def day_of(of, load_kw=20, **events):
+    """One episode, from midnight, with a reward of −cost."""
+    history = replace(timeline(of, [(load_kw, 0, 0.1, 0)] * 25), **events)
+    env = MicrogridEnv(history, settings=settings("authors", reward_scale=1, unbalance_penalty=None))
+    return env, env.reset(seed=0)[0]
+
+
+def test_a_job_is_observed_played_and_missed_by_hand():
+    """25 kWh are owed in hours 1 and 2. It draws 10 kW in each, though asked for nothing, and misses 5."""
+    env, idle = day_of(site(grid(), load(max_kw=10)), jobs=[PastJob("car", range(1, 3), 25)])
+    steps = [env.step(np.array([-1.0])) for _ in range(3)]
+    seen = [each[-2:] * [10 * JOB_HOURS, JOB_HOURS] for each in (idle, *(step[0] for step in steps))]
+    np.testing.assert_allclose(seen, [(0, 0), (25, 2), (15, 1), (0, 0)], atol=1e-4)
+    assert [step[1] for step in steps] == pytest.approx([-2, -3, -3 - 5 * 10])
+    assert [step[4]["missed_kwh"] for step in steps] == pytest.approx([0, 0, 5])
+
+
+def test_a_job_with_time_to_spare_draws_what_the_action_asks():
+    env, _ = day_of(site(grid(), load(max_kw=10)), jobs=[PastJob("car", range(9), 25)])
+    assert [env.step(np.array([entry]))[1] for entry in (-1, 0, 1)] == pytest.approx([-2, -2.5, -3])
+
+
+def test_a_peak_is_billed_once_for_its_rise():
+    env, first = day_of(site(grid(demand_charges=[charge(price_per_kw=10)])))
+    drawn_kw = env.state.grid.peak_kw["peak"]
+    (after, reward, *_, info), again = (env.step(np.zeros(0)) for _ in range(2))
+    assert 0 < drawn_kw < 20
+    assert (first[-3], after[-3]) == pytest.approx((drawn_kw / 10 - 1, 1))
+    assert (info["demand_cost"], info["peak_kw"]) == (pytest.approx(10 * (20 - drawn_kw)), {"peak": 20})
+    assert (reward, again[1]) == pytest.approx((-2 - info["demand_cost"], -2))
+
+
+def test_an_announced_outage_is_seen_coming_and_leaves_the_load_unserved():
+    env, first = day_of(site(grid(outages_announced=True)), grid_available=np.arange(25) != 2)
+    steps = [env.step(np.zeros(0)) for _ in range(4)]
+    seen = [each[-2:] * [0.5, 12] + [0.5, 12] for each in (first, *(step[0] for step in steps[:3]))]
+    np.testing.assert_allclose(seen, [(1, 2), (1, 1), (0, 0), (1, 24)], atol=1e-4)
+    assert [(step[4]["grid_available"], step[4]["unbalance_kwh"]) for step in steps[1:]] == [
+        (True, 0),
+        (False, 20),
+        (True, 0),
+    ]
+
+
+def test_a_site_without_jobs_peaks_or_outages_sees_nothing_of_them():
+    env, observation = day_of(RAMPED)
+    assert len(observation) == len(["hour", "soc", "generator's power"])
+    assert set(env.step(np.zeros(2))[4]) == {"cost", "unbalance_kwh", "plain_reward", "executed_action"}

@@ -50,6 +50,7 @@ def train(
     force: Force = False,
 ) -> None:
     """Learn a critic from a site's history. It becomes active if it is no worse than the active one."""
+    from gridhelm.dispatch.algorithms import require_supported
     from gridhelm.plant.site_file import parse_site, read_site_text
     from gridhelm.registry.store import Registry
     from gridhelm_training import pipeline
@@ -59,6 +60,7 @@ def train(
 
     site_text = read_site_text(site_file)
     site, store = parse_site(site_text, str(site_file)), Registry(registry)
+    require_supported(algorithm, site)
     promotion = Promotion(store, site, site_text, force=force)
     database = _database(from_database, registry, database_url)
     history = _read_history(site, history_file, database)

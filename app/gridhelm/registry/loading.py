@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from gridhelm.dispatch.algorithms import CRITICS
+from gridhelm.dispatch.algorithms import CRITICS, unsupported
 from gridhelm.dispatch.arrays import Weights
 from gridhelm.dispatch.convex.controls import state_variables
 from gridhelm.dispatch.dispatcher import Dispatcher
@@ -42,7 +42,7 @@ def misfit(trained_for: Site, site: Site) -> str | None:
 
 def dispatcher_for(site: Site, training: Training, weights: Weights) -> Dispatcher:
     """The model, under the limits and costs of `site`."""
-    if reason := misfit(training.trained_for, site):
+    if reason := misfit(training.trained_for, site) or unsupported(training.algorithm, site):
         raise MisfitError(f"the model does not fit site '{site.name}': {reason}")
     if training.algorithm not in CRITICS:
         raise NewerModelError(

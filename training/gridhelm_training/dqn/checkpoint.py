@@ -17,7 +17,8 @@ from gridhelm_training.learner import TrainingJob
 def origin_of(job: TrainingJob, settings: DqnSettings) -> dict[str, str]:
     timeline = job.timeline
     rows = np.array([(stretch.start, stretch.stop) for stretch in job.training])
-    arrays = b"".join(array.tobytes() for array in (timeline.steps, timeline.values, rows))
+    outages = np.flatnonzero(~timeline.grid_available)
+    arrays = b"".join(array.tobytes() for array in (timeline.steps, timeline.values, rows, outages))
     # At a constant learning rate a longer run begins as a shorter one does, so it may go on from it.
     free = {"episodes"} if settings.final_rate_share == 1 else None
     return {

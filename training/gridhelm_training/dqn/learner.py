@@ -2,6 +2,7 @@
 
 import math
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -12,6 +13,7 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
+from gridhelm.dispatch.algorithms import require_supported
 from gridhelm.dispatch.arrays import Array, Weights
 from gridhelm.dispatch.dqn.networks import act, network_weights
 from gridhelm.plant.errors import InputError
@@ -31,6 +33,7 @@ SECONDS_BETWEEN_CHECKPOINTS = 30
 
 def learn(job: TrainingJob, settings: DqnSettings, checkpoint: Path | None = None) -> Learned:
     """A run that goes on from `checkpoint` ends with the same weights as one that never stopped."""
+    require_supported(ALGORITHM, job.timeline.site)
     origin, saved_at = origin_of(job, settings), -math.inf
     with _one_fast_thread(), torch.random.fork_rng(devices=[]):
         run = _Run(job, settings)
@@ -61,7 +64,9 @@ class _Run:
         self._env = MicrogridEnv(job.timeline, job.training, settings)
         observed, self._actions = len(self._env.encoding.observed), self._env.encoding.action_size
         self._repair = Repair(self._env.encoding) if settings.repair else None
-        self._agent = Agent(observed, self._actions, settings, self._repair)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Initializing zero-element")  # A site may have no unit to move.
+            self._agent = Agent(observed, self._actions, settings, self._repair)
         self._actor = self._agent.networks()["actor"]
         limits = self._repair.limits_size if self._repair else 0
         self._replay = ReplayBuffer(settings.replay_size, limits, observed, self._actions)

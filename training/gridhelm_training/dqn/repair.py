@@ -12,6 +12,7 @@ from gridhelm.dispatch.arrays import Array
 from gridhelm.dispatch.dqn.action_set import ActionSet
 from gridhelm.dispatch.dqn.encoding import Encoding
 from gridhelm.dispatch.merit_order import merit_order_decision
+from gridhelm.plant.connection import rules
 from gridhelm.plant.state import State
 
 ROUNDING = 1e-4
@@ -33,6 +34,13 @@ class Repair:
         encoding, allowed = self._encoding, ActionSet(self._encoding, state)
         by_rule = encoding.action(state, merit_order_decision(encoding.site, state))
         low, high = allowed.whole
+        if rules(encoding.site):
+            # The batch knows only each unit's range and the total. With one battery, its range says the rest.
+            batteries, (narrowed, _) = (
+                slice(len(encoding.site.generators), self.units),
+                allowed.narrowed(allowed.whole),
+            )
+            low[:, batteries], high[:, batteries] = narrowed.low[:, batteries], narrowed.high[:, batteries]
         return np.concatenate([by_rule, low[0], high[0], allowed.off, allowed.least_on, allowed.totals])
 
     def rule_actions(self, limits: Tensor) -> Tensor:

@@ -1,10 +1,12 @@
 """The reward of a step, and the cost that it may be measured against."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gridhelm.dispatch.arrays import Array
 from gridhelm.dispatch.merit_order import merit_order_decision
 from gridhelm.plant.decision import Outcome
+from gridhelm.plant.events import with_grid
 from gridhelm.plant.physics import step
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import cold_state
@@ -35,11 +37,15 @@ def operating_cost(outcome: Outcome) -> float:
     return outcome.costs.total - outcome.costs.unbalance
 
 
-def baseline_costs(site: Site, readings: Array) -> Array:
-    """Each row's operating cost with no battery, ramp or start. No action changes it."""
+def baseline_costs(site: Site, readings: Array, grid_available: NDArray[np.bool_]) -> Array:
+    """Each row's operating cost with no battery, ramp, start, job or peak. No action changes it."""
     generators = [generator.model_copy(update=NO_MEMORY) for generator in site.generators]
-    plain = site.model_copy(update={"generators": generators, "batteries": [], "reserve_kw": 0.0})
-    states = map(cold_state(plain).with_readings, readings.tolist())
+    grid = site.grid and site.grid.model_copy(update={"demand_charges": []})
+    left_out = {"batteries": [], "flexible_loads": [], "reserve_kw": 0.0}
+    plain = site.model_copy(update={"generators": generators, "grid": grid, **left_out})
+    cold = cold_state(plain)
+    rows = zip(readings.tolist(), grid_available.tolist(), strict=True)
+    states = (with_grid(cold.with_readings(row), available) for row, available in rows)
     return np.array([operating_cost(step(plain, now, merit_order_decision(plain, now))) for now in states])
 
 

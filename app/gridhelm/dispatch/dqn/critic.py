@@ -12,7 +12,7 @@ from gridhelm.dispatch.dqn.action_set import ActionSet
 from gridhelm.dispatch.dqn.actions import decision_for
 from gridhelm.dispatch.dqn.encoding import Encoding, context_of
 from gridhelm.dispatch.dqn.maximiser import Maximiser
-from gridhelm.dispatch.dqn.networks import act, read_network, with_state_folded
+from gridhelm.dispatch.dqn.networks import Objective, act, read_network, with_state_folded
 from gridhelm.dispatch.dqn.rows import action_inputs, add_action, network_model
 from gridhelm.dispatch.observation import Observation
 from gridhelm.dispatch.planner import Plan, Planner
@@ -43,11 +43,11 @@ class DqnCritic:
         actions = ActionSet(self.encoding, state, balanced=self._balanced)
         suggestion = decision_for(self.encoding, state, act(self._actor, observation), repair=self._balanced)
         suggested = self.encoding.action(state, suggestion)
-        folded = with_state_folded(self._q, observation)
+        q = Objective(with_state_folded(self._q, observation), self._fuel_slopes(state))
 
         def solve(plant: Program, solve_limits: SolveLimits) -> Solution:
             maximiser = Maximiser(
-                self._network_rows, folded, actions, suggested, self._prepared(plant), solve_limits
+                self._network_rows, q, actions, suggested, self._prepared(plant), solve_limits
             )
             return maximiser.solution()
 
@@ -72,6 +72,24 @@ class DqnCritic:
             capacity_kwh = battery.capacity_kwh * state.batteries[battery.name].state_of_health
             values[battery.name] = (fuller - emptier) / (2 * SOC_NUDGE * capacity_kwh)
         return values
+
+    def _fuel_slopes(self, state: State) -> Array:
+        """Q has learned the site file's fuel prices. Today's add (today's − the file's) × this step's fuel.
+
+        The fuel is taken as a line from the least power to the most, whose constant falls on the switch.
+        """
+        encoding, slopes = self.encoding, np.zeros(self.encoding.action_size)
+        switches = {g: at for at, g in enumerate(encoding.switched.tolist(), start=len(encoding.unit_kw))}
+        for g, unit in enumerate(encoding.site.generators):
+            dearer = unit.live_fuel_price(state.generators[unit.name]) - unit.fuel_price
+            per_kw = unit.cost_b + unit.cost_a * (unit.min_kw + unit.max_kw)
+            while_on = unit.fuel_per_hour(unit.max_kw) - per_kw * unit.max_kw
+            if g in switches:
+                slopes[switches[g]] = dearer * while_on / 2
+            else:
+                per_kw += while_on / unit.max_kw
+            slopes[g] = dearer * per_kw * encoding.unit_kw[g]
+        return -slopes * encoding.site.step_hours / self.money_per_q
 
     def _prepared(self, plant: Program) -> Program:
         columns = self._planner.model.columns

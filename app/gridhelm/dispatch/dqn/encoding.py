@@ -1,15 +1,18 @@
 """States and decisions as a network's inputs, for training and serving alike. The weights hold the scales.
 
-An action has an entry for each generator's move, then each battery's power, then each on/off switch.
+An action has an entry for each generator's move, then each battery's power, then each on/off switch. In the
+Gymnasium environment an entry for each flexible load follows, from −1 for nothing to 1 for its rating.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
+from gridhelm.assets.records import HOUR
 from gridhelm.dispatch.arrays import Array, Context, Indices, Weights
 from gridhelm.dispatch.forecast.plain import plain_forecast
 from gridhelm.dispatch.observation import Observation
@@ -20,6 +23,7 @@ from gridhelm.plant.state import State
 CONTEXT = ("hour", "hour_sin", "hour_cos", "net_load_soon", "price_soon", "price_later")
 READINGS = ("import_price", "export_price", "net_load_kw", "pv_kw")
 SOON_HOURS, LATER_HOURS = 3, 12
+NOTICE_HOURS = 24.0
 MOST_SCALED = 10.0
 """A reading further out than this many scales tells the network nothing more, and would strain the solver."""
 
@@ -37,7 +41,10 @@ def context_of(site: Site, observation: Observation) -> Context:
 
 
 def features(site: Site, state: State, context: Context) -> Array:
-    """Stored models rely on this order: CONTEXT, READINGS, SOCs, each generator's power, on and timer."""
+    """Stored models rely on this order, so anything new goes last.
+
+    CONTEXT, READINGS, SOCs, each generator's power, on and timer, the grid, the peaks, the jobs.
+    """
     values = [
         *context.tolist(),
         state.import_price,
@@ -49,7 +56,32 @@ def features(site: Site, state: State, context: Context) -> Array:
     for generator in site.generators:
         now = state.generators[generator.name]
         values += [now.power_kw, now.on, generator.minutes_locked(now)]
-    return np.array(values)
+    values += [state.in_force().grid.available, _hours_to_outage(state)]
+    return np.array([*values, *_peaks(site, state), *_jobs(site, state)])
+
+
+def _hours_to_outage(state: State) -> float:
+    """To the next one that is announced."""
+    starts = [window.start for window in state.limits_ahead if not window.grid.get("available", True)]
+    return min([NOTICE_HOURS, *(max(0.0, (start - state.time) / HOUR) for start in starts)])
+
+
+def _peaks(site: Site, state: State) -> Iterator[float]:
+    """The running interval's kWh. For each charge: the level billed, if it applies, its period's rest."""
+    yield state.grid.interval_kwh
+    for charge in site.demand_charges:
+        start, end = charge.period_of(site.zone, state.time)
+        yield from (charge.billed_kw(state), charge.applies(site.zone, state.time))
+        yield (end - state.time) / (end - start)
+
+
+def _jobs(site: Site, state: State) -> Iterator[float]:
+    """For each load: the kWh owed, the hours to the deadline, on and timer. All are 0 without a job."""
+    for load in site.flexible_loads:
+        if job := state.flexible_loads.get(load.name):
+            yield from (job.energy_kwh, (job.deadline - state.time) / HOUR, job.on, load.minutes_locked(job))
+        else:
+            yield from (0.0,) * 4
 
 
 @dataclass(frozen=True)
@@ -73,7 +105,7 @@ class Encoding:
 
     @property
     def action_size(self) -> int:
-        return len(self.unit_kw) + len(self.switched)
+        return len(self.unit_kw) + len(self.switched) + len(self.site.flexible_loads)
 
     @cached_property
     def largest_kw(self) -> float:
@@ -92,9 +124,16 @@ class Encoding:
         generators = [state.generators[generator.name].power_kw for generator in self.site.generators]
         return np.array(generators + [0.0] * len(self.site.batteries))
 
+    def asked_kw(self, state: State, action: Array) -> list[float]:
+        """Of the generators, the batteries and the flexible loads. Positive power feeds the bus."""
+        powers_kw: list[float] = (self.rest_kw(state) + action[: len(self.unit_kw)] * self.unit_kw).tolist()
+        draws = zip(self.site.flexible_loads, action[len(self.unit_kw) + len(self.switched) :], strict=True)
+        return powers_kw + [-load.max_kw * (float(entry) + 1) / 2 for load, entry in draws]
+
     def action(self, state: State, decision: Decision) -> Array:
         points = [decision.generators[generator.name] for generator in self.site.generators]
         powers_kw = [point.power_kw for point in points]
         powers_kw += [decision.battery_kw[battery.name] for battery in self.site.batteries]
         switches = [1.0 if points[g].on else -1.0 for g in self.switched]
-        return np.concatenate([(np.array(powers_kw) - self.rest_kw(state)) / self.unit_kw, switches])
+        draws = [2 * decision.flexible_kw.get(f.name, 0.0) / f.max_kw - 1 for f in self.site.flexible_loads]
+        return np.concatenate([(np.array(powers_kw) - self.rest_kw(state)) / self.unit_kw, switches, draws])

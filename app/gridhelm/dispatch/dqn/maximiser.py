@@ -10,9 +10,9 @@ import numpy as np
 from gridhelm.dispatch.arrays import Array, Indices
 from gridhelm.dispatch.compiler import CompiledModel, Program
 from gridhelm.dispatch.dqn.action_set import ActionSet
+from gridhelm.dispatch.dqn.networks import Objective
 from gridhelm.dispatch.dqn.rows import OBJECTIVE_PER_Q, joined
 from gridhelm.dispatch.dqn.search import Region, narrow_down
-from gridhelm.dispatch.network import Network
 from gridhelm.dispatch.solver import (
     MOST_BINARIES_TO_BRANCH,
     NoSolutionError,
@@ -32,8 +32,7 @@ class Maximiser:
     """The plant's problem ends with the columns of the action and of Q, where the network's begins."""
 
     network_rows: CompiledModel
-    critic: Network
-    """With the state folded in."""
+    objective: Objective
     actions: ActionSet
     suggested: Array
     plant: Program
@@ -43,9 +42,9 @@ class Maximiser:
         """The plant's values at the best action. Out of time, at the best one seen, and not proved."""
         start = self._settled(self.suggested) or solve(self.plant, self.solve_limits)
         start_action = start.values[self._action]
-        region = narrow_down(self.critic, self.actions, start_action, self._is_feasible, self.solve_limits)
+        region = narrow_down(self.objective, self.actions, start_action, self._is_feasible, self.solve_limits)
         known = self._settled(region.known_action) or start
-        known.values[self._q] = self.critic(known.values[self._action])[0]
+        known.values[self._q] = self.objective(known.values[self._action])
         best = Solution(known.values, -OBJECTIVE_PER_Q * known.values[self._q], -math.inf, proved=False)
         with suppress(NoSolutionError):
             best = self._solve_mip(region, known.values) if self.solve_limits.seconds_left else best
@@ -83,7 +82,7 @@ class Maximiser:
         problem = self._problem(region)
         if region.open_neurons.sum() <= MOST_BINARIES_TO_BRANCH:
             return solve(problem, self.solve_limits)
-        before_relu = np.concatenate(self.critic.sums(known[self._action])[:-1])
+        before_relu = np.concatenate(self.objective.q.sums(known[self._action])[:-1])
         binaries = self._columns("fires")
         fires = np.clip(np.where(before_relu > 0, 1.0, 0.0), problem.lower[binaries], problem.upper[binaries])
         start = np.concatenate([known, np.maximum(before_relu, 0), np.maximum(-before_relu, 0), fires])
@@ -92,15 +91,18 @@ class Maximiser:
     def _problem(self, region: Region) -> Program:
         """A neuron whose sign is fixed gets no binary, and no action may be worse than the known one."""
         most_out = np.maximum(region.neuron_high, 0) + MARGIN
-        weight, bias = self.critic.layers[-1]
+        weight, bias = self.objective.q.layers[-1]
+        slopes = self.objective.slopes
+        most_linear = np.maximum(slopes * region.action_low, slopes * region.action_high).sum()
         inputs = {
-            "first_bias": self.critic.layers[0].bias,
-            "action_low": region.action_low - MARGIN,
-            "action_high": region.action_high + MARGIN,
+            "first_bias": self.objective.q.layers[0].bias,
+            "action_low": np.maximum(region.action_low - MARGIN, self.plant.lower[self._action]),
+            "action_high": np.minimum(region.action_high + MARGIN, self.plant.upper[self._action]),
             "most_out": most_out,
             "most_slack": np.maximum(-region.neuron_low, 0) + MARGIN,
-            "least_q": self.critic(region.known_action) - MARGIN,
-            "most_q": np.maximum(weight, 0) @ most_out[-weight.shape[1] :] + bias + MARGIN,
+            "least_q": self.objective(region.known_action) - MARGIN,
+            "most_q": np.maximum(weight, 0) @ most_out[-weight.shape[1] :] + bias + most_linear + MARGIN,
+            "action_slopes": slopes,
         }
         problem = joined(self.plant, self.network_rows.problem(inputs), len(self.suggested) + 1)
         fires, may_fire = self._columns("fires"), region.neuron_high > 0
@@ -111,10 +113,10 @@ class Maximiser:
     def _tighten(self, region: Region) -> None:
         """Bound each open neuron by two LPs over all rows. A layer gains from the layers before it."""
         layer_of = np.repeat(
-            range(len(self.critic.layers) - 1), [len(bias) for _, bias in self.critic.layers[:-1]]
+            range(len(self.objective.q.layers) - 1), [len(bias) for _, bias in self.objective.q.layers[:-1]]
         )
         pairs = np.column_stack([self._columns("out"), self._columns("slack")]).astype(np.int32)
-        for layer in range(len(self.critic.layers) - 1):
+        for layer in range(len(self.objective.q.layers) - 1):
             problem = self._problem(region)
             highs = relaxation(replace(problem, cost=np.zeros_like(problem.cost)), self.solve_limits)
             for n in np.flatnonzero(region.open_neurons & (layer_of == layer)):

@@ -37,7 +37,7 @@ def action_inputs(rest_kw: Array, actions: ActionSet) -> Inputs:
 
 
 def network_model(layers: list[Layer]) -> Model:
-    """Maximises Q. For each neuron, w·x + b = out − slack, and a binary zeroes one of the two.
+    """Maximises an `Objective`. For each neuron, w·x + b = out − slack, and a binary zeroes one of the two.
 
     The first bias holds the state, so it is a parameter. So are all bounds, which serve as big-Ms.
     """
@@ -46,7 +46,7 @@ def network_model(layers: list[Layer]) -> Model:
     m.first_bias = parameter(range(len(layers[0].bias)))
     m.action_low, m.action_high = parameter(entries), parameter(entries)
     m.most_out, m.most_slack = parameter(neurons), parameter(neurons)
-    m.least_q, m.most_q = parameter(), parameter()
+    m.least_q, m.most_q, m.action_slopes = parameter(), parameter(), parameter(entries)
     m.action = pyo.Var(entries, bounds=lambda m, i: (m.action_low[i], m.action_high[i]))
     m.q = pyo.Var(bounds=(m.least_q, m.most_q))
     m.out = pyo.Var(neurons, bounds=lambda m, n: (0, m.most_out[n]))
@@ -61,7 +61,8 @@ def network_model(layers: list[Layer]) -> Model:
             m.rows.add(m.out[n] <= m.most_out[n] * m.fires[n])
             m.rows.add(m.slack[n] <= m.most_slack[n] * (1 - m.fires[n]))
         inputs, first = [m.out[n] for n in own], own.stop
-    m.rows.add(_dot(layers[-1].weight[0], inputs) + float(layers[-1].bias[0]) == m.q)
+    linear = pyo.quicksum(m.action_slopes[i] * m.action[i] for i in entries)
+    m.rows.add(_dot(layers[-1].weight[0], inputs) + float(layers[-1].bias[0]) + linear == m.q)
     m.objective = pyo.Objective(expr=-OBJECTIVE_PER_Q * m.q)
     return m
 

@@ -12,7 +12,7 @@ import numpy as np
 from gridhelm.dispatch.arrays import Array
 from gridhelm.dispatch.dqn.action_set import ActionSet, Boxes
 from gridhelm.dispatch.dqn.bounds import bound
-from gridhelm.dispatch.network import Network
+from gridhelm.dispatch.dqn.networks import Objective
 from gridhelm.dispatch.solver import SolveLimits
 
 FEW_OPEN_NEURONS = 4
@@ -41,7 +41,7 @@ class Region:
 
 
 def narrow_down(
-    critic: Network,
+    objective: Objective,
     actions: ActionSet,
     start: Array,
     is_feasible: Callable[[Array], bool],
@@ -50,13 +50,14 @@ def narrow_down(
     """`start` must be feasible."""
     known, boxes = start, _allowed(actions, actions.whole)
     for _ in range(MOST_ROUNDS):
-        bounds = bound(critic.layers, boxes)
-        corners = actions.best_corners(boxes, bounds.slopes)
-        known = _better(critic, known, _allowed(actions, Boxes(corners, corners)).low, is_feasible)
-        ceilings = bounds.height + (bounds.slopes * corners).sum(axis=1)
-        hopeful = ceilings > critic(known) + Q_TOLERANCE
+        bounds = bound(objective.q.layers, boxes)
+        slopes = bounds.slopes + objective.slopes
+        corners = actions.best_corners(boxes, slopes)
+        known = _better(objective, known, _allowed(actions, Boxes(corners, corners)).low, is_feasible)
+        ceilings = bounds.height + (slopes * corners).sum(axis=1)
+        hopeful = ceilings > objective(known) + Q_TOLERANCE
         boxes = boxes.where(hopeful)
-        region = _around(critic, known, boxes, bounds.low[hopeful], bounds.high[hopeful])
+        region = _around(objective, known, boxes, bounds.low[hopeful], bounds.high[hopeful])
         crowded = 2 * len(boxes.low) > MOST_BOXES_AT_ONCE or len(start) > MOST_ACTIONS_TO_CUT
         if region.open_neurons.sum() <= FEW_OPEN_NEURONS or crowded or not solve_limits.seconds_left:
             break
@@ -69,15 +70,15 @@ def _allowed(actions: ActionSet, boxes: Boxes) -> Boxes:
     return narrowed.where(left)
 
 
-def _better(critic: Network, known: Array, tried: Array, is_feasible: Callable[[Array], bool]) -> Array:
+def _better(objective: Objective, known: Array, tried: Array, is_feasible: Callable[[Array], bool]) -> Array:
     both = np.vstack([known, tried])
-    values = critic(both.T)[0]
+    values = objective(both.T)
     best: Array = both[values.argmax()]
     return best if values.max() > values[0] + Q_TOLERANCE and is_feasible(best) else known
 
 
-def _around(critic: Network, known: Array, boxes: Boxes, low: Array, high: Array) -> Region:
-    at_known = np.concatenate(critic.sums(known)[:-1])
+def _around(objective: Objective, known: Array, boxes: Boxes, low: Array, high: Array) -> Region:
+    at_known = np.concatenate(objective.q.sums(known)[:-1])
     return Region(
         np.vstack([known, boxes.low]).min(axis=0),
         np.vstack([known, boxes.high]).max(axis=0),
