@@ -67,6 +67,25 @@ def test_a_what_if_is_labelled_in_every_summary(run, tmp_path):
     assert "Regret" not in done.stdout
 
 
+def test_with_no_model_day_one_leads_and_realistic_readings_are_the_default(run):
+    realistic, exact = (
+        run(f"--policy model --policy no-battery {more}").stdout for more in ("", "--exact-readings")
+    )
+    assert "With day-one the bill is" in realistic
+    assert "3 calls a step, readings one call old, 4% noise, SOC in whole percent" in realistic
+    assert "1 call a step, exact readings" in exact
+
+
+def test_payback_writes_a_row_for_each_size(run):
+    site_file = DEMO_REGISTRY / "demo" / "site.toml"
+    options = (
+        "history.csv --until 2025-01-01T03:00 --workers 1 --kwh 200 --kwh 50 --price-per-kwh 2 --csv a.csv"
+    )
+    done = CliRunner().invoke(cli, ["payback", str(site_file), *options.split()], catch_exceptions=False)
+    assert pd.read_csv("a.csv", index_col="capacity_kwh")["price"].to_dict() == {0: 0, 50: 100, 200: 400}
+    assert "payback, years" in done.stdout
+
+
 def test_the_bound_alone(run):
     assert run("--policy bound --html a.html --steps-csv a.csv").stdout.split()[-3:-1] == ["bound", "Cost"]
 

@@ -1,7 +1,13 @@
+import numpy as np
 import pytest
 
 from gridhelm.dispatch.local_control import follow
+from gridhelm.dispatch.merit_order import merit_order_decision
 from gridhelm.dispatch.order import GridBand, Order
+from gridhelm.plant.physics import step
+from gridhelm.plant.site import Pv
+from gridhelm.plant.state import cold_state
+from tests.backtest.histories import eventful
 from tests.sites import CURTAILABLE, battery, decision, generator, grid, powers, running, site, state
 
 HALF = {"soc": 0.5}
@@ -53,3 +59,41 @@ def test_off_the_grid_the_follower_moves_first_and_nothing_starts(follower, load
     now = state(island, load_kw=load_kw, pv_kw=pv_kw, ess=HALF, gen=running(40))
     followed = follow(island, now, decision(island, gen=40), order(follower=follower, ess=0))
     assert powers(followed) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("rule", "held_kw", "band", "expected"),
+    [
+        ("allow_grid_charging", -40, (-100, 100, -100), {"pv_kw": 15, "ess": -15, "grid_kw": 20}),
+        ("allow_grid_charging", -10, (-100, 100, 100), {"pv_kw": 10, "ess": -10, "grid_kw": 20}),
+        ("allow_battery_export", 40, (-100, 100, -100), {"pv_kw": 15, "ess": 20, "grid_kw": -15}),
+    ],
+)
+def test_the_connections_rules_come_before_the_order(rule, held_kw, band, expected):
+    home = site(grid(**{rule: False}), battery(), CURTAILABLE)
+    now = state(home, load_kw=20, pv_kw=15, ess=HALF)
+    assert powers(follow(home, now, decision(home), order(band, ess=held_kw))) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("pv_kw", "ess_kw"), [(20, 10), (45, -15)])
+def test_a_shared_inverter_passes_its_rating_and_the_battery_stores_what_is_clipped(pv_kw, ess_kw):
+    home = site(grid(), battery(shares_pv_inverter=True), Pv(inverter_kw=30))
+    followed = follow(
+        home, state(home, load_kw=70, pv_kw=pv_kw, ess=HALF), decision(home), order((0, 0, -100), ess=0)
+    )
+    assert powers(followed) == pytest.approx({"pv_kw": pv_kw, "ess": ess_kw, "grid_kw": 40})
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_no_order_makes_it_break_a_limit(seed):
+    history, rng = eventful(seed), np.random.default_rng(seed)
+    plant, now = history.site, cold_state(history.site)
+    for row in range(len(history)):
+        now = history.enter(now, row, len(history))
+        low_kw, high_kw = sorted(rng.uniform(-80, 80, 2))
+        band = (low_kw, high_kw, rng.uniform(-80, 80)) if now.grid.available else None
+        given = order(band, ess=rng.uniform(-60, 60), small=rng.uniform(-60, 60))
+        stale = merit_order_decision(plant, now.with_readings(history.values[row - 1].tolist()))
+        outcome = step(plant, now, follow(plant, now, stale, given))
+        assert [fault for fault in outcome.faults if "avoidable unbalance" not in fault] == []
+        now = outcome.after

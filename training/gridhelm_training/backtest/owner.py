@@ -53,11 +53,12 @@ def verdict(backtest: Backtest) -> Iterator[str]:
     for name, saving in savings(backtest).items():
         share = "" if saving.percent is None else f" ({abs(saving.percent):.1f}%)"
         change = "saves" if round(saving.amount, 2) >= 0 else "LOSES"
-        yield f"It {change} {abs(saving.amount):,.2f}{money}{share} against {REFERENCES[name]}." + (
-            f" Of the saving, {saving.penalties:,.2f} is the price put on unserved energy, not money paid."
-            if round(saving.penalties, 2)
-            else ""
-        )
+        sentence = f"It {change} {abs(saving.amount):,.2f}{money}{share} against {REFERENCES[name]}."
+        if penalties := round(saving.penalties if change == "saves" else -saving.penalties, 2):
+            sentence += (
+                f" Of that, {penalties:,.2f} is the price put on unbalance and missed jobs, not money."
+            )
+        yield sentence
     yield f"It was run with {result.ems}."
     if (share_seen := backtest.trained_on.get(ours)) is not None:
         yield (

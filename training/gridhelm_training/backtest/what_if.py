@@ -1,7 +1,7 @@
 """Histories that did not happen: more erratic PV, and forecasts made from the true future."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
@@ -43,11 +43,5 @@ def with_forecasts(timeline: Timeline, errors: dict[str, float], seed: int) -> T
         series = SERIES.index(name)
         noise = correlated_noise(np.random.default_rng([seed, series]), len(timeline), memory_steps)
         forecasts[:, series] = timeline.values[:, series] * np.maximum(0.0, 1 + error * noise)
-    clock = timeline.site, timeline.origin, timeline.steps
-    return ForecastTimeline(
-        *clock,
-        timeline.values,
-        Timeline(*clock, forecasts),
-        grid_available=timeline.grid_available,
-        jobs=timeline.jobs,
-    )
+    same = {each.name: getattr(timeline, each.name) for each in fields(Timeline)}
+    return ForecastTimeline(**same, forecasts=replace(timeline, values=forecasts))
