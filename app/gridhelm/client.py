@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from time import sleep
 from typing import Self, TypeVar
+from urllib.parse import quote
 
 import httpx
 from pydantic import BaseModel, ValidationError
@@ -12,7 +13,15 @@ from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_aft
 
 from gridhelm.plant.request import DispatchRequest
 
-__all__ = ["Answer", "Client", "DispatchRequest", "GridhelmError", "NoAnswerError", "RefusedError"]
+__all__ = [
+    "Answer",
+    "Client",
+    "DispatchRequest",
+    "GridhelmError",
+    "NoAnswerError",
+    "PlanStep",
+    "RefusedError",
+]
 
 WORTH_RETRYING = {408, 429, 500, 502, 503, 504}
 FIRST_PAUSE_S = 0.25
@@ -64,6 +73,35 @@ class Remark(BaseModel):
     message: str
 
 
+class PlannedBattery(BaseModel):
+    power_kw: float
+    soc_after: float
+    mode: str
+
+
+class PlannedLoad(BaseModel):
+    power_kw: float
+
+
+class PlanStep(BaseModel):
+    """What is expected from `start` to `end`, as means."""
+
+    start: datetime
+    end: datetime
+    load_kw: float
+    pv_available_kw: float
+    pv_kw: float
+    import_price: float
+    export_price: float
+    generators: dict[str, GeneratorOrder]
+    batteries: dict[str, PlannedBattery]
+    flexible_loads: dict[str, PlannedLoad]
+    grid_kw: float
+    grid_band: GridBand | None
+    unbalance_kw: float
+    cost: float
+
+
 class Answer(BaseModel):
     """Set-points that hold until `valid_until`. Positive power feeds the bus."""
 
@@ -88,6 +126,11 @@ class Answer(BaseModel):
     cost: float
     costs: dict[str, float]
     warnings: list[Remark]
+    plan: list[PlanStep] | None = None
+
+
+class _StoredPlan(BaseModel):
+    plan: list[PlanStep]
 
 
 class _Page(BaseModel):
@@ -150,16 +193,21 @@ class Client:
             transport=transport or httpx.HTTPTransport(),
         )
 
-    def dispatch(self, request: DispatchRequest, *, dry_run: bool = False) -> Answer:
+    def dispatch(self, request: DispatchRequest, *, dry_run: bool = False, plan: bool = False) -> Answer:
         """All attempts carry one idempotency key, so at most one decision is stored."""
         sent = self._http.build_request(
             "POST",
             "/dispatch",
-            params={"dry_run": True} if dry_run else None,
+            params={name: True for name, asked in (("dry_run", dry_run), ("plan", plan)) if asked},
             headers={"Idempotency-Key": uuid.uuid4().hex, "Content-Type": "application/json"},
             content=request.model_dump_json(exclude_unset=True),
         )
         return _parsed(self._send(sent), Answer)
+
+    def plan(self, site: str) -> list[PlanStep]:
+        """That of the site's latest stored decision."""
+        sent = self._http.build_request("GET", f"/sites/{quote(site, safe='')}/plan")
+        return _parsed(self._send(sent), _StoredPlan).plan
 
     def decisions(
         self, site: str, since: datetime | None = None, until: datetime | None = None

@@ -85,7 +85,7 @@ def test_new_limits_hold_at_once_and_a_broken_site_file_changes_nothing(registry
     assert "site_file_refused" in codes(answer)
 
 
-def test_a_model_that_no_longer_fits_gives_way_to_the_rule(registry):
+def test_a_model_that_no_longer_fits_gives_way_to_the_day_one_critic(registry):
     version = publish(registry, PLANT)
     grown = PLANT.model_copy(update={"batteries": [*PLANT.batteries, battery("new")]})
     with running(registry.root) as client:
@@ -93,7 +93,7 @@ def test_a_model_that_no_longer_fits_gives_way_to_the_rule(registry):
         service_of(client).fleet.refresh()
         answer = decide(client, grown)
         assert client.post(f"/models/plant/{version}/activate").status_code == 409
-    assert (answer["status"], answer["model_version"], answer["unbalance_kw"]) == ("fallback", None, 0)
+    assert (answer["status"], answer["model_version"], answer["unbalance_kw"]) == ("optimal", None, 0)
     assert "model_misfit" in codes(answer)
 
 

@@ -11,7 +11,7 @@ import pytest
 from gridhelm import client as module
 from gridhelm.client import Answer, Client, DispatchRequest, NoAnswerError, RefusedError
 from gridhelm.plant.errors import InputError
-from gridhelm.runtime.answer import Answer as ServedAnswer
+from gridhelm.runtime.plans import PlannedAnswer
 from gridhelm_training.demo import synthetic_history
 from tests.api.support import PLANT, api_key, api_keys, as_toml, body, running, stored_ids
 from tests.lifecycle.support import gridhelm, invoke, shop, write_site
@@ -64,7 +64,19 @@ def serve(registry, tmp_path, monkeypatch):
 
 
 def test_the_client_knows_every_field_of_an_answer():
-    assert Answer.model_fields.keys() == ServedAnswer.model_fields.keys()
+    def fields(model) -> set[frozenset]:
+        schema = model.model_json_schema()
+        parts = [schema, *(part for name, part in schema["$defs"].items() if name != "Costs")]
+        return {frozenset(part["properties"]) for part in parts}
+
+    assert fields(Answer) == fields(PlannedAnswer)
+
+
+def test_it_asks_for_a_plan_with_a_decision_or_after_it(service):
+    with client_of(partial(relay, service)) as client:
+        assert client.dispatch(reading(), dry_run=True).plan is None
+        plan = client.dispatch(reading(), plan=True).plan
+        assert (plan[0].start, client.plan("plant")) == (NOON, plan)
 
 
 def test_a_retry_after_a_lost_answer_gets_that_answer_and_stores_no_second_one(service, pauses):

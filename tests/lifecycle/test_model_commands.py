@@ -71,7 +71,7 @@ def test_a_corrupt_record_of_activations_blocks_no_update_and_is_mended(registry
     assert registry.activations("shop") == [versions[1]]
 
 
-def test_an_update_reaches_the_service_and_other_assets_fall_back_to_the_rule(registry, versions):
+def test_an_update_reaches_the_service_and_other_assets_fall_back_to_day_one(registry, versions):
     with running(registry.root) as client:
         assert "grid.import_limit_kw: 1000 -> 70" in update(shop(import_limit_kw=70))
         service_of(client).fleet.refresh()
@@ -80,7 +80,7 @@ def test_an_update_reaches_the_service_and_other_assets_fall_back_to_the_rule(re
 
         assert f"warning: {versions[2]} cannot serve" in update(changed := shop(battery_name="renamed"))
         service_of(client).fleet.refresh()
-        assert {"fallback", "model_misfit"} <= codes(decide(client, changed))
+        assert {"model_misfit"} == codes(decide(client, changed))
 
 
 def test_a_bad_file_or_an_unknown_site_updates_nothing(registry, versions):
@@ -93,7 +93,7 @@ def test_a_bad_file_or_an_unknown_site_updates_nothing(registry, versions):
     assert files_in(registry.root) == before
 
 
-def test_a_new_site_is_served_by_the_rule(registry):
-    assert "plain rule" in update(shop(), "--new")
+def test_a_new_site_is_served_by_the_day_one_critic(registry):
+    assert "day-one critic" in update(shop(), "--new")
     with running(registry.root) as client:
-        assert decide(client, shop())["status"] == "fallback"
+        assert decide(client, shop())["status"] == "optimal"

@@ -39,6 +39,12 @@ DISPATCH_OPERATION = {
             "schema": {"type": "boolean", "default": False},
         },
         {
+            "name": "plan",
+            "in": "query",
+            "description": "Add what the policy expects to do in the coming 24 hours or more",
+            "schema": {"type": "boolean", "default": False},
+        },
+        {
             "name": "Idempotency-Key",
             "in": "header",
             "description": "Sent again for a site, the same body gets the first answer and another gets 409",

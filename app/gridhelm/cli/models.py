@@ -110,7 +110,7 @@ def update(
     changes = replace_site(store, text)
     typer.echo("\n".join(changes) or f"The file of site {site.name} is in force, with no value changed.")
     if (active := _active(store, site.name)) is None:
-        typer.echo("It has no active model: a plain rule decides until `gridhelm train` adds one.")
+        typer.echo("It has no active model: the day-one critic decides until `gridhelm train` adds one.")
     elif hindrance := _hindrance(store, site, active):
         typer.echo(f"warning: {active} cannot serve: {hindrance}. Train a new one.", err=True)
     else:
@@ -158,7 +158,7 @@ def _in_full(store: "Registry", site: str, version: str) -> str:
 def _listing(store: "Registry", name: str) -> Iterator[str]:
     site, active, versions = store.site(name), _active(store, name), store.versions(name)
     if active not in versions:
-        yield f"* {active} is missing" if active else "no active model; a plain rule decides"
+        yield f"* {active} is missing" if active else "no active model; the day-one critic decides"
     for version in versions:
         hindrance = _hindrance(store, site, version)
         about = f"cannot serve: {hindrance}" if hindrance else _in_brief(store.manifest(name, version))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from gridhelm.dispatch.algorithms import CRITICS, unsupported
 from gridhelm.dispatch.arrays import Weights
 from gridhelm.dispatch.convex.controls import state_variables
+from gridhelm.dispatch.convex.critic import day_one_critic
 from gridhelm.dispatch.dispatcher import Dispatcher
 from gridhelm.plant.errors import InputError
 from gridhelm.plant.site import Site
@@ -62,6 +63,11 @@ def dispatcher_for(site: Site, training: Training, weights: Weights) -> Dispatch
             f"the model does not fit site '{site.name}': it reads {unknown}, which the site lacks"
         )
     return Dispatcher(ordered, CRITICS[training.algorithm](ordered, weights))
+
+
+def day_one_dispatcher(site: Site) -> Dispatcher:
+    """For a site with no model that fits it."""
+    return Dispatcher(site, day_one_critic(site))
 
 
 def load_model(registry: Registry, site: Site, version: str | None = None) -> StoredModel:

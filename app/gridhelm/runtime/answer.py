@@ -86,8 +86,9 @@ def build_answer(
     assets = {name: value for part in parts for name, value in part.items()}
     for name, point in assets["batteries"].items():
         point.mode, point.value_per_kwh = dispatch.order.modes[name], dispatch.value_per_kwh.get(name)
-    limits = step_limits(served.site, state)
-    case = Decided(served.site, state, limits, decision, outcome.after, outcome.unbalance_kw)
+    # The dispatcher's own copy of the site, for which the limits have just been worked out.
+    limits = step_limits(served.dispatcher.site, state)
+    case = Decided(served.dispatcher.site, state, limits, decision, outcome.after, outcome.unbalance_kw)
     meter = DemandMeter(peak_kw=state.grid.peak_kw, interval_kwh=state.grid.interval_kwh)
     return Answer(
         id=decision_id,

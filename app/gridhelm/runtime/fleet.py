@@ -11,7 +11,13 @@ from gridhelm.plant.decision import Notice
 from gridhelm.plant.errors import InputError
 from gridhelm.plant.site import Site
 from gridhelm.plant.telemetry import Plausible
-from gridhelm.registry.loading import MisfitError, StoredModel, last_sound_model, load_model
+from gridhelm.registry.loading import (
+    MisfitError,
+    StoredModel,
+    day_one_dispatcher,
+    last_sound_model,
+    load_model,
+)
 from gridhelm.registry.store import BadModelError, Registry
 from gridhelm.runtime.errors import ConflictError
 
@@ -140,7 +146,7 @@ class Fleet:
             site=site,
             definition=definition,
             definition_hash=hashlib.sha256(definition.encode()).hexdigest()[:32],
-            dispatcher=model.dispatcher if model else Dispatcher(site, None),
+            dispatcher=model.dispatcher if model else day_one_dispatcher(site),
             plausible=Plausible.of(site, ranges),
             model=model,
             active_version=active,

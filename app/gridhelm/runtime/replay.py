@@ -10,9 +10,11 @@ from gridhelm.plant.errors import InputError
 from gridhelm.plant.physics import TOLERANCE_KW
 from gridhelm.plant.request import DispatchRequest
 from gridhelm.plant.site import Site
-from gridhelm.registry.loading import load_model
+from gridhelm.plant.state import State
+from gridhelm.registry.loading import day_one_dispatcher, load_model
 from gridhelm.registry.store import DEMO_REGISTRY, Registry
 from gridhelm.runtime.answer import Answer, decided_state
+from gridhelm.runtime.fleet import ServedSite
 from gridhelm.runtime.intake import CONTEXT_DTYPE
 from gridhelm.runtime.settings import Settings
 from gridhelm.storage import queries
@@ -35,26 +37,45 @@ class Comparison:
         return abs(self.stored_kw - self.replayed_kw) <= TOLERANCE_KW
 
 
+@dataclass(frozen=True, slots=True)
+class Replayed:
+    dispatcher: Dispatcher
+    request: DispatchRequest
+    state: State
+    dispatch: Dispatch
+
+
 def replay(settings: Settings, decision_id: str) -> tuple[Answer, list[Comparison]]:
     with open_database(settings.database) as engine, engine.connect() as connection:
         row = queries.find(connection, decision_id)
     if row is None:
         raise InputError(f"database {describe(settings.database)} has no decision {decision_id!r}")
     stored = Answer.model_validate_json(row.answer)
-    return stored, list(
-        _compare(stored, _decide_again(Registry(settings.registry or DEMO_REGISTRY), row, stored))
+    again = decide_again(Registry(settings.registry or DEMO_REGISTRY), row)
+    return stored, list(_compare(stored, again.dispatch))
+
+
+def decide_again(registry: Registry, row: DecisionRow, served: ServedSite | None = None) -> Replayed:
+    """`served` spares loading the model, if that is still the one."""
+    site, request = (
+        Site.model_validate_json(row.site_definition),
+        DispatchRequest.model_validate_json(row.request),
     )
-
-
-def _decide_again(registry: Registry, row: DecisionRow, stored: Answer) -> Dispatch:
-    site = Site.model_validate_json(row.site_definition)
-    request = DispatchRequest.model_validate_json(row.request)
-    state = decided_state(site, request, stored)
+    state = decided_state(site, request, Answer.model_validate_json(row.answer))
+    if served and (served.site, served.version) == (site, row.model_version):
+        dispatcher = served.dispatcher
+    elif row.status == "fallback":
+        dispatcher = Dispatcher(site, None)
+    elif row.model_version is None:
+        dispatcher = day_one_dispatcher(site)
+    else:
+        dispatcher = load_model(registry, site, row.model_version).dispatcher
     if row.status == "fallback":
-        return Dispatcher(site, None).decide_by_rule(state, "as it did then", pv_capped=request.pv_capped)
-    dispatcher = load_model(registry, site, row.model_version).dispatcher
-    context = np.frombuffer(row.context, CONTEXT_DTYPE).astype(np.float32)
-    return dispatcher.decide(state, context, pv_capped=request.pv_capped)
+        dispatch = dispatcher.decide_by_rule(state, "as it did then", pv_capped=request.pv_capped)
+    else:
+        context = np.frombuffer(row.context, CONTEXT_DTYPE).astype(np.float32)
+        dispatch = dispatcher.decide(state, context, pv_capped=request.pv_capped)
+    return Replayed(dispatcher, request, state, dispatch)
 
 
 def _compare(stored: Answer, again: Dispatch) -> Iterator[Comparison]:

@@ -6,11 +6,13 @@ import secrets
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 
 import numpy as np
 
 from gridhelm.dispatch.arrays import Context
 from gridhelm.dispatch.dispatcher import Dispatch
+from gridhelm.dispatch.expected_plan import PlanStep, expected_plan
 from gridhelm.dispatch.solver import SolveLimits
 from gridhelm.registry.store import Registry
 from gridhelm.runtime.admission import Admission
@@ -22,6 +24,7 @@ from gridhelm.runtime.ledger import Ledger
 from gridhelm.runtime.memory import Memory
 from gridhelm.runtime.metrics import Metrics
 from gridhelm.runtime.notices import PROFILE_INCOMPLETE, clock_skew
+from gridhelm.runtime.plans import Plans
 from gridhelm.runtime.settings import Settings
 from gridhelm.runtime.situation import Situation
 from gridhelm.runtime.threads import ThreadPool
@@ -48,6 +51,7 @@ class Service:
         self._memory = Memory(self.fleet, self.ledger, self._replica)
         self._solvers = ThreadPool(threads=SOLVER_THREADS)
         self._admission = Admission(settings.max_in_flight)
+        self.plans = Plans(self.fleet, self.ledger, self._memory, self._admission)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -74,12 +78,20 @@ class Service:
             await asyncio.to_thread(self.fleet.refresh)
         return self.fleet.sites.get(served.name, served)
 
-    async def dispatch(self, call: Intake, *, dry_run: bool = False, simulated: bool = False) -> str:
+    async def dispatch(
+        self, call: Intake, *, dry_run: bool = False, plan: bool = False, simulated: bool = False
+    ) -> str:
         """The answer as JSON. A `simulated` call may be of any time, and is neither logged nor counted."""
         with self._admission.place(call.served.name, len(self.fleet.sites), dry_run=dry_run) as turn:
-            return await self._dispatch(call, turn, dry_run, simulated)
+            answer, make_plan = await self._dispatch(call, turn, dry_run, simulated)
+        if plan:
+            return await self.plans.added_to(call.served, answer, make_plan, self.settings.deadline_s)
+        return answer
 
-    async def _dispatch(self, call: Intake, turn: asyncio.Lock, dry_run: bool, simulated: bool) -> str:
+    async def _dispatch(
+        self, call: Intake, turn: asyncio.Lock, dry_run: bool, simulated: bool
+    ) -> tuple[str, Callable[[], list[PlanStep]] | None]:
+        """The answer, and what makes its plan unless it is an earlier call's."""
         started, served, valid_from = time.monotonic(), call.served, call.state.time
         memory = self._memory.of(served.site)
         recalled = await self._memory.recall(memory, valid_from, self._seconds_until(PROFILE_LOADED, started))
@@ -91,8 +103,11 @@ class Service:
         answer = build_answer(
             None if dry_run else new_decision_id(), served, situation.state, dispatch, notices
         )
+        make_plan = partial(
+            expected_plan, served.dispatcher, situation.observation, situation.state, dispatch
+        )
         if dry_run:
-            return answer.model_dump_json()
+            return answer.model_dump_json(), make_plan
 
         row = call.row(
             situation.state,
@@ -109,14 +124,14 @@ class Service:
         if earlier := await self.ledger.add(row, wait_s):
             if earlier.request_hash != row.request_hash:
                 raise ConflictError("Idempotency-Key: it was used for this site with another body.")
-            return earlier.answer
+            return earlier.answer, None
         memory.record(row, answer)
         if not simulated:
             # This can wait until the answer is on its way.
             asyncio.get_running_loop().call_soon(
                 self.metrics.report, answer, dispatch.solve_ms, situation.standing
             )
-        return row.answer
+        return row.answer, make_plan
 
     async def _decide(
         self, call: Intake, situation: Situation, turn: asyncio.Lock, started: float

@@ -14,8 +14,8 @@ from gridhelm.api.dependencies import grant_of, service_of
 from gridhelm.api.openapi import DISPATCH_OPERATION, IDEMPOTENCY_KEY_PATTERN
 from gridhelm.plant.request import DispatchRequest
 from gridhelm.plant.telemetry import FieldError
-from gridhelm.runtime.answer import Answer
 from gridhelm.runtime.intake import Intake
+from gridhelm.runtime.plans import PlannedAnswer
 
 MAX_BODY_BYTES = 1_000_000
 BODY_TIMEOUT_S = 10
@@ -26,28 +26,28 @@ FLAGS = {"true": True, "1": True, "false": False, "0": False}
 router = APIRouter(tags=["dispatch"])
 
 
-@router.post("/dispatch", response_model=Answer, openapi_extra=DISPATCH_OPERATION)
+@router.post("/dispatch", response_model=PlannedAnswer, openapi_extra=DISPATCH_OPERATION)
 async def dispatch(request: Request) -> Response:
-    """Decide one step from live readings. The decision is stored before it is answered."""
+    """Decide the rest of this step from live readings. The decision is stored before it is answered."""
     service = service_of(request)
     grant = grant_of(request)
-    dry_run, key = _dry_run(request), _idempotency_key(request)
+    flags, key = _flags(request), _idempotency_key(request)
     body = await read_body(request)
     sent = _parse(body)
-    served = site_for(service.fleet, grant, sent.site, Role.READ if dry_run else Role.DISPATCH)
+    served = site_for(service.fleet, grant, sent.site, Role.READ if "dry_run" in flags else Role.DISPATCH)
     served = await service.up_to_date(served)
-    answer = await service.dispatch(Intake.read(served, sent, body.decode(), key), dry_run=dry_run)
+    call = Intake.read(served, sent, body.decode(), key)
+    answer = await service.dispatch(call, dry_run="dry_run" in flags, plan="plan" in flags)
     return Response(answer, media_type="application/json")
 
 
-def _dry_run(request: Request) -> bool:
-    """A misspelt flag must not turn a what-if into a stored decision."""
-    if not request.scope["query_string"]:
-        return False
-    for name, value in request.query_params.multi_items():
-        if name != "dry_run" or value.lower() not in FLAGS:
-            raise FieldError(name[:64], "the query may only be dry_run=true or dry_run=false")
-    return any(FLAGS[value.lower()] for value in request.query_params.getlist("dry_run"))
+def _flags(request: Request) -> set[str]:
+    """Those that are true. A misspelt flag must not turn a what-if into a stored decision."""
+    given = request.query_params.multi_items() if request.scope["query_string"] else []
+    for name, value in given:
+        if name not in ("dry_run", "plan") or value.lower() not in FLAGS:
+            raise FieldError(name[:64], "the query may only hold dry_run=true, plan=true, or either as false")
+    return {name for name, value in given if FLAGS[value.lower()]}
 
 
 def _idempotency_key(request: Request) -> str | None:
