@@ -98,3 +98,28 @@ def test_old_days_make_room():
     for days in range(100):
         recent.record(NOON + timedelta(days=days), [1, 1, 1, 1])
     assert [day for day in range(100) if recent.holds(today + day)] == list(range(76, 100))
+
+
+def test_a_reading_with_the_same_stamp_corrects_the_first():
+    assert loads_before([(NOON - HOUR, 9999), (NOON - HOUR / 2, 20), (NOON - HOUR, 10)])[-1] == 15
+
+
+def test_with_many_calls_the_mean_of_the_step_is_learned():
+    """A 2 kW hob from 11:05 to 11:11, on 0.3 kW."""
+    calls = [(NOON - HOUR + timedelta(seconds=s), 0.3 + 2 * (300 <= s < 660)) for s in range(0, 3600, 10)]
+    assert_allclose(loads_before(calls)[-1], 0.5, rtol=1e-6)
+
+
+def test_a_reading_that_comes_after_the_week_was_read_still_counts():
+    recent = RecentReadings(60)
+    recent.record(NOON - HOUR, [10, 0, 0, 0])
+    recent.week_before(NOON)
+    recent.record(NOON - HOUR / 4, [30, 0, 0, 0])
+    assert recent.week_before(NOON)[-1, LOAD] == 15
+
+
+def test_earlier_readings_are_those_of_this_step_before_this_minute():
+    recent = RecentReadings(60)
+    for minutes in (-1, 0, 7, 20, 21):
+        recent.record(NOON + timedelta(minutes=minutes), [minutes, 0, 0, 0])
+    assert_array_equal(recent.earlier_in_step(NOON + timedelta(minutes=20, seconds=30))[:, LOAD], [0, 7])

@@ -30,6 +30,8 @@ class Observation:
     """A row for each step of the PAST_DAYS before this step."""
     ahead: Array
     """A row for each step of the AHEAD_DAYS after this step."""
+    earlier: Array | None = None
+    """A row for each earlier reading of this step."""
 
 
 def add_tariff(site: Site, time: datetime, ahead: Array) -> None:
@@ -104,6 +106,14 @@ class RecentReadings:
         days = range(today - PAST_DAYS, today + 1)
         means = [self._day(day).step_means() if day in self._days else self._no_readings for day in days]
         return np.concatenate(means)[step : step + PAST_DAYS * self._steps_per_day]
+
+    def earlier_in_step(self, timestamp: datetime) -> Array | None:
+        """As `Observation.earlier`. This minute is left out, so a repeated call gets the same answer."""
+        day, step, minute, _ = self._place(timestamp)
+        if not minute or day not in self._days:
+            return None
+        held = self._days[day].minutes[step, :minute]
+        return held[~np.isnan(held[:, 0]), 1:]
 
     def _place(self, timestamp: datetime) -> tuple[int, int, int, int]:
         """The day, the step of that day, and the minute and the second of that step."""

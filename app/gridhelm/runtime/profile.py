@@ -38,6 +38,10 @@ class Profile:
         with self._lock:
             return self._readings.week_before(timestamp)
 
+    def earlier_in_step(self, timestamp: datetime) -> Array | None:
+        with self._lock:
+            return self._readings.earlier_in_step(timestamp)
+
     def is_news(self, timestamp: datetime) -> bool:
         with self._lock:
             return self._readings.is_news(timestamp)

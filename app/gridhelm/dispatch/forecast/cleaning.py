@@ -21,7 +21,7 @@ MARGIN = 0.5
 LEAST_RANGE_SHARE_OF_LEVEL = 0.25
 DAYS_TO_KNOW_THE_RANGE = 5
 """With fewer, the margin is wider in proportion. With less than one, nothing is wild."""
-LARGEST_GROWTH = 20
+LARGEST_GROWTH = 100
 """Over the median day's peak. More is a wrong unit, however long it lasts, until most days show it."""
 
 
@@ -38,7 +38,7 @@ def clean_week(observation: Observation) -> Array:
 
     While the reading now is wild a new level may have begun, so the last hours are held at the fence.
     """
-    week = _as_days(observation)
+    week = _as_days(observation.past, _step_so_far(observation))
     for series, fence in _broken_fences(week).items():
         values = week[series].reshape(-1)
         if not fence.low <= values[-1] <= fence.high:
@@ -52,7 +52,7 @@ def wild_readings(observation: Observation) -> dict[str, Fence]:
     """The series whose reading now is wild, by name."""
     return {
         SERIES[series]: fence
-        for series, fence in _broken_fences(_as_days(observation)).items()
+        for series, fence in _broken_fences(_as_days(observation.past, observation.now)).items()
         if observation.now[series] < fence.low or observation.now[series] > fence.high
     }
 
@@ -75,9 +75,19 @@ def without_wild(values: Array, steps_per_day: int) -> Array:
     return padded[: len(values)]
 
 
-def _as_days(observation: Observation) -> Array:
-    week = np.empty(observation.past.shape[::-1], np.float32)
-    week[:, :-1], week[:, -1] = observation.past[1:].T, observation.now
+def _step_so_far(observation: Observation) -> Array:
+    """The mean load and PV, so that a kettle or a cloud hardly moves the forecast, and the prices now."""
+    if observation.earlier is None:
+        return observation.now
+    powers = np.vstack([observation.earlier, observation.now])[:, :2]
+    counts = (~np.isnan(powers)).sum(axis=0)
+    means = np.where(counts, np.nansum(powers, axis=0) / np.maximum(counts, 1), np.nan)
+    return np.append(means, observation.now[2:])
+
+
+def _as_days(past: Array, now: Array) -> Array:
+    week = np.empty(past.shape[::-1], np.float32)
+    week[:, :-1], week[:, -1] = past[1:].T, now
     return week.reshape(len(SERIES), PAST_DAYS, -1)
 
 
