@@ -7,7 +7,7 @@ import torch
 from gridhelm.dispatch.forecast import Forecaster
 from gridhelm_training.convex.forecasting import fit_forecaster
 from gridhelm_training.convex.settings import ConvexSettings
-from gridhelm_training.forecast.scenarios import scenario_ranks
+from gridhelm_training.forecast.scenarios import drawn_ranks, fitted_ranks
 from tests.forecast.support import (
     LEVELS,
     LOAD,
@@ -61,7 +61,7 @@ def test_a_short_history_leaves_the_forecast_no_worse_than_day_one(seed, days):
 def test_scenarios_use_each_quantile_once_and_keep_the_spread_of_a_days_sum():
     stage = np.arange(35)
     correlation = np.kron(np.eye(2), 0.8 ** np.abs(stage - stage[:, None]))
-    ranks = scenario_ranks(correlation, np.random.default_rng(0))
+    ranks = fitted_ranks(correlation, drawn_ranks(correlation, np.random.default_rng(0)))
     assert (np.sort(ranks) == np.arange(16)).all()
     spread = ranks[:, :24].sum(axis=1).std(axis=1) / np.arange(16).std()
     assert spread == pytest.approx(np.sqrt(correlation[:24, :24].sum()), rel=0.15)

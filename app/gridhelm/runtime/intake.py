@@ -54,7 +54,7 @@ class Intake:
         load_kw, pv_kw, import_price, export_price = self.state.readings
         return load_kw, math.nan if self.request.pv_capped else pv_kw, import_price, export_price
 
-    def observe(self, past: Array) -> tuple[Observation, list[Notice]]:
+    def observe(self, past: Array, earlier: Array | None) -> tuple[Observation, list[Notice]]:
         """What the critic may see, and the warnings about the request and its site."""
         served, timestamp, now = self.served, self.state.time, np.array(self.readings)
         rows = np.array(self.forecast).reshape(-1, 1 + len(SERIES))
@@ -64,7 +64,7 @@ class Intake:
             points, left_out = without_wild_points(served, now, past, times_s, points)
             notices += [*left_out, *out_of_reach(served, timestamp, times_s, points)]
         observation = Observation(
-            timestamp, now, past, forecast_steps(served.site, timestamp, now, times_s, points)
+            timestamp, now, past, forecast_steps(served.site, timestamp, now, times_s, points), earlier
         )
         add_tariff(served.site, self.state.time, observation.ahead)
         return observation, [*notices, *unfamiliar(observation, served.training_ranges), *served.notices]

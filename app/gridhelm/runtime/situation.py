@@ -29,7 +29,8 @@ class Situation:
     @classmethod
     def of(cls, call: Intake, memory: SiteMemory) -> "Situation":
         site, request, state = call.served.site, call.request, call.state
-        observation, notices = call.observe(memory.profile.week_before(state.time))
+        past, earlier = memory.profile.week_before(state.time), memory.profile.earlier_in_step(state.time)
+        observation, notices = call.observe(past, earlier)
         fences, calls, count = wild_readings(observation), memory.calls.up_to(state.time), None
         notices += wild(observation, fences)
         if site.demand_charges:

@@ -20,7 +20,7 @@ from gridhelm.dispatch.observation import AHEAD_DAYS, PAST_DAYS
 from gridhelm_training.convex.settings import ConvexSettings
 from gridhelm_training.forecast.examples import Case, Examples, as_an_ems_reads, typical_week
 from gridhelm_training.forecast.networks import QuantileNetworks, descend, draw_rows
-from gridhelm_training.forecast.scenarios import error_correlation, scenario_ranks
+from gridhelm_training.forecast.scenarios import error_correlation, fitted_ranks
 from gridhelm_training.timeline import Timeline
 
 FOLDS, DAYS_DEALT_TOGETHER = 3, 2
@@ -50,7 +50,8 @@ def fit_forecaster(
     tuned, losses = _tune(examples, _days_forecast(timeline, starts), settings.forecast_updates)
     weights = {**day_one, **{name: _blend(day_one[name], layer, trust) for name, layer in tuned.items()}}
     correlation = error_correlation(QuantileNetworks.from_weights(weights), examples)
-    weights["scenario_ranks"] = scenario_ranks(_blend(shipped_correlation, correlation, trust**2), rng)
+    correlation = _blend(shipped_correlation, correlation, trust**2)
+    weights["scenario_ranks"] = fitted_ranks(correlation, day_one["scenario_ranks"])
     return {**weights, "typical_week": _typical_week(timeline, rows)}, losses
 
 
@@ -84,19 +85,16 @@ def _tune(examples: Examples, days: Tensor, updates: int) -> tuple[Weights, list
         return {}, []
     scored = [draw_rows(known[folds == fold], SCORED_ROWS) for fold in range(FOLDS)]
     runs = [_run(examples, known[folds != fold], scored[fold], updates // FOLDS) for fold in range(FOLDS)]
-    checks = [list(zip(*of_folds, strict=True)) for of_folds in zip(*runs, strict=True)]
-    losses = torch.stack([torch.cat(of_folds, dim=1) for _, of_folds in checks])
-    best = _surely_gained(losses, days[torch.cat(scored)]).argmax(dim=0).tolist()
-    tuned = {
-        name: np.stack(
-            [
-                np.mean([copy[name][series] for copy in checks[check][0]], axis=0)
-                for series, check in enumerate(best)
-            ]
-        )
-        for name in checks[0][0][0]
-    }
-    return tuned, losses.mean(dim=(1, 2)).tolist()
+    copies, losses = [], []
+    for at_check in zip(*runs, strict=True):
+        copies.append([weights for weights, _ in at_check])
+        losses.append(torch.cat([loss for _, loss in at_check], dim=1))
+    best = _surely_gained(torch.stack(losses), days[torch.cat(scored)]).argmax(dim=0).tolist()
+    tuned = {}
+    for name in copies[0][0]:
+        chosen = [[copy[name][series] for copy in copies[check]] for series, check in enumerate(best)]
+        tuned[name] = np.mean(chosen, axis=1)
+    return tuned, [loss.mean().item() for loss in losses]
 
 
 def _run(

@@ -23,7 +23,7 @@ from gridhelm_training.forecast.examples import (
 )
 from gridhelm_training.forecast.generated import GeneratedSite
 from gridhelm_training.forecast.networks import QuantileNetworks, descend
-from gridhelm_training.forecast.scenarios import error_correlation, scenario_ranks
+from gridhelm_training.forecast.scenarios import drawn_ranks, error_correlation, fitted_ranks
 from gridhelm_training.timeline import PRICES
 
 SITES, CASES_PER_SITE = 8000, 6
@@ -45,7 +45,7 @@ def learn_day_one(sites: int = SITES, updates: int = UPDATES, seed: int = 0) -> 
     networks = QuantileNetworks()
     descend(networks, examples, examples.known_rows(), updates, LEARNING_RATE)
     correlation = error_correlation(networks, examples)
-    scenarios = {"scenario_ranks": scenario_ranks(correlation, rng)}
+    scenarios = {"scenario_ranks": fitted_ranks(correlation, drawn_ranks(correlation, rng))}
     return {**networks.export(), **UNITS, **scenarios, "error_correlation": correlation.astype(np.float32)}
 
 

@@ -12,6 +12,7 @@ from gridhelm_training.forecast.examples import POWERS, Examples
 from gridhelm_training.forecast.networks import QuantileNetworks
 
 MOST_CASES = 4000
+PAIRS = QUANTILES // 2
 SWEEPS = 12
 LEAST_TELLING_SPREAD = 0.3
 
@@ -33,25 +34,25 @@ def error_correlation(networks: QuantileNetworks, examples: Examples) -> Array:
     return correlation
 
 
-def scenario_ranks(correlation: Array, rng: np.random.Generator) -> Indices:
-    """[load, PV][stage][scenario]. Each stage uses each quantile once, and scenarios come in mirrored pairs.
-
-    From one draw of the copula, stages are reordered one at a time while that brings the scenarios'
-    correlation nearer. Near stages count the most.
-    """
+def drawn_ranks(correlation: Array, rng: np.random.Generator) -> Indices:
+    """[load, PV][stage][scenario]: each stage uses each quantile once. The second half mirrors the first."""
     eigenvalues, eigenvectors = np.linalg.eigh(correlation)
-    halves = (
-        eigenvectors * np.sqrt(eigenvalues.clip(min=1e-6)) @ rng.standard_normal((2 * STAGES, QUANTILES // 2))
-    )
+    halves = eigenvectors * np.sqrt(eigenvalues.clip(min=1e-6)) @ rng.standard_normal((2 * STAGES, PAIRS))
+    ranks: Indices = np.hstack([halves, -halves]).argsort(axis=1).argsort(axis=1)
+    return ranks.reshape(2, STAGES, QUANTILES)
+
+
+def fitted_ranks(correlation: Array, start: Indices) -> Indices:
+    """Reorders one stage at a time while the scenarios' correlation gets nearer. Near stages count most."""
     middle = (QUANTILES - 1) / 2
-    ranks = np.hstack([halves, -halves]).argsort(axis=1).argsort(axis=1)[:, : QUANTILES // 2] - middle
+    ranks = start.reshape(2 * STAGES, QUANTILES)[:, :PAIRS] - middle
     target, weight = correlation * (ranks[0] @ ranks[0]), np.tile(1 / (8 + np.arange(STAGES)), 2)
-    moves = _swaps_and_mirrorings(QUANTILES // 2)
+    moves = _swaps_and_mirrorings(PAIRS)
     for stage in np.tile(np.arange(2 * STAGES), SWEEPS):
         options, others = moves @ ranks[stage], np.arange(2 * STAGES) != stage
         misfit = np.square(options @ ranks[others].T - target[stage, others]) @ weight[others]
         ranks[stage] = options[misfit.argmin()]
-    return (np.hstack([ranks, -ranks]) + middle).astype(np.int8).reshape(2, STAGES, QUANTILES)
+    return (np.hstack([ranks, -ranks]) + middle).astype(np.int8).reshape(start.shape)
 
 
 def _swaps_and_mirrorings(size: int) -> Array:
