@@ -8,6 +8,7 @@ from datetime import timedelta
 from gridhelm.assets.records import HOUR
 from gridhelm.dispatch.algorithms import CRITICS
 from gridhelm.dispatch.arrays import Weights
+from gridhelm.dispatch.convex.critic import day_one_critic
 from gridhelm.dispatch.dispatcher import Dispatcher
 from gridhelm.dispatch.local_control import follow
 from gridhelm.dispatch.merit_order import merit_order_decision
@@ -133,7 +134,7 @@ def weights_policy(site: Site, algorithm: str, weights: Weights) -> Policy:
 
 def day_one_policy(site: Site) -> Policy:
     """The same, for a site with no model."""
-    return model_policy(Dispatcher(site, None))
+    return model_policy(Dispatcher(site, day_one_critic(site)))
 
 
 def _as_followed(site: Site, ordered: Step, truth: State) -> Step:
