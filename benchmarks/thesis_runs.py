@@ -12,8 +12,8 @@ from gridhelm_training.dqn.checkpoint import origin_of
 from gridhelm_training.dqn.learner import learn
 from gridhelm_training.dqn.settings import DqnSettings
 from gridhelm_training.learner import TrainingJob
-from gridhelm_training.pipeline import hold_out
 from gridhelm_training.timeline import Timeline
+from gridhelm_training.validation import hold_out
 
 SEEDS = (1234, 2234, 3234, 4234, 5234)
 

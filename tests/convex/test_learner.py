@@ -14,8 +14,8 @@ from gridhelm_training.baselines import myopic_policy, perfect_foresight_bound
 from gridhelm_training.closed_loop import model_policy, score
 from gridhelm_training.learner import TrainingJob
 from gridhelm_training.learners import choose_learner
-from gridhelm_training.pipeline import hold_out
 from gridhelm_training.timeline import Timeline
+from gridhelm_training.validation import hold_out
 from tests.backtest.histories import sunny_rows, timeline
 from tests.sites import CURTAILABLE, battery, generator, grid, site
 

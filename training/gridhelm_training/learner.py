@@ -8,6 +8,8 @@ from pydantic import JsonValue
 from gridhelm.dispatch.arrays import Weights
 from gridhelm_training.timeline import Timeline
 
+DAY_ONE = "day one"
+
 
 @dataclass(frozen=True)
 class TrainingJob:

@@ -15,6 +15,11 @@ if TYPE_CHECKING:
     from gridhelm.registry.manifest import Manifest
     from gridhelm.registry.store import Registry
 
+LEFT_OUT = {
+    "first estimate": "holds the site's forecaster and history. A value network did not help.",
+    "day one": "decides as with no training: nothing that was learned helped. More history may.",
+}
+
 RegistryFolder = Annotated[Path, Option(envvar="GRIDHELM_REGISTRY", help="The folder of sites and models.")]
 SiteName = Annotated[str, Argument(help="The site's name.")]
 VERSION_HELP = "In full, or its number, as in v2."
@@ -121,11 +126,15 @@ def print_validation(manifests: "list[Manifest]") -> None:
     """Of models that share their validation days."""
     shared = manifests[0].validation
     scores = {f"{each.version} (seed {each.seed})": each.validation.model for each in manifests}
+    scores |= {"with no training": shared.day_one} if shared.day_one else {}
     scores |= {"myopic rule": shared.myopic, "perfect-foresight bound": shared.bound}
     typer.echo(f"{f'On {shared.days:.3g} validation days':<32}{'cost':>16}{'unbalance kWh':>16}")
     for name, score in scores.items():
         unbalance = "" if score.unbalance_kwh is None else f"{score.unbalance_kwh:,.1f}"
         typer.echo(f"{name:<32}{score.cost:>16,.2f}{unbalance:>16}".rstrip())
+    for each in manifests:
+        if left_out := LEFT_OUT.get(each.validation.kept):
+            typer.echo(f"{each.version} {left_out}")
 
 
 def _open(folder: Path, site: str | None, advice: str = "") -> "Registry":

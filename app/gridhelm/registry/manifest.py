@@ -36,6 +36,10 @@ class Validation(Section):
     model: Score
     myopic: Score
     bound: Score
+    day_one: Score | None = Field(None, description="Of the critic that needs no training")
+    kept: str = Field(
+        "all", description="Of what was learned: `all`, or `first estimate` or `day one` if more did not help"
+    )
 
 
 class Training(Section):

@@ -21,7 +21,7 @@ from gridhelm_training.convex.forecasting import fit_forecaster
 from gridhelm_training.convex.labels import Transitions, label
 from gridhelm_training.convex.settings import ConvexSettings
 from gridhelm_training.convex.value_network import ValueNetwork
-from gridhelm_training.learner import Learned, TrainingJob
+from gridhelm_training.learner import DAY_ONE, Learned, TrainingJob
 from gridhelm_training.timeline import Timeline
 
 JOBS = 4
@@ -42,7 +42,7 @@ def learn(job: TrainingJob, settings: ConvexSettings) -> Learned:
         "power_unit_kw": np.array([_power_unit_kw(job)]),
     }
     site, curves = timeline.site, {"forecast_loss": forecast_losses}
-    simpler = {"day one": {"power_unit_kw": plain["power_unit_kw"]}}
+    simpler = {DAY_ONE: {"power_unit_kw": plain["power_unit_kw"]}}
     # The labels play no peak and no job, and with one battery alone those are what is left to know.
     if not settings.rounds or (
         (site.demand_charges or site.flexible_loads) and len(state_variables(site)) < 2
