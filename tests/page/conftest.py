@@ -1,4 +1,4 @@
-"""PAGE_DATABASE=postgresql and PAGE_BROWSER=firefox run the same tests on those."""
+"""Chromium, and PostgreSQL if it is installed. PAGE_BROWSER=firefox and PAGE_DATABASE=sqlite change that."""
 
 import os
 from contextlib import ExitStack
@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from benchmarks.browsers import find_chromium, running_chromium, running_firefox
+from benchmarks.postgres import find_binaries, running_postgres
 from benchmarks.serving import serving
 from gridhelm.registry.store import Registry
 from gridhelm.storage.database import open_database, parse_url
@@ -29,14 +30,23 @@ def browser():
 
 
 @pytest.fixture(scope="package")
-def server(request, tmp_path_factory):
+def page_database(tmp_path_factory):
+    """A PostgreSQL of its own, as other tests stop the shared one."""
+    if find_binaries() is None or os.environ.get("PAGE_DATABASE") == "sqlite":
+        yield f"sqlite:///{tmp_path_factory.mktemp('page')}/decisions.db"
+        return
+    with running_postgres() as postgres:
+        yield postgres.new_database()
+
+
+@pytest.fixture(scope="package")
+def server(tmp_path_factory, page_database):
     folder = tmp_path_factory.mktemp("fleet")
     fill_registry(Registry(folder))
-    url = f"sqlite:///{folder}/decisions.db"
-    if os.environ.get("PAGE_DATABASE") == "postgresql":
-        url = request.getfixturevalue("postgres").new_database()
-    with serving(folder, registry=folder, database_url=url, api_keys=KEYS, deadline_s=PATIENT_S) as running:
-        with open_database(parse_url(url)) as engine:
+    with serving(
+        folder, registry=folder, database_url=page_database, api_keys=KEYS, deadline_s=PATIENT_S
+    ) as running:
+        with open_database(parse_url(page_database)) as engine:
             Writer(engine).add(list(year_of_rows()))
         running.client.headers.update(bearer("boss"))
         send_decisions(running.client)

@@ -17,7 +17,8 @@ def explained(of, sent, **answered):
     request = DispatchRequest.model_validate_json(json.dumps(READINGS | sent))
     zeros = dict.fromkeys(("grid_kw", "pv_kw", "curtailed_kw", "unbalance_kw", "reserve_miss_kw", "cost"), 0)
     rest = {
-        **dict.fromkeys(("id", "model_version", "pv_limit_kw")),
+        **dict.fromkeys(("id", "pv_limit_kw")),
+        "model_version": "v1",
         "site": of.name,
         "status": "optimal",
         "valid_from": NOON,

@@ -17,6 +17,13 @@ SWAP = BERLIN.model_copy(update={"name": "swap"})
 YEAR = site(grid(), battery(), name="year", timezone="Europe/Berlin", step_minutes=15)
 QUIET = site(generator(min_up_minutes=60), name="quiet")
 TIMED = QUIET.model_copy(update={"name": "timed"})
+DEPOT = site(
+    grid(export_price_factor=0.5, demand_charges=[{"name": "monthly", "price_per_kw": 10}]),
+    battery(),
+    flexible_loads=[{"name": name, "max_kw": 10} for name in ("van", "car")],
+    name="depot",
+    currency="EUR",
+)
 RENAMED = site(grid(export_price_factor=0.5), battery("old"), name="renamed")
 ODD = site(
     grid(export_price_factor=0.5),
@@ -43,7 +50,7 @@ def fill_registry(registry: Registry) -> None:
     publish(registry, SWAP, seed=1, active=False)
     publish(registry, RENAMED)
     registry.put_site(as_toml(RENAMED).replace('"old"', '"new"'))
-    for without_model in (YEAR, QUIET, TIMED):
+    for without_model in (YEAR, QUIET, TIMED, DEPOT):
         registry.put_site(as_toml(without_model))
     (registry.root / "broken").mkdir()
     (registry.root / "broken" / "site.toml").write_text(as_toml(QUIET).replace("max_kw", "max_kv"))

@@ -40,7 +40,7 @@ def with_jobs(**owed_and_drawn):
         ({"limits_ahead": [STORM]}, -40, 0.1, 90, "charges 40 kW to reach the announced 90% by 13:00"),
         ({}, 0, 0.3, 50, "rests because its energy is worth more later than the grid's 0.2 per kWh now"),
         ({"pv_kw": 80}, 0, 0.05, -30, "rests because export earns 0.1 per kWh, more than storing"),
-        ({}, 10, 0.3, 40, "discharges 10 kW as the model expects that to cost least"),
+        ({}, 10, 0.3, 40, "discharges 10 kW as that is expected to cost least"),
     ],
 )  # fmt: skip
 def test_why_a_battery_does_what_it_does(sent, power_kw, worth, grid_kw, words):

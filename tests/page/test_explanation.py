@@ -53,7 +53,7 @@ def test_what_holds_a_battery(reading, power_kw, words):
 def test_stored_energy_is_set_against_the_price_after_losses_and_wear():
     lossy = battery(charge_efficiency=0.9, discharge_efficiency=0.8, wear_cost_per_kwh=0.05)
     assert with_battery(site(LINK, lossy, currency="EUR"), {"soc": 0.5}, 0, 0.4).worth == [
-        "The model puts more energy in ess at 0.4 EUR/kWh, above the import price of 0.2 EUR/kWh. After "
+        "More energy in ess is valued at 0.4 EUR/kWh, above the import price of 0.2 EUR/kWh. After "
         "losses and wear, charging pays with power cheaper than 0.36 EUR/kWh, and discharging pays in place "
         "of power dearer than 0.55 EUR/kWh."
     ]
@@ -81,3 +81,14 @@ def test_too_much_pv_is_curtailed_or_is_a_surplus():
     stuck = explained(site(LINK), {"pv_kw": 150.02}, pv_kw=150.02, grid_kw=-100, unbalance_kw=-0.02)
     assert "a surplus of 0.02 kW" in stuck.summary
     assert stuck.assets[0].binding == ["The site file says that it cannot be curtailed."]
+
+
+def test_it_says_who_decided_where_no_model_did():
+    by_rule, day_one = (
+        explained(site(LINK), {}, grid_kw=50, model_version=None, status=status).summary
+        for status in ("fallback", "optimal")
+    )
+    assert by_rule.endswith("is met in full. A plain rule decided, not the model.")
+    assert day_one.endswith(
+        "is met in full. The day-one critic decided, as the site had no model that fits it."
+    )

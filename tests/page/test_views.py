@@ -24,7 +24,7 @@ def test_each_site_has_a_card_with_its_state_and_its_model(visit, server):
     for words in ("No recent call", "days ago", "21 Jan 2025, 15:00", "Cost today–0 decisions", active):
         expect(plant).to_contain_text(words)
     expect(odd).to_contain_text(re.compile("1 warning.*(just now|minutes? ago).*is off and measures 5 kW"))
-    expect(quiet).to_contain_text(re.compile("No decision yet.*POST /dispatch.*a plain rule decides"))
+    expect(quiet).to_contain_text(re.compile("No decision yet.*POST /dispatch.*the day-one critic decides"))
 
 
 def test_a_live_shortage_comes_first_and_an_old_one_is_a_silence(visit, server):
@@ -103,7 +103,9 @@ def test_an_unbalance_leads_from_the_timeline_to_its_explanation_and_on(visit):
             "It is at its import limit of 200 kW.",
         ]
     )
-    expect(visit.main).to_contain_text(re.compile("more energy in ess at .* the import price of 0.2 EUR/kWh"))
+    expect(visit.main).to_contain_text(
+        re.compile("More energy in ess is valued at .* the import price of 0.2 EUR/kWh")
+    )
     expect(visit.main.locator("tbody td")).to_have_text(
         ["62.00 EUR", "5.00 EUR", "40.00 EUR", "1,130.00 EUR", "1,237.00 EUR"]
     )
@@ -136,7 +138,7 @@ def test_a_new_site_says_what_comes_next_and_can_be_tried(visit):
     for view, words in [
         ("", "Decisions appear once the site's EMS calls POST /dispatch."),
         ("/decision", "No decision yet"),
-        ("/models", "A plain rule decides until gridhelm train adds one."),
+        ("/models", "The day-one critic decides until gridhelm train adds one."),
         ("/what-if", "Nothing solved yet"),
     ]:
         visit.go(f"sites/quiet{view}")
@@ -145,7 +147,7 @@ def test_a_new_site_says_what_comes_next_and_can_be_tried(visit):
     visit.page.get_by_label("Minutes on or off").fill("10")
     visit.solve()
     expect(visit.main).to_contain_text("Starts, and runs at 40 kW")
-    expect(visit.main).to_contain_text("A plain rule decided, not the model.")
+    expect(visit.main).to_contain_text("The day-one critic decided")
 
 
 def test_an_address_that_leads_nowhere_says_why(visit, server):

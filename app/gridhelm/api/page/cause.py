@@ -12,7 +12,7 @@ from gridhelm.assets.soc_targets import targets
 from gridhelm.assets.words import kw, meets, percent
 from gridhelm.plant.site import Battery
 
-BY_THE_MODEL = "as the model expects that to cost least over the hours ahead"
+BY_THE_CRITIC = "as that is expected to cost least over the hours ahead"
 BY_THE_RULE = "by the plain rule's order of merit"
 
 
@@ -165,4 +165,4 @@ def _grid_gives_no_more(case: Case) -> str | None:
 
 
 def _by_whom(case: Case) -> str:
-    return BY_THE_RULE if case.answer.status == "fallback" else BY_THE_MODEL
+    return BY_THE_RULE if case.answer.status == "fallback" else BY_THE_CRITIC

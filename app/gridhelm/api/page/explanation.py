@@ -64,6 +64,8 @@ def _summary(case: Case) -> Iterator[str]:
         yield "The solver ran out of time: this keeps every limit, but may not be the cheapest."
     if answer.status == "fallback":
         yield "A plain rule decided, not the model."
+    elif answer.model_version is None:
+        yield "The day-one critic decided, as the site had no model that fits it."
 
 
 def _assets(case: Case) -> Iterator[Asset]:
@@ -78,10 +80,10 @@ def _assets(case: Case) -> Iterator[Asset]:
 def _worth(case: Case, battery: Battery) -> str:
     value = case.answer.batteries[battery.name].value_per_kwh
     if value is None:
-        return f"No model put a worth on the energy in {battery.name}."
+        return f"The plain rule puts no worth on the energy in {battery.name}."
     bid, ask = case.price(battery.bid_per_kwh(value)), case.price(battery.ask_per_kwh(value))
     return (
-        f"The model puts more energy in {battery.name} at {case.price(value)}{_against_price(case, value)}. "
+        f"More energy in {battery.name} is valued at {case.price(value)}{_against_price(case, value)}. "
         f"After losses and wear, charging pays with power cheaper than {bid}, "
         f"and discharging pays in place of power dearer than {ask}."
     )

@@ -42,7 +42,7 @@ class Activity(BaseModel):
 class Glance(BaseModel):
     name: str
     definition: Site = Field(description="The current site file")
-    model_version: str | None = Field(description="Null while the plain rule decides")
+    model_version: str | None = Field(description="Null while the day-one critic decides")
     warnings: list[Notice] = Field(description="What is wrong in the registry")
     activity: Activity | None = Field(description="Null while the database does not answer")
 
@@ -104,11 +104,14 @@ async def site_series(
         points = series.points(connection, served.name, served.site.zone, since_ms, until_ms)
         heights = [max(incident, key=_by_unbalance) for incident in _incidents(points)]
         worst = nlargest(MOST_INCIDENTS_LISTED, heights, key=_by_unbalance)
+        total = totals(connection, served.name, since_ms, until_ms, to_ms(datetime.now(UTC)))
+        # To find that there is no peak takes another pass over the period.
+        is_billed = served.site.demand_charges or total.costs.demand
         return Series(
             width_ms=series.width_for(until_ms - since_ms),
             points=points,
-            total=totals(connection, served.name, since_ms, until_ms, to_ms(datetime.now(UTC))),
-            peaks=peaks(connection, served.name, since_ms, until_ms),
+            total=total,
+            peaks=peaks(connection, served.name, since_ms, until_ms) if is_billed else [],
             unbalances=[series.worst_unbalance(connection, served.name, point) for point in worst],
         )
 

@@ -21,7 +21,7 @@ export async function decisionView({ fleet, site, query }) {
     h("a", { href: toPeriod(site.name, daysUpTo(start, 1, clock)) }, "That day"),
     h("a", { href: toWhatIf(site.name, decision.id) }, "What if, from here"),
   ];
-  const footnote = `Model ${decision.model_version ?? "none"} · solved in ${number(decision.solve_ms)} ms · id ${decision.id}`;
+  const footnote = `${decision.model_version ? `Model ${decision.model_version}` : "No model"} · solved in ${number(decision.solve_ms)} ms · id ${decision.id}`;
   const isLatest = decision.id === (site.activity?.last_decision ?? decision).id;
   const content = [
     isLatest ? lapse(decision, Date.parse(fleet.now)) : replaced(site),

@@ -12,7 +12,7 @@ export async function modelsView({ fleet, site, query, reload }) {
   const [models, refused] = [listing.models, listing.refused].map((all) => all.filter((each) => each.site === site.name).reverse());
   const troubles = [warnings(site.warnings), refused.map(({ version, reason }) => notice("warn", `${version} cannot be used: ${reason}`))];
   if (!models.length) {
-    return { content: [troubles, empty("No model yet", ["A plain rule decides until ", h("code", {}, "gridhelm train"), " adds one."])] };
+    return { content: [troubles, empty("No model yet", ["The day-one critic decides until ", h("code", {}, "gridhelm train"), " adds one."])] };
   }
   const asked = models.find(({ version }) => version === query.version);
   if (query.version && !asked) troubles.push(notice("warn", `This site has no usable version ${query.version}.`));

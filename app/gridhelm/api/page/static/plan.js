@@ -7,7 +7,7 @@ export async function ahead(site) {
   const last = site.activity.last_decision;
   const windows = (last.request.limits_ahead ?? []).map(({ from, until }) => ({ since: Date.parse(from), until: Date.parse(until) }));
   try {
-    const { plan } = await get(`sites/${site.name}/plan`);
+    const { plan } = await get(`sites/${site.name}/plan`, { at: last.valid_from });
     return { windows, points: pointsOf(plan, site.definition) };
   } catch (error) {
     return { windows, points: [], error };
@@ -15,7 +15,9 @@ export async function ahead(site) {
 }
 
 /** A point holds the charge at its start, so the first step, which is the decision itself, only supplies that. */
-function pointsOf(plan, { batteries }) {
+function pointsOf(plan, definition) {
+  // The site file may have changed since the decision.
+  const batteries = definition.batteries.filter(({ name }) => Object.hasOwn(plan[0].batteries, name));
   const capacityKwh = sum(batteries.map((battery) => battery.capacity_kwh));
   const socAfter = (step) => sum(batteries.map(({ name, capacity_kwh }) => capacity_kwh * step.batteries[name].soc_after)) / capacityKwh;
   return plan.slice(1).map((step, before) => ({ ...pointOf(step), soc: batteries.length ? socAfter(plan[before]) : null }));

@@ -54,7 +54,7 @@ function siteCard(site, now) {
     h(
       "footer",
       {},
-      h("a", { href: toModels(site.name) }, site.model_version ? `Model ${site.model_version}` : "No model: a plain rule decides"),
+      h("a", { href: toModels(site.name) }, site.model_version ? `Model ${site.model_version}` : "No model: the day-one critic decides"),
       last ? h("a", { href: toDecision(site.name) }, "Explain the last decision") : h("a", { href: toWhatIf(site.name) }, "Try a what-if"),
     ),
   );

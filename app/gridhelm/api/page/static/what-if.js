@@ -77,7 +77,7 @@ export async function whatIfView({ fleet, site, query }) {
     const entryFor = ({ field }) => entries.find(({ input }) => input.name === field) ?? (isCarried(field) && keep);
     const faults = error.faults ?? [];
     if (!faults.length || !faults.every(entryFor)) return fill(result, failure(error)).focus();
-    faults.forEach((fault) => entryFor(fault).mark(fault.message));
+    faults.forEach((fault) => entryFor(fault).mark(fault.message.replace("Field required", "a value is needed")));
     fill(result, empty("Not solved", "Mend what is marked in the form, then choose Solve."));
     entryFor(faults[0]).input.focus();
   }
