@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gridhelm.dispatch.arrays import Array, Context
+from gridhelm.dispatch.arrays import Context
 from gridhelm.dispatch.observation import Observation, add_tariff, forecast_steps
 from gridhelm.plant.decision import Notice
 from gridhelm.plant.request import DispatchRequest
@@ -19,6 +19,7 @@ from gridhelm.runtime.answer import Answer
 from gridhelm.runtime.fleet import ServedSite
 from gridhelm.runtime.forecast_checks import out_of_reach, without_wild_points
 from gridhelm.runtime.notices import unfamiliar
+from gridhelm.runtime.profile import Profile
 from gridhelm.storage.peaks import stored_peaks
 from gridhelm.storage.tables import DecisionRow, to_ms
 
@@ -54,9 +55,10 @@ class Intake:
         load_kw, pv_kw, import_price, export_price = self.state.readings
         return load_kw, math.nan if self.request.pv_capped else pv_kw, import_price, export_price
 
-    def observe(self, past: Array, earlier: Array | None) -> tuple[Observation, list[Notice]]:
+    def observe(self, profile: Profile) -> tuple[Observation, list[Notice]]:
         """What the critic may see, and the warnings about the request and its site."""
         served, timestamp, now = self.served, self.state.time, np.array(self.readings)
+        past, earlier = profile.week_before(timestamp), profile.earlier_in_step(timestamp)
         rows = np.array(self.forecast).reshape(-1, 1 + len(SERIES))
         times_s, points = rows[:, 0], rows[:, 1:]
         notices = list(reading_warnings(served.site, self.request, self.state))

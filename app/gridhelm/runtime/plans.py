@@ -8,7 +8,6 @@ from datetime import datetime
 
 from pydantic import BaseModel, Field
 
-from gridhelm.dispatch.arrays import Array
 from gridhelm.dispatch.expected_plan import PlanStep, expected_plan
 from gridhelm.plant.decision import Notice
 from gridhelm.plant.errors import InputError
@@ -20,6 +19,7 @@ from gridhelm.runtime.fleet import Fleet, ServedSite
 from gridhelm.runtime.intake import Intake
 from gridhelm.runtime.ledger import Ledger
 from gridhelm.runtime.memory import Memory
+from gridhelm.runtime.profile import Profile
 from gridhelm.runtime.replay import decide_again
 from gridhelm.runtime.threads import ThreadPool
 from gridhelm.storage import queries
@@ -85,16 +85,15 @@ class Plans:
             raise ConflictError("The site's step has changed since that decision.")
         memory, time = self._memory.of(served.site), from_ms(row.time_ms)
         await self._memory.recall(memory, time, timeout_s)
-        past = memory.profile.week_before(time)
-        return await self._run(served, lambda: self._plan_again(served, row, past), timeout_s)
+        return await self._run(served, lambda: self._plan_again(served, row, memory.profile), timeout_s)
 
-    def _plan_again(self, served: ServedSite, row: DecisionRow, past: Array) -> list[PlanStep]:
+    def _plan_again(self, served: ServedSite, row: DecisionRow, profile: Profile) -> list[PlanStep]:
         try:
             again = decide_again(self._fleet.registry, row, served)
             call = Intake.read(replace(served, site=again.dispatcher.site), again.request, row.request, None)
         except InputError as error:
             raise ConflictError(f"That decision cannot be made again: {error}") from None
-        return expected_plan(again.dispatcher, call.observe(past)[0], again.state, again.dispatch)
+        return expected_plan(again.dispatcher, call.observe(profile)[0], again.state, again.dispatch)
 
     async def _run(
         self, served: ServedSite, make: Callable[[], list[PlanStep]], timeout_s: float

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from gridhelm.dispatch.forecast.cleaning import wild_readings
+from gridhelm.dispatch.forecast.cleaning import Fence, wild_readings
 from gridhelm.dispatch.observation import Observation
 from gridhelm.dispatch.order import Order
 from gridhelm.plant.decision import Notice
@@ -29,25 +29,23 @@ class Situation:
     @classmethod
     def of(cls, call: Intake, memory: SiteMemory) -> "Situation":
         site, request, state = call.served.site, call.request, call.state
-        past, earlier = memory.profile.week_before(state.time), memory.profile.earlier_in_step(state.time)
-        observation, notices = call.observe(past, earlier)
+        observation, notices = call.observe(memory.profile)
         fences, calls, count = wild_readings(observation), memory.calls.up_to(state.time), None
         notices += wild(observation, fences)
         if site.demand_charges:
-            _, trained_kw = call.served.training_ranges.get("load_kw", (0, math.inf))
-            likely_kw = min(site.supply_kw + state.pv_kw, DOUBTED_SHARE_OF_TRAINING_PEAK * trained_kw)
-            is_doubted = state.load_kw > min(
-                likely_kw, fences["load_kw"].high if "load_kw" in fences else math.inf
-            )
             counts = [each.count for each in calls if each.count]
-            count = count_on(
-                site,
-                request,
-                state,
-                counts,
-                is_doubted=is_doubted,
-                is_complete=memory.calls.knows(state.time),
-            )
+            is_doubted, is_complete = _doubts_load(call, fences), memory.calls.knows(state.time)
+            count = count_on(site, request, state, counts, is_doubted=is_doubted, is_complete=is_complete)
             state = with_count(site, request, state, count)
             notices += wild_meter(site, request)
         return cls(state, observation, standing_order(site, state.time, calls), count, notices)
+
+
+def _doubts_load(call: Intake, fences: dict[str, Fence]) -> bool:
+    """Whether it is above what the past week, the training data or the site's supply makes likely."""
+    _, trained_kw = call.served.training_ranges.get("load_kw", (0, math.inf))
+    return call.state.load_kw > min(
+        fences["load_kw"].high if "load_kw" in fences else math.inf,
+        DOUBTED_SHARE_OF_TRAINING_PEAK * trained_kw,
+        call.served.site.supply_kw + call.state.pv_kw,
+    )
