@@ -105,3 +105,17 @@ def test_the_manual_lists_every_key_and_its_example_is_valid():
     keys = set(Site.model_fields).union(*KEYS.values()) - set(KEYS)
     assert set(re.findall(r"^\| `(\w+)` \|", manual, re.MULTILINE)) == keys
     assert parse_site(manual.split("```toml")[1].split("```")[0]).name == "farm"
+
+
+@pytest.mark.parametrize(
+    ("key", "advice"),
+    [
+        ("allow_grid_charging", "; it belongs in the table for grid"),
+        ("colour", ""),
+        ("grid_formin", "; did you mean 'grid_forming'?"),
+    ],
+)
+def test_only_a_near_miss_is_offered_another_key(key, advice):
+    with pytest.raises(InputError) as refusal:
+        parse_site(f"[[batteries]]\n{key} = false")
+    assert f"site file: unknown key 'batteries[0].{key}'{advice}" in str(refusal.value).splitlines()

@@ -76,6 +76,15 @@ def test_a_target_allows_for_a_tight_link_and_an_outage_before_it():
     assert found == pytest.approx([0, 0.3, 0.6, 0.6])
 
 
+def test_two_targets_share_a_tight_link():
+    plant = site(grid(import_limit_kw=40, export_limit_kw=0), battery(), battery("van"))
+    full = window(3, 4, batteries={"ess": {"soc_min": 0.4}, "van": {"soc_min": 0.4}})
+    found = socs(
+        plant, state(plant, limits_ahead=[full]), [1] * 3, lambda now, _: dispatch(plant, now).decision
+    )
+    assert found == pytest.approx([0, 0.2, 0.4])
+
+
 def test_an_outage_uses_what_a_target_has_stored():
     plant = site(grid(export_limit_kw=0), battery())
     now = state(plant, load_kw=40, limits_ahead=[window(2, 4, batteries={"ess": {"soc_min": 1}}, **OUTAGE)])

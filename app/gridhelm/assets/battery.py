@@ -30,8 +30,16 @@ from gridhelm.assets.records import (
     Record,
     SiteTable,
 )
-from gridhelm.assets.soc_targets import backup_floor, keeps_targets, later_floors, least_socs
-from gridhelm.assets.words import UNAVAILABLE, Words, at_limit, by_sign, kw, meets, percent, when
+from gridhelm.assets.soc_targets import (
+    Target,
+    add_floors,
+    backup_floor,
+    floor_inputs,
+    keeps_targets,
+    least_socs,
+    target_warnings,
+)
+from gridhelm.assets.words import UNAVAILABLE, Words, at_limit, by_sign, kw, meets, percent
 
 if TYPE_CHECKING:
     from gridhelm.plant.decision import Decision
@@ -41,11 +49,6 @@ if TYPE_CHECKING:
 
 MERIT = (Merit.CHARGE_LESS, Merit.STORED)
 SOC_ROUNDING = 1e-6
-TARGET_TOLERANCE = 1e-3
-REFILL_MARKUP = 1.1
-"""On the grid's price: enough that a backup is refilled at once, too little that a peak is raised for it."""
-FLOOR_SHARE_OF_UNBALANCE_COST = 0.5
-"""What a plan pays for a kWh below a floor, so that only unserved load is worse."""
 
 Mode = Literal["self_consume", "hold", "charge_surplus", "cover_load", "charge", "discharge"]
 
@@ -190,13 +193,13 @@ class BatteryKind(Kind):
 
     def offers(self, site: Site, state: State, hours: float) -> list[Offer]:
         offers = []
-        for battery in site.batteries:
+        for battery, floors in zip(site.batteries, least_socs(site, state, hours), strict=True):
             now = state.batteries[battery.name]
             span, forms = battery_span(battery, now, hours), battery.grid_forming and now.available
             running = Span(span.low_kw, 0.0) if _stores_clipped_pv(site, battery, state) else span
             offer = Offer(battery.name, running, span.high_kw, MERIT, 0.0, forms)
-            if battery.backup_soc or state.limits_ahead:
-                offer = offer._replace(need=_need(site, battery, state, hours, running))
+            if (battery.backup_soc or floors) and keeps_targets(site, state):
+                offer = offer._replace(need=_need(site, battery, state, hours, running, floors))
             offers.append(offer)
         return offers
 
@@ -261,7 +264,7 @@ class BatteryKind(Kind):
                 cost += m.hours[t] * battery.wear_cost_per_kwh * discharge_kw
                 cost += m.tie_cost[t] * (charge_kw + discharge_kw)
         power_kw = [[m.discharge_kw[b, t] - m.charge_kw[b, t] for t in m.steps] for b in m.batteries]
-        return Terms(power_kw, cost + _add_floors(m, site), [m.battery_cap_kw[b] for b in m.batteries])
+        return Terms(power_kw, cost + add_floors(m, site), [m.battery_cap_kw[b] for b in m.batteries])
 
     def inputs(self, site: Site, state: State, offers: list[Offer], horizon: Horizon) -> Fields:
         units = [(battery, state.batteries[battery.name]) for battery in site.batteries]
@@ -278,26 +281,13 @@ class BatteryKind(Kind):
         }
         if site.pv.inverter_kw or state.limits_ahead:
             inputs |= _forced_charging(site, state, offers, horizon)
-        if backed := [battery for battery in site.batteries if battery.backup_soc]:
-            price = REFILL_MARKUP * max(
-                state.import_price, state.export_price, 1e-5 * site.unbalance_cost_per_kwh
-            )
-            price *= horizon.steers and is_on_grid(site, state)
-            inputs["refill_cost"] = [price * b.capacity_kwh / b.charge_efficiency for b in backed]
         if ratings := horizon.ratings:
-            price = FLOOR_SHARE_OF_UNBALANCE_COST * site.unbalance_cost_per_kwh * horizon.steers
-            inputs["floor_cost"] = [
-                price * b.capacity_kwh * now.state_of_health * b.discharge_efficiency for b, now in units
-            ]
-            inputs["soc_floor"] = np.concatenate(
-                [later_floors(site, b, state, horizon) for b in site.batteries]
-            )
             inputs["soc.upper"] = np.maximum(
                 ratings["soc_max"], _forced_socs(site, state, offers, hours[0])
             ).ravel()
             inputs["charge_kw.upper"] = ratings["charge_kw"].ravel()
             inputs["discharge_kw.upper"] = ratings["discharge_kw"].ravel()
-        return inputs
+        return inputs | floor_inputs(site, state, horizon)
 
     def solved(self, first: FirstStep) -> list[Point]:
         return [
@@ -342,21 +332,7 @@ class BatteryKind(Kind):
         return [(True, answer.batteries[b.name].power_kw) for b in site.batteries]
 
     def warnings(self, case: Decided) -> Iterator[Notice]:
-        site, state = case.site, case.state
-        for battery in site.batteries if state.limits_ahead else ():
-            soc = case.after.batteries[battery.name].soc
-            gaps = [
-                (min(least_soc, target.soc) - soc, target)
-                for target, least_soc in least_socs(site, battery, state, case.limits.hours, state.pv_kw)
-                if state.batteries[battery.name].available or target.start > state.time
-            ]
-            if gaps and (worst := max(gaps))[0] > TARGET_TOLERANCE:
-                gap, target = worst
-                message = (
-                    f"{battery.name}: at the present load and PV it reaches {percent(target.soc - gap)},"
-                )
-                message += f" not the {percent(target.soc)} asked for from {when(target.start, site.zone)}."
-                yield Notice(code="soc_target_missed", message=message)
+        return target_warnings(case)
 
     def words(self, case: Decided) -> Iterator[Words]:
         for battery, offer in zip(case.site.batteries, case.limits.by_kind[self.key], strict=True):
@@ -376,10 +352,10 @@ def _stores_clipped_pv(site: Site, battery: Battery, state: State) -> bool:
     return battery.shares_pv_inverter and state.pv_kw > (site.pv.inverter_kw or math.inf)
 
 
-def _need(site: Site, battery: Battery, state: State, hours: float, span: Span) -> Need | None:
-    if not keeps_targets(site, state):
-        return None
-    now, floors = state.batteries[battery.name], list(least_socs(site, battery, state, hours))
+def _need(
+    site: Site, battery: Battery, state: State, hours: float, span: Span, floors: list[tuple[Target, float]]
+) -> Need:
+    now = state.batteries[battery.name]
     least_soc = max([backup_floor(site, battery, state), *(soc for _, soc in floors)])
     wanted_soc = max(
         [(battery.backup_soc or 0.0) * is_on_grid(site, state), *(each.soc for each, _ in floors)]
@@ -415,21 +391,6 @@ def _forced_socs(site: Site, state: State, offers: list[Offer], hours: float) ->
         power_kw = offer.running.low_kw if must_store else min(0.0, offer.running.high_kw)
         socs.append([soc_after(battery, state.batteries[battery.name], power_kw, hours)])
     return socs
-
-
-def _add_floors(m: Model, site: Site) -> Any:
-    """The first step's offer keeps the floors. Later ones may fall short at a price: SOC + short ≥ floor."""
-    planned = m.batteries if len(m.steps) > 1 else range(0)
-    backed = [b for b, battery in enumerate(site.batteries) if battery.backup_soc]
-    m.soc_floor, m.floor_cost = m.parameter(planned, m.steps), m.parameter(planned)
-    m.refill_cost = m.parameter(backed)
-    m.soc_short, m.backup_short = m.variable(planned), m.variable(backed)
-    for b, t in m.soc_floor:
-        m.row("soc_target", m.soc[b, t] + m.soc_short[b] >= m.soc_floor[b, t])
-    for b in backed:
-        m.row("backup_refill", m.soc[b, 0] + m.backup_short[b] >= site.batteries[b].backup_soc)
-    cost = sum(m.floor_cost[b] * m.soc_short[b] for b in planned)
-    return cost + sum(m.refill_cost[b] * m.backup_short[b] for b in backed)
 
 
 def _binding(battery: Battery, now: BatteryState, offer: Offer, power_kw: float) -> Iterator[str]:

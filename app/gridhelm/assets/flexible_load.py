@@ -17,6 +17,7 @@ import numpy as np
 from pydantic import BaseModel, Field, with_config
 from typing_extensions import TypedDict
 
+from gridhelm.assets.grid import is_on_grid
 from gridhelm.assets.kind import Decided, Fields, FirstStep, Horizon, Kind, Model, Terms
 from gridhelm.assets.offer import IDLE, ROUNDING_KW, Merit, Need, Offer, Point, Span
 from gridhelm.assets.readings import (
@@ -210,6 +211,8 @@ class FlexibleLoadKind(Kind):
                 message = f"flexible_loads.{unit.name}: {kwh(short_kwh)} of {kwh(job.energy_kwh)} cannot be"
                 message += f" delivered by the deadline, {when(job.deadline, case.site.zone)}."
                 yield Notice(code="job_cannot_finish", message=message)
+        if is_on_grid(case.site, case.state) and (message := _overbooked(case)):
+            yield Notice(code="jobs_exceed_supply", message=message)
 
     def words(self, case: Decided) -> Iterator[Words]:
         for unit, offer in zip(case.site.flexible_loads, case.limits.by_kind[self.key], strict=True):
@@ -274,6 +277,20 @@ def _offer(site: Site, unit: FlexibleLoad, job: Job | None, now: datetime, hours
     return Offer(
         unit.name, Span(-most_kw, -drawn.low_kw), None, MERIT, 0.0, False, True, job.on, may_stop, True, need
     )
+
+
+def _overbooked(case: Decided) -> str | None:
+    """Whether the jobs up to some deadline owe more than all sources give by then, with no other load."""
+    site, state, owed_kwh = case.site, case.state, 0.0
+    supply_kw = state.pv_kw + case.limits.grid.high_kw + sum(unit.max_kw for unit in site.generators)
+    stored_kwh = sum(battery.capacity_kwh * state.batteries[battery.name].soc for battery in site.batteries)
+    for job in sorted(state.flexible_loads.values(), key=lambda job: job.deadline):
+        owed_kwh += job.energy_kwh
+        most_kwh = stored_kwh + supply_kw * ((job.deadline - state.time) / HOUR)
+        if owed_kwh > most_kwh + ROUNDING_KWH:
+            owed = f"flexible_loads: {kwh(owed_kwh)} are owed by {when(job.deadline, site.zone)}"
+            return f"{owed}, and with the present PV the site can supply at most {kwh(most_kwh)}."
+    return None
 
 
 def _facts(unit: FlexibleLoad, arrival: Arrival, now: datetime) -> tuple[float, ...]:

@@ -7,23 +7,29 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from datetime import datetime
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gridhelm.assets.grid import is_on_grid
-from gridhelm.assets.kind import Horizon
-from gridhelm.assets.offer import tighter
-from gridhelm.assets.records import HOUR
+from gridhelm.assets.kind import Decided, Fields, Horizon, Model
+from gridhelm.assets.offer import ROUNDING_KW, tighter
+from gridhelm.assets.records import HOUR, Notice
+from gridhelm.assets.words import percent, when
 
 if TYPE_CHECKING:
     from gridhelm.assets.battery import Battery
     from gridhelm.plant.site import Site
     from gridhelm.plant.state import State
 
+TARGET_TOLERANCE = 1e-3
+REFILL_MARKUP = 1.1
+"""On the grid's price: enough that a backup is refilled at once, too little that a peak is raised for it."""
+FLOOR_SHARE_OF_UNBALANCE_COST = 0.5
+"""What a plan pays for a kWh below a floor, so that only unserved load is worse."""
 FORCED_HOURS_AHEAD = 24.0
-"""A target further off than this forces nothing while a full-power charge would still reach it."""
+"""Beyond this a battery counts on its full charge limit, whatever the supply now."""
 
 
 class Target(NamedTuple):
@@ -51,37 +57,98 @@ def backup_floor(site: Site, battery: Battery, state: State) -> float:
 
 
 def least_socs(
-    site: Site, battery: Battery, state: State, hours: float, pv_kw: float = 0.0
-) -> Iterator[tuple[Target, float]]:
-    """For each target, the least SOC after so many hours from which it is reached.
-
-    The load is taken to stay as it is, with so much PV, and announced limits to come true.
-    """
-    wanted = list(targets(battery, state))
-    if not wanted:
-        return
-    now = state.batteries[battery.name]
-    soc_per_kwh = battery.charge_efficiency / (battery.capacity_kwh * now.state_of_health)
-    starts = [(target.start - state.time) / HOUR for target in wanted]
+    site: Site, state: State, hours: float, pv_kw: float = 0.0
+) -> list[list[tuple[Target, float]]]:
+    """[battery][target]: the least SOC after so many hours from which that target is reached."""
+    wanted = [list(targets(battery, state)) for battery in site.batteries]
+    if not any(wanted):
+        return [[] for _ in wanted]
     changes = [(time - state.time) / HOUR for each in state.limits_ahead for time in (each.start, each.until)]
     edges = np.unique(np.maximum([hours, FORCED_HOURS_AHEAD, *changes], hours))
-    ratings = state.ratings_at(site, state.time.timestamp() + 1800 * (edges[:-1] + edges[1:]))
-    rate_kw = ratings["charge_kw"][site.batteries.index(battery)]
-    own_kw = pv_kw + ratings["generator_kw"].sum(axis=0)
-    supply_kw = own_kw + ratings["import_kw"][0] - state.load_kw
+    starts = [[(target.start - state.time) / HOUR for target in own] for own in wanted]
+    rates_kw = _sure_rates_kw(site, state, edges, [max(own, default=0.0) for own in starts], pv_kw)
+    found = []
+    for battery, own, own_starts, rate_kw in zip(site.batteries, wanted, starts, rates_kw, strict=True):
+        now = state.batteries[battery.name]
+        soc_per_kwh = battery.charge_efficiency / (battery.capacity_kwh * now.state_of_health)
+        gains = soc_per_kwh * np.concatenate([[0.0], np.cumsum(rate_kw * np.diff(edges))])
+        socs = [
+            # The power is steady, so it must be enough for the part of this step before the target.
+            now.soc + (target.soc - now.soc) * hours / start
+            if 0 < start < hours and now.soc < target.soc
+            else target.soc - float(np.interp(start, edges, gains))
+            for target, start in zip(own, own_starts, strict=True)
+        ]
+        found.append(list(zip(own, socs, strict=True)))
+    return found
+
+
+def _sure_rates_kw(
+    site: Site, state: State, edges: NDArray[np.float64], last_starts: list[float], pv_kw: float
+) -> NDArray[np.float64]:
+    """[battery][span between two edges, in hours from now]: the charging that it can count on.
+
+    The load is taken to stay as it is, with so much PV, and announced limits to come true. Batteries with a
+    target still ahead share what is spare by their charge limits.
+    """
+    ratings = state.ratings_at(site, state.time.timestamp() + 3600 * (edges[:-1] + edges[1:]) / 2)
+    rates_kw = ratings["charge_kw"] * (edges[:-1] < np.array(last_starts)[:, None])
+    spare_kw = pv_kw + ratings["generator_kw"].sum(axis=0) + ratings["import_kw"][0] - state.load_kw
     if site.grid and not site.grid.allow_grid_charging:
-        supply_kw = np.minimum(supply_kw, pv_kw)
-    sure_kw = np.where(edges[:-1] < FORCED_HOURS_AHEAD, np.minimum(rate_kw, supply_kw.clip(min=0)), rate_kw)
-    gains = soc_per_kwh * np.concatenate([[0.0], np.cumsum(sure_kw * np.diff(edges))])
-    for target, start in zip(wanted, starts, strict=True):
-        if 0 < start < hours and now.soc < target.soc:
-            # The power is steady, so it must be enough for the part of the step before the target.
-            yield target, now.soc + (target.soc - now.soc) * hours / start
-        else:
-            yield target, target.soc - float(np.interp(start, edges, gains))
+        spare_kw = np.minimum(spare_kw, pv_kw)
+    shares = (spare_kw / np.maximum(rates_kw.sum(axis=0), ROUNDING_KW)).clip(0, 1)
+    return rates_kw * np.where(edges[:-1] < FORCED_HOURS_AHEAD, shares, 1.0)
 
 
-def later_floors(site: Site, battery: Battery, state: State, horizon: Horizon) -> NDArray[np.float64]:
+def target_warnings(case: Decided) -> Iterator[Notice]:
+    site, state = case.site, case.state
+    for battery, floors in zip(
+        site.batteries, least_socs(site, state, case.limits.hours, state.pv_kw), strict=True
+    ):
+        gaps = [
+            (min(least_soc, target.soc) - case.after.batteries[battery.name].soc, target)
+            for target, least_soc in floors
+            if state.batteries[battery.name].available or target.start > state.time
+        ]
+        if gaps and (worst := max(gaps))[0] > TARGET_TOLERANCE:
+            gap, target = worst
+            reached, asked = percent(target.soc - gap), percent(target.soc)
+            message = f"{battery.name}: at the present load and PV it reaches {reached}, not the {asked}"
+            yield Notice(
+                code="soc_target_missed", message=f"{message} asked for from {when(target.start, site.zone)}."
+            )
+
+
+def add_floors(m: Model, site: Site) -> Any:
+    """The first step's offer keeps the floors. Later ones may fall short at a price: SOC + short ≥ floor."""
+    planned = m.batteries if len(m.steps) > 1 else range(0)
+    backed = [b for b, battery in enumerate(site.batteries) if battery.backup_soc]
+    m.soc_floor, m.floor_cost = m.parameter(planned, m.steps), m.parameter(planned)
+    m.refill_cost = m.parameter(backed)
+    m.soc_short, m.backup_short = m.variable(planned), m.variable(backed)
+    for b, t in m.soc_floor:
+        m.row("soc_target", m.soc[b, t] + m.soc_short[b] >= m.soc_floor[b, t])
+    for b in backed:
+        m.row("backup_refill", m.soc[b, 0] + m.backup_short[b] >= site.batteries[b].backup_soc)
+    cost = sum(m.floor_cost[b] * m.soc_short[b] for b in planned)
+    return cost + sum(m.refill_cost[b] * m.backup_short[b] for b in backed)
+
+
+def floor_inputs(site: Site, state: State, horizon: Horizon) -> Fields:
+    inputs: Fields = {}
+    sizes_kwh = [(b, b.capacity_kwh * state.batteries[b.name].state_of_health) for b in site.batteries]
+    if backed := [size_kwh / b.charge_efficiency for b, size_kwh in sizes_kwh if b.backup_soc]:
+        price = max(state.import_price, state.export_price, 1e-5 * site.unbalance_cost_per_kwh)
+        price *= REFILL_MARKUP * (horizon.steers and is_on_grid(site, state))
+        inputs["refill_cost"] = [price * bought_kwh for bought_kwh in backed]
+    if horizon.steps > 1:
+        price = FLOOR_SHARE_OF_UNBALANCE_COST * site.unbalance_cost_per_kwh * horizon.steers
+        inputs["floor_cost"] = [price * size_kwh * b.discharge_efficiency for b, size_kwh in sizes_kwh]
+        inputs["soc_floor"] = np.concatenate([_later_floors(site, b, state, horizon) for b in site.batteries])
+    return inputs
+
+
+def _later_floors(site: Site, battery: Battery, state: State, horizon: Horizon) -> NDArray[np.float64]:
     """The floor at the end of each step. The backup lapses with the first outage, which may use it."""
     ends, on_grid = np.array(horizon.edges_hours[1:]), horizon.ratings["on_grid"][0] > 0
     floors = backup_floor(site, battery, state) * np.logical_and.accumulate(on_grid)
