@@ -211,8 +211,8 @@ class FlexibleLoadKind(Kind):
                 message = f"flexible_loads.{unit.name}: {kwh(short_kwh)} of {kwh(job.energy_kwh)} cannot be"
                 message += f" delivered by the deadline, {when(job.deadline, case.site.zone)}."
                 yield Notice(code="job_cannot_finish", message=message)
-        if is_on_grid(case.site, case.state) and (message := _overbooked(case)):
-            yield Notice(code="jobs_exceed_supply", message=message)
+        if is_on_grid(case.site, case.state) and (overbooked := _overbooked(case)):
+            yield Notice(code="jobs_exceed_supply", message=overbooked)
 
     def words(self, case: Decided) -> Iterator[Words]:
         for unit, offer in zip(case.site.flexible_loads, case.limits.by_kind[self.key], strict=True):

@@ -57,11 +57,10 @@ def dispatcher_for(site: Site, training: Training, weights: Weights) -> Dispatch
             "batteries": [batteries[battery.name] for battery in training.trained_for.batteries],
         }
     )
-    known = {each.name for each in state_variables(ordered)}
-    if unknown := [name for name in training.state_variables or () if name not in known]:
-        raise MisfitError(
-            f"the model does not fit site '{site.name}': it reads {unknown}, which the site lacks"
-        )
+    names = [each.name for each in state_variables(ordered)]
+    if training.state_variables not in (None, names):
+        reason = f"it reads {training.state_variables}, and the site has {names}"
+        raise MisfitError(f"the model does not fit site '{site.name}': {reason}")
     return Dispatcher(ordered, CRITICS[training.algorithm](ordered, weights))
 
 
