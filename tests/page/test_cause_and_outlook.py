@@ -38,7 +38,7 @@ def with_jobs(**owed_and_drawn):
         ({}, -30, 0.4, 80, "charges 30 kW because the grid costs 0.2 per kWh, less than stored energy"),
         ({"pv_kw": 80}, -30, 0.4, 0, "charges 30 kW to store PV that the load does not need"),
         ({"limits_ahead": [STORM]}, -40, 0.1, 90, "charges 40 kW to reach the announced 90% by 13:00"),
-        ({}, 0, 0.3, 50, "rests because its energy is worth more later than the grid's 0.2 per kWh now"),
+        ({}, 0, 0.3, 50, "rests because the grid costs 0.2 per kWh, and its stored energy is worth more"),
         ({"pv_kw": 80}, 0, 0.05, -30, "rests because export earns 0.1 per kWh, more than storing"),
         ({}, 10, 0.3, 40, "discharges 10 kW as that is expected to cost least"),
     ],
@@ -48,6 +48,13 @@ def test_why_a_battery_does_what_it_does(sent, power_kw, worth, grid_kw, words):
     of = site(BILLED, battery())
     found = with_battery(of, {"soc": 0.5}, power_kw, worth, sent, grid_kw=grid_kw, pv_kw=sent.get("pv_kw", 0))
     assert found.summary.startswith(f"ess {words}")
+
+
+def test_beyond_the_grids_limit_a_battery_competes_with_the_generator():
+    sent = {"load_kw": 150, "generators": {"gen": {"power_kw": 60}}}
+    answered = {"grid_kw": 100, "generators": {"gen": {"on": True, "power_kw": 60}}}
+    found = with_battery(site(LINK, battery(), generator()), {"soc": 0.5}, -10, 0.4, sent, **answered)
+    assert found.summary.startswith("ess charges 10 kW because power from gen costs 0.3 per kWh, less than")
 
 
 def test_a_shortage_names_what_was_lost():
@@ -73,8 +80,8 @@ def test_jobs_are_told_with_their_deadlines_on_the_sites_clock():
     pressed = with_jobs(a=(20, 0), b=(45, 10))
     assert first_sentence(pressed) == "The jobs draw 10 kW because their deadlines leave no time to wait"
     assert pressed.jobs == [
-        "a: 20 kWh by 17:00 on 2025-01-21, in 4.0 h. It waits.",
-        "b: 45 kWh by 17:00 on 2025-01-21, in 4.0 h. It draws 10 kW, and will be 5 kWh short.",
+        "a: 20 kWh by 17:00, in 4.0 h. It waits.",
+        "b: 45 kWh by 17:00, in 4.0 h. It draws 10 kW, and will be 5 kWh short.",
     ]
 
 
@@ -115,7 +122,6 @@ def test_windows_that_have_not_ended_are_told_in_order():
     ended = begun | {"until": "2025-01-21T12:00Z"}
     sent = {"limits_ahead": [STORM | {"grid": {"available": False}}, begun, ended]}
     assert with_battery(site(LINK, battery()), {"soc": 0.5}, 0, sent=sent).limits_ahead == [
-        "From now until 14:00 on 2025-01-21, the grid imports at most 30 kW.",
-        "From 13:00 on 2025-01-21 until 18:00 on 2025-01-21, the grid is out and ess is to hold at "
-        "least 90%.",
+        "From now until 14:00, the grid imports at most 30 kW.",
+        "From 13:00 until 18:00, the grid is out and ess is to hold at least 90%.",
     ]

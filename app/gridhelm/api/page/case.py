@@ -41,7 +41,20 @@ class Case(Decided):
         return found
 
     def when(self, time: datetime) -> str:
-        return when(time, self.site.zone)
+        """With its date, unless that is the decision's own."""
+        words, today = when(time, self.site.zone), when(self.state.time, self.site.zone)[len("00:00") :]
+        return words.removesuffix(today)
+
+    def marginal_prices(self) -> dict[str, float]:
+        """What one more kWh costs from each running generator."""
+        prices = {}
+        for unit in self.site.generators:
+            if (point := self.answer.generators[unit.name]).on:
+                now = self.state.generators[unit.name]
+                # A central difference, which is the exact slope of a quadratic.
+                more, less = (unit.fuel_cost_per_hour(point.power_kw + half, now) for half in (0.5, -0.5))
+                prices[unit.name] = more - less
+        return prices
 
     def money(self, amount: float) -> str:
         return f"{amount:,.2f} {self.site.currency or ''}".rstrip()

@@ -4,6 +4,7 @@ A cause is named only where the answer shows it: a limit that is met, or a price
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from gridhelm.api.page.case import Case, listed
 from gridhelm.assets.demand_charge import import_ceilings_kw
@@ -14,6 +15,11 @@ from gridhelm.plant.site import Battery
 
 BY_THE_CRITIC = "as that is expected to cost least over the hours ahead"
 BY_THE_RULE = "by the plain rule's order of merit"
+
+
+class _Margin(NamedTuple):
+    price: float
+    words: str
 
 
 def cause(case: Case) -> str:
@@ -95,12 +101,9 @@ def _why_generate(case: Case, names: list[str]) -> str:
 
 
 def _why_discharge(case: Case, battery: Battery) -> str:
-    worth, state = case.answer.batteries[battery.name].value_per_kwh, case.state
-    exports = case.answer.grid_kw < -TOLERANCE_KW
-    price = state.export_price if exports else state.import_price
-    if case.on_grid and worth is not None and price > battery.ask_per_kwh(worth):
-        trade = "export earns" if exports else "the grid costs"
-        return f"because {trade} {case.price(price)}, more than its stored energy is worth"
+    worth, margin = case.answer.batteries[battery.name].value_per_kwh, _margin(case)
+    if margin and worth is not None and margin.price > battery.ask_per_kwh(worth):
+        return f"because {margin.words}, more than its stored energy is worth"
     return _grid_gives_no_more(case) or _by_whom(case)
 
 
@@ -118,26 +121,36 @@ def _why_charge(case: Case, battery: Battery) -> str:
         return "to store PV that the load does not need"
     if case.on_grid and soc < (battery.backup_soc or 0.0):
         return f"because it is below its backup of {percent(battery.backup_soc or 0.0)}"
-    imports = case.answer.grid_kw > TOLERANCE_KW
-    if imports and worth is not None and state.import_price < battery.bid_per_kwh(worth):
-        return f"because the grid costs {case.price(state.import_price)}, less than stored energy is worth"
+    if (margin := _margin(case)) and worth is not None and margin.price < battery.bid_per_kwh(worth):
+        return f"because {margin.words}, less than stored energy is worth"
     return _by_whom(case)
 
 
 def _why_rest(case: Case, battery: Battery) -> str:
-    worth, state = case.answer.batteries[battery.name].value_per_kwh, case.state
+    worth, margin = case.answer.batteries[battery.name].value_per_kwh, _margin(case)
     span = case.limits.batteries[case.site.batteries.index(battery)]
     exports = case.answer.grid_kw < -TOLERANCE_KW
     if meets(span.low_kw if exports else span.high_kw, 0.0):
         return f"because it can {'take' if exports else 'give'} no more"
-    if case.on_grid and worth is not None:
-        if exports and state.export_price >= battery.bid_per_kwh(worth):
-            return f"because export earns {case.price(state.export_price)}, more than storing it would"
-        if not exports and not _grid_gives_no_more(case) and state.import_price <= battery.ask_per_kwh(worth):
-            return (
-                f"because its energy is worth more later than the grid's {case.price(state.import_price)} now"
-            )
+    if margin and worth is not None:
+        if exports and margin.price >= battery.bid_per_kwh(worth):
+            return f"because {margin.words}, more than storing would"
+        if not exports and margin.price <= battery.ask_per_kwh(worth):
+            return f"because {margin.words}, and its stored energy is worth more"
     return _by_whom(case)
+
+
+def _margin(case: Case) -> _Margin | None:
+    """The power that a battery competes with: the grid's, or beyond its limit the dearest generator's."""
+    state, generated = case.state, case.marginal_prices()
+    if case.answer.grid_kw < -TOLERANCE_KW:
+        return _Margin(state.export_price, f"export earns {case.price(state.export_price)}")
+    if generated and (not case.on_grid or meets(case.answer.grid_kw, case.limits.grid.high_kw)):
+        name = max(generated, key=generated.__getitem__)
+        return _Margin(generated[name], f"power from {name} costs {case.price(generated[name])}")
+    if case.on_grid:
+        return _Margin(state.import_price, f"the grid costs {case.price(state.import_price)}")
+    return None
 
 
 def _jobs(case: Case) -> str:

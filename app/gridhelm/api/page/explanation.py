@@ -105,9 +105,5 @@ def _prices(case: Case) -> Iterator[str]:
         yield f"Power from the grid costs {buy}, and power sent to it earns {sell}."
         if meets(case.answer.grid_kw, case.limits.grid.high_kw):
             yield "The grid can give no more, whatever its price."
-    for generator in case.site.generators:
-        if (point := case.answer.generators[generator.name]).on:
-            now = case.state.generators[generator.name]
-            # A central difference, which is the exact slope of a quadratic.
-            more, less = (generator.fuel_cost_per_hour(point.power_kw + half, now) for half in (0.5, -0.5))
-            yield f"More power from {generator.name} costs {case.price(more - less)}."
+    for name, price in case.marginal_prices().items():
+        yield f"More power from {name} costs {case.price(price)}."

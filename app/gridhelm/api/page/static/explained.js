@@ -46,7 +46,9 @@ function assetRow(asset) {
 }
 
 /** Where the set-point lies in the range that this step allows. */
-function gauge({ kind, power_kw: powerKw, allowed_kw: [low, high] }) {
+function gauge({ kind, power_kw: fedKw, allowed_kw: allowed }) {
+  // A load is spoken of by what it draws.
+  const [powerKw, low, high] = kind === "flexible_load" ? [-fedKw, -allowed[1], -allowed[0]] : [fedKw, ...allowed];
   if (low === high) return null;
   const share = (powerKw - low) / (high - low);
   const mark = share > -1e-3 && h("span", { class: kind, style: `left: ${100 * share}%` });

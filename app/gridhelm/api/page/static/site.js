@@ -50,7 +50,7 @@ export async function recentDays(site, now) {
   if (!series.points.length) return {};
   const chart = timeline(site, series.period, series, clock);
   const heading = h("h2", {}, h("a", { href: toSite(site.name) }, `${site.name}: ${clock.dayText(period.since)} to ${clock.dayText(series.period.until - 1)}`));
-  return { content: [heading, unbalances(site, series, clock), chart.element], draw: chart.draw };
+  return { content: [heading, unbalances(site, series, clock), series.notice, chart.element], draw: chart.draw };
 }
 
 function showsThePresent(site, { since, until }, now) {
