@@ -90,6 +90,8 @@ def _publish_validated(registry: Registry, of, curves) -> None:
         model=Score(cost=1050, unbalance_kwh=0),
         myopic=Score(cost=1200, unbalance_kwh=3),
         bound=Score(cost=1000, unbalance_kwh=None),
+        day_one=Score(cost=1100, unbalance_kwh=0),
+        kept="first estimate",
     )
     training = Training(**dict(registry.manifest(of.name, plain), curves=curves, validation=validation))
     registry.activate(of.name, registry.publish(training, registry.weights(of.name, plain)).version)

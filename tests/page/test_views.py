@@ -124,7 +124,9 @@ def test_a_model_shows_its_validation_and_its_curves(visit):
     expect(visit.main).to_contain_text("not all tried on the same days")
     rows = visit.main.locator(".detail tbody tr")
     expect(cells(rows.nth(0))).to_have_text(["This model", "1,050.00 EUR", "50.00 EUR (5%)", "0 kWh"])
-    expect(cells(rows.nth(1))).to_have_text(["Myopic rule", "1,200.00 EUR", "200.00 EUR (20%)", "3 kWh"])
+    expect(cells(rows.nth(1))).to_have_text(["Day-one critic", "1,100.00 EUR", "100.00 EUR (10%)", "0 kWh"])
+    expect(visit.main).to_contain_text("The learned correction did not help")
+    expect(cells(rows.nth(2))).to_have_text(["Myopic rule", "1,200.00 EUR", "200.00 EUR (20%)", "3 kWh"])
     expect(visit.main.locator("figcaption")).to_have_text(["Critic loss", "Reward"])
     expect(visit.main.locator("figure .point")).to_have_count(6)
 

@@ -7,6 +7,11 @@ import { count, kwh, money, number, percent, words } from "./format.js";
 import { toModels } from "./links.js";
 import { axis, colour, loadPlotly, plot } from "./plot.js";
 
+const LESS_THAN_ALL = {
+  "first estimate": "The learned correction did not help on those days, so this version decides without it.",
+  "day one": "What was learned did not help on those days, so this version decides as the day-one critic does.",
+};
+
 export async function modelsView({ fleet, site, query, reload }) {
   const listing = await get("models");
   const [models, refused] = [listing.models, listing.refused].map((all) => all.filter((each) => each.site === site.name).reverse());
@@ -57,15 +62,21 @@ function comparison(site, models, chosen) {
   return h("section", { class: "card versions" }, h("h2", {}, "Versions"), table(headings, models.map(row)), !alike && h("p", { class: "quiet help" }, caveat));
 }
 
-function validation({ validation: { days, model, myopic, bound }, trained_for: { currency } }) {
+function validation({ validation: { days, model, myopic, bound, day_one: dayOne, kept }, trained_for: { currency } }) {
   const row = (label, score) => [label, money(score.cost, currency), aboveBound(score, bound, currency), kwh(score.unbalance_kwh)];
   return [
     h("h3", {}, `On ${count(days, "held-out day")}`),
     table(
       ["Policy", "Cost", "Above the bound", "Unbalance"],
-      [row("This model", model), row("Myopic rule", myopic), ["Perfect-foresight bound", money(bound.cost, currency), "–", "–"]],
+      [
+        row("This model", model),
+        dayOne && row("Day-one critic", dayOne),
+        row("Myopic rule", myopic),
+        ["Perfect-foresight bound", money(bound.cost, currency), "–", "–"],
+      ].filter(Boolean),
     ),
     h("p", { class: "quiet help" }, "The myopic rule looks one step ahead only. The bound knows the future, so no policy can cost less."),
+    kept in LESS_THAN_ALL && notice("plain", LESS_THAN_ALL[kept]),
     model.cost > myopic.cost && notice("warn", "On those days this model cost more than the myopic rule."),
   ];
 }
