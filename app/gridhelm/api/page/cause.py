@@ -141,8 +141,13 @@ def _why_rest(case: Case, battery: Battery) -> str:
 
 
 def _margin(case: Case) -> _Margin | None:
-    """The power that a battery competes with: the grid's, or beyond its limit the dearest generator's."""
-    state, generated = case.state, case.marginal_prices()
+    """The power that a battery competes with: the grid's, or the dearest that a generator could spare."""
+    state, prices = case.state, case.marginal_prices()
+    generated = {
+        offer.name: prices[offer.name]
+        for offer in case.limits.generators
+        if case.answer.generators[offer.name].power_kw > offer.running.low_kw + TOLERANCE_KW
+    }
     if case.answer.grid_kw < -TOLERANCE_KW:
         return _Margin(state.export_price, f"export earns {case.price(state.export_price)}")
     if generated and (not case.on_grid or meets(case.answer.grid_kw, case.limits.grid.high_kw)):
