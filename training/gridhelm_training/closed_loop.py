@@ -8,7 +8,6 @@ from datetime import timedelta
 from gridhelm.assets.records import HOUR
 from gridhelm.dispatch.algorithms import CRITICS
 from gridhelm.dispatch.arrays import Weights
-from gridhelm.dispatch.convex.critic import day_one_critic
 from gridhelm.dispatch.dispatcher import Dispatcher
 from gridhelm.dispatch.local_control import follow
 from gridhelm.dispatch.merit_order import merit_order_decision
@@ -19,6 +18,7 @@ from gridhelm.plant.limits import step_limits
 from gridhelm.plant.physics import step
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import State, cold_state
+from gridhelm.registry.loading import day_one_dispatcher
 from gridhelm.registry.manifest import Score
 from gridhelm_training.ems import EXACT, Ems, Meters
 from gridhelm_training.timeline import Timeline
@@ -134,7 +134,7 @@ def weights_policy(site: Site, algorithm: str, weights: Weights) -> Policy:
 
 def day_one_policy(site: Site) -> Policy:
     """The same, for a site with no model."""
-    return model_policy(Dispatcher(site, day_one_critic(site)))
+    return model_policy(day_one_dispatcher(site))
 
 
 def _as_followed(site: Site, ordered: Step, truth: State) -> Step:

@@ -75,12 +75,14 @@ class Meters:
         """From the truth to what the service has at that call. Its past, too, is what was sent."""
         if self._ems.is_exact:
             return state, replace(observation, timestamp=state.time)
-        done, now, past = row - self._first_row, observation.now.copy(), observation.past.copy()
-        now[POWERS] = self._sent_kw[done, call]
+        done, past = row - self._first_row, observation.past.copy()
+        this_step = np.tile(observation.now, (call + 1, 1))
+        this_step[:, POWERS] = self._sent_kw[done, : call + 1]
+        now, earlier = this_step[-1], this_step[:-1] if call else None
         sent_kw = self._mean_sent_kw[max(0, done - len(past)) : done]
         past[len(past) - len(sent_kw) :, POWERS] = sent_kw
         sent = state.with_readings(now.tolist())
         if self._ems.whole_percent_soc:
             rounded = {n: b.model_copy(update={"soc": round(b.soc, 2)}) for n, b in state.batteries.items()}
             sent = sent.model_copy(update={"batteries": rounded})
-        return sent, replace(observation, timestamp=state.time, now=now, past=past)
+        return sent, replace(observation, timestamp=state.time, now=now, past=past, earlier=earlier)
