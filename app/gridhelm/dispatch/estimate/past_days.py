@@ -37,8 +37,11 @@ PERSISTENCE = 0.7
 """The share of that difference which carries over to what followed."""
 OTHER_KIND_WEIGHT = 0.02
 MOST_ALIKE = 128
+RANKED_LEVELS = 20
 SURGE_ODDS = np.array([1.0, 0.75, 0.5, 0.35, 0.22, 0.12, 0.06, 0.03, 0.015, 0.005, 0.0])
 """Surges are ranked. Each path stands for those between two of these chances of a greater one."""
+SURGE_GROWTH = np.array([1.0, 1.0, 1.0, 1.0, 1.05, 1.1, 1.15, 1.25, 1.35, 1.5])
+"""Of each path's load. The rarest surges were not all seen, and a battery that is emptied stays so for hours."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,13 +108,14 @@ class Precedents:
 
     def surges_kwh(self, levels_kw: Array) -> Array:
         """[path][level]: what days like today needed from about this hour on, scaled to today's load."""
+        wanted_kw, levels_kw = levels_kw, np.linspace(levels_kw[0] / SURGE_GROWTH[-1], levels_kw[-1], RANKED_LEVELS, dtype=np.float32)
         parts = [self._alike(past, weights, levels_kw) for past, weights in self._pasts]
         needed, weights = (np.concatenate(each) for each in zip(*parts, strict=True))
         order, columns = (-needed).argsort(axis=0), np.arange(len(levels_kw))
         greater = weights[order].cumsum(axis=0) / weights.sum()
         ranks = (greater[:-1] < ((SURGE_ODDS[1:] + SURGE_ODDS[:-1]) / 2)[:, None, None]).sum(axis=1)
-        surges: Array = needed[order[ranks, columns], columns]
-        return surges
+        paths = zip(SURGE_GROWTH.tolist(), needed[order[ranks, columns], columns], strict=True)
+        return np.array([growth * np.interp(wanted_kw / growth, levels_kw, path) for growth, path in paths])
 
     def _alike(self, past: PastDays, day_weights: Array, levels_kw: Array) -> tuple[Array, Array]:
         today = self._clock_h // 24
