@@ -91,7 +91,8 @@ def test_getting_started_leads_to_a_served_site(tmp_path, monkeypatch):
         gridhelm(shlex.join(words))
     with serving(tmp_path, registry=serve[serve.index("--registry") + 1]) as server:
         (response,) = curls(page, server)
-    assert response.json()["unbalance_kw"] == 0
+    assert (response.json()["status"], response.json()["unbalance_kw"]) == ("optimal", 0)
+    assert response.json()["batteries"]["battery"]["power_kw"] < 0
     for words in [*preparing, train + TINY_OPTIONS.split()]:
         gridhelm(shlex.join(words))
 

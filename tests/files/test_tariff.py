@@ -12,10 +12,11 @@ from gridhelm.plant.errors import FieldError, InputError
 from gridhelm.plant.request import DispatchRequest
 from gridhelm.plant.site_file import parse_site
 from gridhelm.plant.telemetry import ANY_POWER, read_state
+from gridhelm.registry.store import Registry
 from gridhelm_training.history import complete_rows
 from gridhelm_training.inspection import inspect
 from gridhelm_training.timeline import Timeline
-from tests.api.support import PLANT, body, running, set_points
+from tests.api.support import PLANT, as_toml, body, running, set_points
 from tests.files.builders import GRID, make_site
 
 ROWS = [
@@ -74,11 +75,13 @@ def test_a_request_needs_no_price_and_a_sent_one_wins():
 def test_the_service_decides_as_if_the_tariff_had_been_sent(tmp_path):
     rows = [{"price": 0.1}, {"from": "6", "to": "12", "price": 0.9}]
     battery = PLANT.model_dump()["batteries"]
-    plain = make_site(name="plain", batteries=battery, grid=GRID | {"export_price_factor": 0})
-    priced = make_site(batteries=battery, grid=GRID | {"export_price_factor": 0, "tariff": rows})
+    grid = {"import_limit_kw": 1000, "export_limit_kw": 0}
+    plain = make_site(name="plain", batteries=battery, grid=grid)
+    priced = make_site(batteries=battery, grid=grid | {"tariff": rows})
     now = datetime(2027, 1, 21, 5, tzinfo=UTC)
     times = [now + timedelta(hours=hours) for hours in range(1, 49)]
     forecast = [{"timestamp": t.isoformat(), "import_price": 0.9 if 6 <= t.hour < 12 else 0.1} for t in times]
+    cheaper = [point | {"import_price": 0.02} for point in forecast]
 
     def decide(site, **keys):
         request = body(site, timestamp=now.isoformat(), load_kw=30, pv_kw=0, **keys)
@@ -87,9 +90,13 @@ def test_the_service_decides_as_if_the_tariff_had_been_sent(tmp_path):
             del request["import_price"]
         return set_points(client.post("/dispatch", json=request).json())
 
-    with running(tmp_path, plain, priced) as client:
+    for site in (plain, priced):
+        Registry(tmp_path).put_site(as_toml(site))
+    with running(tmp_path) as client:
         by_tariff = decide(priced)
         assert by_tariff == decide(plain, import_price=0.1, forecast=forecast)
+        assert by_tariff["grid_kw"] == pytest.approx(30 + battery[0]["charge_limit_kw"])
+        assert decide(priced, forecast=cheaper)["grid_kw"] == pytest.approx(30)
 
 
 def test_a_tariff_may_price_one_direction_only():
