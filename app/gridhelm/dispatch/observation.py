@@ -46,7 +46,7 @@ def add_tariff(site: Site, time: datetime, ahead: Array) -> None:
 def forecast_steps(site: Site, timestamp: datetime, now: Array, times_s: Array, points: Array) -> Array:
     """An EMS's forecast as `Observation.ahead`. `times_s` are the points' rising Unix times.
 
-    A value stands until the next point of its series, and the last for as long as the one before it.
+    A value holds until the next point of its series, and the last for the time between the last two.
     """
     step_s = 60 * site.step_minutes
     ahead = np.full((AHEAD_DAYS * site.steps_per_day, len(SERIES)), np.nan)

@@ -32,7 +32,10 @@ Metered = Annotated[
 
 @with_config(STRICT)
 class ForecastPoint(TypedDict):
-    """Each value stands until the next point of its series; the last, as long as the one before it."""
+    """Each value holds until the next point of its series.
+
+    The last holds for the time between the last two points, and a lone point for one step.
+    """
 
     timestamp: AwareDatetime
     load_kw: NotRequired[float]
