@@ -25,6 +25,8 @@ Regret is the cost above the best schedule possible with perfect foresight, so "
 
 def measure(case: Case, arguments: argparse.Namespace) -> Figures:
     stretches = case.scored_stretches(arguments.months)
+    if case.site.generators:
+        stretches = [rows[: arguments.generator_days * case.site.steps_per_day] for rows in stretches]
     trained = training_cost.train(case, arguments.set)
     figures = bills.judge(case, stretches)
     calls = capacity.MOST_REQUESTS if "capacity" in arguments.also else TIMED_CALLS
@@ -47,6 +49,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("folders", type=Path, nargs="*", help="each with a site.toml and a history.csv")
     parser.add_argument("--months", type=int, nargs="+", default=[4, 10])
+    slow = "days to score of each month on a site with generators, where MPC takes up to 1 s a step"
+    parser.add_argument("--generator-days", type=int, default=4, choices=range(1, 32), metavar="N", help=slow)
     parser.add_argument("--also", nargs="+", choices=EXTRAS, default=[])
     parser.add_argument("--set", nargs="+", default=[], metavar="NAME=VALUE", help="as in `gridhelm train`")
     arguments, results = parser.parse_args(), {}

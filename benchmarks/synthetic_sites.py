@@ -44,7 +44,7 @@ def _home(year: Year) -> dict[str, Array | float]:
     """Kettles and hobs on the load, passing clouds on the PV, and a tariff that follows the market."""
     return {
         "load_kw": year.series("load_kw", 0.6) * year.swings(0.45, 0.7),
-        "pv_kw": year.series("pv_kw", 0.7) * year.swings(0.2, 0.5),
+        "pv_kw": year.series("pv_kw", 0.45) * year.swings(0.2, 0.5),
         "import_price": 0.15 + year.series("import_price", 0.15),
         "export_price": 0.08,
     }
