@@ -80,8 +80,8 @@ def test_jobs_are_told_with_their_deadlines_on_the_sites_clock():
     pressed = with_jobs(a=(20, 0), b=(45, 10))
     assert first_sentence(pressed) == "The jobs draw 10 kW because their deadlines leave no time to wait"
     assert pressed.jobs == [
-        "a: 20 kWh by 17:00, in 4.0 h. It waits.",
-        "b: 45 kWh by 17:00, in 4.0 h. It draws 10 kW, and will be 5 kWh short.",
+        "a: 20 kWh by 17:00, in 4.0 hours. It waits.",
+        "b: 45 kWh by 17:00, in 4.0 hours. It draws 10 kW, and will be 5 kWh short.",
     ]
 
 

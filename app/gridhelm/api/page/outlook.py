@@ -68,7 +68,7 @@ def jobs(case: Case) -> Iterator[str]:
         point, hours = case.answer.flexible_loads[name], (job.deadline - case.state.time) / timedelta(hours=1)
         now = f"draws {kw(point.set_point_kw)}" if point.power_kw else "waits"
         short = f", and will be {kwh(point.short_kwh)} short" if point.short_kwh else ""
-        owed = f"{kwh(job.energy_kwh)} by {case.when(job.deadline)}, in {hours:,.1f} h"
+        owed = f"{kwh(job.energy_kwh)} by {case.when(job.deadline)}, in {hours:,.1f} hours"
         yield f"{name}: {owed}. It {now}{short}."
 
 

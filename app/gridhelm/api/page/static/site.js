@@ -38,7 +38,7 @@ export async function siteView({ fleet, site, query }) {
   if (!series.points.length) return { content: [picker, nothingThen(site, clock)], refreshMs };
   const chart = timeline(site, series.period, series, clock);
   const present = showsThePresent(site, period, now) && (await get(`decisions/${site.activity.last_decision.id}/explanation`).then(outlook, failure));
-  const content = [picker, unbalances(site, series, clock), totals(site, series, clock), series.notice, chart.element, present];
+  const content = [picker, unbalances(site, series, clock), !series.points[0].planned && totals(site, series, clock), series.notice, chart.element, present];
   return { content, draw: chart.draw, refreshMs };
 }
 
