@@ -1,4 +1,4 @@
-"""Fitting V to its own Bellman equation on labelled transitions."""
+"""Fitted value iteration: fitting V to its own Bellman equation on labelled transitions."""
 
 import copy
 from dataclasses import fields
@@ -57,7 +57,11 @@ class Fitter:
         next_controls: Tensor,
         followed: Tensor,
     ) -> tuple[Tensor, Tensor]:
-        """For V's learned part, and the importance of each.
+        """For V's learned part L, and the importance of each. With F the first estimate, x₀ the step's own
+        state, and all money in this step's unit:
+
+            δₜ(x) = costₜ(x) + F(x') + γ·L(x') − F(x) − L(x)
+            targetₜ(x) = L(x) + Σₖ γᵏ·(δₜ₊ₖ(x) − δₜ₊ₖ(x₀))
 
         Errors add up for as long as a state was followed. With one step only, a battery's worth would
         be handed on through hundreds of fits, and gather the bias of each.
