@@ -1,6 +1,9 @@
 """A site's demand charges as the first estimate meets them: their windows ahead, and their past days."""
 
 from dataclasses import replace
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -10,16 +13,44 @@ from gridhelm.dispatch.estimate.demand import coming_demand
 from gridhelm.dispatch.estimate.experience import Experience, PastJobs, is_weekend, weekday
 from gridhelm.dispatch.estimate.job_worth import Arrivals
 from gridhelm.dispatch.estimate.outlook import Jobs, Outlook, Pool, clock_hours, pool_for
-from gridhelm.dispatch.estimate.past_days import PastDays, Precedents
+from gridhelm.dispatch.estimate.past_days import PastDays, Precedents, fading
 from gridhelm.dispatch.estimate.peak_worth import ChargeAhead, PeakWorth, peak_worth
 from gridhelm.dispatch.estimate.shaving import Demand, job_envelopes
 from gridhelm.dispatch.estimate.supply import Cap
+from gridhelm.dispatch.observation import PAST_DAYS
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import State, cold_state
 
-WEEK_SPANS, HISTORY_SPANS = 14, 32
 HOURS_OF_USE = 24.0
 """Energy is planned as if import above the aim paid for its kW within this time."""
+
+
+class _Store(NamedTuple):
+    charge_kw: float
+    discharge_kw: float
+    room_kwh: float
+
+    @classmethod
+    def of(cls, pool: Pool) -> Self:
+        room_kwh = pool.ceiling_kwh[-1] - max(pool.floor_kwh[-1], pool.target_kwh.min())
+        return cls(float(pool.charge_kw[-1]), float(pool.discharge_kw[-1]), float(room_kwh))
+
+
+class _Week(NamedTuple):
+    """The whole days of the past week. It stays the same all day, so what is made of it can be kept."""
+
+    store: _Store
+    net_kw: bytes
+    pv_kw: bytes
+
+    @classmethod
+    def of(cls, site: Site, outlook: Outlook, *, grid_charging: bool) -> Self:
+        end = -1 - int(outlook.clock_h % 24 / site.step_hours + 1e-6)
+        rows = slice(end - (PAST_DAYS - 1) * site.steps_per_day, end)
+        net_kw, pv_kw = (
+            each[rows].astype(np.float32).tobytes() for each in (outlook.week_kw, outlook.week_pv_kw)
+        )
+        return cls(_Store.of(outlook.pool), net_kw, b"" if grid_charging else pv_kw)
 
 
 class Charges:
@@ -30,15 +61,16 @@ class Charges:
         self._history: list[PastDays | None] = [None] * len(site.demand_charges)
         self._added_by_jobs_kw = np.zeros((len(site.demand_charges), 2))
         """[charge][working day, weekend]: the service keeps no jobs with the past week."""
+        self._precedents = lru_cache(2 * len(site.demand_charges))(self._weigh_precedents)
         if len(clock_h := experience.clock_h):
             pv_kw = np.minimum(experience.pv_kw, site.pv.inverter_kw or np.inf)
-            bare = self._past(self._rated, experience.load_kw.astype(float) - pv_kw, pv_kw)
+            bare = self._past(_Store.of(self._rated), experience.load_kw.astype(float) - pv_kw, pv_kw)
             whole = _with_jobs(bare, clock_h, past_jobs) if len(past_jobs) else bare
             for c, charge in enumerate(site.demand_charges):
                 window = _in_window(charge, clock_h)
-                self._history[c] = days = PastDays.replay(clock_h, whole, self._rated, window, HISTORY_SPANS)
+                self._history[c] = days = PastDays.replay(clock_h, whole, self._rated, window)
                 if len(past_jobs):
-                    without = PastDays.replay(clock_h, bare, self._rated, window, HISTORY_SPANS)
+                    without = PastDays.replay(clock_h, bare, self._rated, window)
                     kinds = is_weekend(days.days).astype(np.intp)
                     added_kw = np.bincount(kinds, days.lowest_kw - without.lowest_kw, 2)
                     self._added_by_jobs_kw[c] = added_kw / np.bincount(kinds, minlength=2).clip(min=1)
@@ -57,25 +89,23 @@ class Charges:
         demand, chances, even_kw = coming_demand(
             outlook, present, arrivals, grid_charging=self._grid_charging
         )
-        week = self._past(outlook.pool, outlook.week_kw, outlook.week_pv_kw)
-        steps_back = np.arange(len(outlook.week_kw) - 1, -1, -1)
-        week_h = (outlook.clock_h // site.step_hours - steps_back) * site.step_hours
+        today, hour = divmod(outlook.clock_h, 24)
+        weights = fading(site.step_hours)
+        activity_kw = float(outlook.week_kw[: -len(weights) - 1 : -1].clip(min=0) @ weights)
+        week = _Week.of(site, outlook, grid_charging=self._grid_charging)
         allowed_kw, premium = outlook.import_limit_kw, 0.0
         for c, (charge, window) in enumerate(zip(site.demand_charges, windows, strict=True)):
             if not window.any():
                 worths.append(None)
                 continue
-            days = PastDays.replay(week_h, week, outlook.pool, _in_window(charge, week_h), WEEK_SPANS)
-            added_kw = self._added_by_jobs_kw[c, is_weekend(days.days).astype(np.intp)]
-            days = replace(days, lowest_kw=days.lowest_kw + added_kw)
-            end_h = clock_hours(site, charge.period_of(site.zone, state.time)[1])
             ahead = ChargeAhead(
                 price_per_kw=charge.price_per_kw,
                 paid_kw=charge.billed_kw(state),
                 interval_hours=site.interval_minutes / 60,
                 in_window=window,
-                days_left=_days_left(charge, outlook.clock_h, end_h),
-                precedents=Precedents(days, self._history[c], outlook.clock_h),
+                hour=hour,
+                activity_kw=activity_kw,
+                precedents=self._precedents(c, int(today), float(period_end_s[c, 0]), week),
             )
             worth = peak_worth(ahead, demand, chances, outlook.pool, allowed_kw, float(even_kw[window].max()))
             allowed_kw = np.where(applies[c], np.minimum(allowed_kw, worth.aim_kw), allowed_kw)
@@ -83,17 +113,28 @@ class Charges:
             worths.append(worth)
         return worths, Cap(allowed_kw, premium)
 
-    def _past(self, pool: Pool, net_kw: Array, pv_kw: Array) -> Demand:
-        """One path through past steps, for the pool as it is now."""
+    def _weigh_precedents(self, c: int, today: int, period_end_s: float, week: _Week) -> Precedents:
+        site, charge = self._site, self._site.demand_charges[c]
+        net_kw, pv_kw = (np.frombuffer(each, np.float32) for each in (week.net_kw, week.pv_kw))
+        clock_h = 24 * today + np.arange(-len(net_kw), 0) * site.step_hours
+        days = PastDays.replay(
+            clock_h, self._past(week.store, net_kw, pv_kw), self._rated, _in_window(charge, clock_h)
+        )
+        added_kw = self._added_by_jobs_kw[c, is_weekend(days.days).astype(np.intp)]
+        days_left = _days_left(charge, today, clock_hours(site, datetime.fromtimestamp(period_end_s, UTC)))
+        return Precedents(
+            replace(days, lowest_kw=days.lowest_kw + added_kw), self._history[c], today, days_left
+        )
+
+    def _past(self, store: _Store, net_kw: Array, pv_kw: Array) -> Demand:
+        """One path through past steps."""
         generator_kw = sum(generator.max_kw for generator in self._site.generators)
-        charge_kw = pool.charge_kw[:1, None]
+        hours, no_jobs, charge_kw, discharge_kw, room_kwh = np.reshape(
+            [self._site.step_hours, 0, *store], (-1, 1, 1)
+        )
         if not self._grid_charging:
             charge_kw = np.minimum(charge_kw, pv_kw[:, None] + generator_kw)
-        room_kwh = pool.ceiling_kwh[:1, None] - max(pool.floor_kwh[0], pool.target_kwh.min())
-        hours, no_jobs = np.full((1, 1), self._site.step_hours, np.float32), np.zeros((1, 1), np.float32)
-        return Demand(
-            hours, net_kw[:, None] - generator_kw, no_jobs, charge_kw, pool.discharge_kw[:1, None], room_kwh
-        )
+        return Demand(hours, net_kw[:, None] - generator_kw, no_jobs, charge_kw, discharge_kw, room_kwh)
 
 
 def _in_window(charge: DemandCharge, clock_h: Array) -> Mask:
@@ -102,9 +143,9 @@ def _in_window(charge: DemandCharge, clock_h: Array) -> Mask:
     return in_window
 
 
-def _days_left(charge: DemandCharge, clock_h: float, end_h: float) -> Indices:
+def _days_left(charge: DemandCharge, today: int, end_h: float) -> Indices:
     """The working days and the weekend days with a window, from tomorrow to the period's end."""
-    days = np.arange(int(clock_h // 24) + 1, round(end_h / 24))
+    days = np.arange(today + 1, round(end_h / 24))
     months = days.astype("datetime64[D]").astype("datetime64[M]").astype(np.intp) % 12 + 1
     counted = charge.covers(months, weekday(days), charge.hours[0] % 24)
     return np.bincount(is_weekend(days[counted]).astype(np.intp), minlength=2)

@@ -16,11 +16,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gridhelm.dispatch.arrays import Array, Indices, Mask
+from gridhelm.dispatch.arrays import Array, Mask
 from gridhelm.dispatch.estimate.outlook import Pool
 from gridhelm.dispatch.estimate.past_days import SURGE_ODDS, Precedents
 from gridhelm.dispatch.estimate.shaving import Demand, needed_kwh, share_out_of_reach, share_short
-from gridhelm.dispatch.estimate.storage_worth import SEGMENTS
+from gridhelm.dispatch.estimate.storage_worth import SEGMENT_EDGES, SEGMENTS
 
 SPANS = 20
 SPAN_EDGES = np.linspace(0, 1, SPANS + 1, dtype=np.float32)
@@ -39,8 +39,9 @@ class ChargeAhead:
     interval_hours: float
     in_window: Mask
     """[stage]: and in this period."""
-    days_left: Indices
-    """Working days and weekend days with a window, after today."""
+    hour: float
+    activity_kw: float
+    """The recent load."""
     precedents: Precedents
 
 
@@ -63,7 +64,7 @@ def peak_worth(
     charge: ChargeAhead, demand: Demand, chances: Array, pool: Pool, elsewhere_kw: Array, highest_kw: float
 ) -> PeakWorth:
     """`elsewhere_kw` is [stage]: what may be imported outside the window."""
-    later_kw, later_chance = charge.precedents.later_peak(charge.days_left)
+    later_kw, later_chance = charge.precedents.later_kw, charge.precedents.later_chance
     lowest_kw = max(charge.paid_kw, float(np.interp(LEAST_CHANCE, later_chance, later_kw)))
     levels_kw = lowest_kw + max(highest_kw - lowest_kw, 0.2 * lowest_kw, 1e-3) * SPAN_EDGES
     span_kw = float(levels_kw[1] - levels_kw[0])
@@ -75,11 +76,11 @@ def peak_worth(
     beyond_room = (needed[2:] - demand.room_kwh[2:, :, None]).max(axis=0)
     out_of_reach = share_out_of_reach(beyond_room, unshaved_kw[1:].max(axis=0), levels_kw)
 
-    surges_kwh = charge.precedents.surges_kwh(levels_kw)
+    surges_kwh = charge.precedents.surges_kwh(charge.hour, charge.activity_kw, levels_kw)
     surge_chances = -np.diff(SURGE_ODDS) * SURGE_SHARE
     chances = np.concatenate([chances * (1 - SURGE_SHARE), surge_chances])
     from_now, from_next = (np.vstack([needed[stage], surges_kwh], dtype=np.float32) for stage in (0, 1))
-    out_of_reach = np.pad(out_of_reach, [(0, len(surge_chances)), (0, 0)])
+    out_of_reach = np.concatenate([out_of_reach, np.zeros((len(surge_chances), SPANS), np.float32)])
 
     def short(needed: Array, held_kwh: Array) -> Array:
         """[held][scenario][span]"""
@@ -105,7 +106,7 @@ def peak_worth(
     early_kwh = max(early_kw, 0) * float(demand.hours[0, 0])
     storage_per_kwh = np.zeros(SEGMENTS)
     if pool.rated_kwh:
-        edges_kwh = (np.linspace(0, pool.rated_kwh, SEGMENTS + 1) - kept_kwh).clip(min=0) + early_kwh
+        edges_kwh = (SEGMENT_EDGES * (pool.rated_kwh / SEGMENTS) - kept_kwh).clip(min=0) + early_kwh
         costs = chances @ (short(from_next, edges_kwh) @ (above_aim * prices * span_kw)).T
         storage_per_kwh = np.maximum.accumulate(-np.diff(costs)[::-1])[::-1] * (SEGMENTS / pool.rated_kwh)
     # The need is greatest up to the stage where the running sum from the end is least.
