@@ -3,6 +3,7 @@
 The order that stood is kept at the end of the decision's context, so a decision can be replayed.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,10 @@ import numpy as np
 from gridhelm.dispatch.arrays import Context, Inputs
 from gridhelm.dispatch.local_control import follow
 from gridhelm.dispatch.order import GridBand, Order
+from gridhelm.plant.balance import least_unbalance_kw
+from gridhelm.plant.clock import step_start
 from gridhelm.plant.decision import Decision
+from gridhelm.plant.limits import step_limits
 from gridhelm.plant.physics import TOLERANCE_KW
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import State
@@ -21,13 +25,15 @@ BATTERY_HOURS = 5e-4
 """A new order must gain what the batteries' full power is worth for this long, at the mean price."""
 GENERATOR_HOURS = 0.05
 """A start or a stop must gain the unit's fuel at full power for this long."""
+RECENT_SHARE_OF_A_STEP = 0.75
+"""An order younger than this shows an EMS that calls inside steps."""
+LOAD_MARGIN = 0.1
 
 
 @dataclass(frozen=True, slots=True)
 class Standing:
     order: Order
-    is_recent: bool
-    """Less than a step old: the EMS calls inside steps."""
+    age_s: float
 
 
 def with_standing(context: Context, site: Site, state: State, order: Order | None) -> Context:
@@ -36,9 +42,7 @@ def with_standing(context: Context, site: Site, state: State, order: Order | Non
     band, age_s = order.grid_band, (state.time - (order.valid_from or state.time)).total_seconds()
     edges_kw = [band.low_kw, band.high_kw, band.curtail_below_kw] if band else [np.nan] * 3
     powers_kw = [order.battery_kw[battery.name] for battery in site.batteries]
-    return np.concatenate(
-        [context, [*edges_kw, *powers_kw, age_s < 45 * site.step_minutes, MARK]], dtype=np.float32
-    )
+    return np.concatenate([context, [*edges_kw, *powers_kw, age_s, MARK]], dtype=np.float32)
 
 
 def split_standing(context: Context, site: Site) -> tuple[Context, Standing | None]:
@@ -46,28 +50,36 @@ def split_standing(context: Context, site: Site) -> tuple[Context, Standing | No
     if not len(context) or context[-1] != MARK:
         return context, None
     size = 5 + len(site.batteries)
-    low_kw, high_kw, floor_kw, *powers_kw, is_recent, _ = (
-        round(each, 6) for each in context[-size:].tolist()
-    )
+    low_kw, high_kw, floor_kw, *powers_kw, age_s, _ = (round(each, 6) for each in context[-size:].tolist())
     band = None if np.isnan(low_kw) else GridBand(low_kw=low_kw, high_kw=high_kw, curtail_below_kw=floor_kw)
     battery_kw = {battery.name: power_kw for battery, power_kw in zip(site.batteries, powers_kw, strict=True)}
     order = Order(battery_kw=battery_kw, modes={}, grid_band=band, follower=None)
-    return context[:-size], Standing(order, bool(is_recent))
+    return context[:-size], Standing(order, age_s)
 
 
 def generators_kept(
     site: Site, state: State, best: Decision, standing: Standing
 ) -> tuple[Inputs, float] | None:
     """Bounds that keep each generator on or off as it is, and the gain that is asked for switching."""
-    now = [state.generators[generator.name] for generator in site.generators]
-    switched = [
-        g for g, was in zip(site.generators, now, strict=True) if best.generators[g.name].on != was.on
-    ]
-    if not (switched and standing.is_recent):
+    was_on = [state.generators[generator.name].on for generator in site.generators]
+    is_on = [best.generators[generator.name].on for generator in site.generators]
+    if is_on == was_on or standing.age_s >= RECENT_SHARE_OF_A_STEP * 60 * site.step_minutes:
         return None
-    on = [was.on for was in now]
+    switched = [g for g, was, now in zip(site.generators, was_on, is_on, strict=True) if was != now]
     gain = GENERATOR_HOURS * sum(g.fuel_cost_per_hour(g.max_kw, state.generators[g.name]) for g in switched)
-    return {"on.lower": on, "on.upper": on}, gain
+    if any(state.generators[g.name].on for g in switched):
+        # A stop is for a step's first call, and only if the rest could carry a somewhat higher load.
+        inside_step = standing.age_s <= (state.time - step_start(site, state.time)).total_seconds()
+        limits, more_kw = (
+            step_limits(site, state),
+            state.load_kw + LOAD_MARGIN * (state.load_kw + state.pv_kw),
+        )
+        short_kw, short_if_kept_kw = (
+            least_unbalance_kw(limits, more_kw, dict(enumerate(on))) for on in (is_on, was_on)
+        )
+        if inside_step or short_kw > short_if_kept_kw + TOLERANCE_KW:
+            gain = math.inf
+    return {"on.lower": was_on, "on.upper": was_on}, gain
 
 
 def batteries_kept(

@@ -41,19 +41,19 @@ class EpisodeMaker:
 
     def draw(self, rng: np.random.Generator) -> Episode:
         timeline, site = self._timeline, self._timeline.site
-        day = site.steps_per_day
+        day, has_tariff = site.steps_per_day, bool(site.grid and site.grid.tariff)
         start, past = rng.choice(self._starts), PAST_DAYS * day
         size = past + self._length + AHEAD_DAYS * day
         values = timeline.window(start, -past, size)
-        for series in (PV, PRICES):
+        for series in (PV,) if has_tariff else (PV, PRICES):
             values[:, series] = timeline.window(self._same_time_nearby(start, rng), -past, size)[:, series]
         load, pv, price = np.exp(rng.normal(0, [LOAD_SPREAD, PV_SPREAD, PRICE_SPREAD]))
-        price = 1.0 if site.grid and site.grid.tariff else price
+        price = 1.0 if has_tariff else price
         values *= [load, pv, price, price]
         steps = timeline.steps[start] - past + np.arange(size)
         made_up = Timeline(site, timeline.origin, steps, values)
         observations = [made_up.observation(row) for row in range(past, past + self._length)]
-        if rng.random() < SHARE_WITHOUT_FORECAST:
+        if rng.random() < SHARE_WITHOUT_FORECAST and not has_tariff:
             observations = [replace(each, ahead=np.full_like(each.ahead, np.nan)) for each in observations]
         on_grid = timeline.grid_available[self._same_time_nearby(start, rng) :][: self._length].tolist()
         contexts = [
