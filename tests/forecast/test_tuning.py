@@ -39,8 +39,13 @@ def steady():
 def test_a_long_history_teaches_the_sites_own_distribution(steady):
     history, weights = steady
     rows = range(24 * 90, 24 * 108, 5)
-    found = [np.sort(Forecaster(SITE, weights)(history.observation(row)).load_kw[NEXT_STEP]) for row in rows]
-    assert np.mean(found, axis=0) == pytest.approx(40 + 20 * LEVELS, abs=2.5)
+
+    def error_kw(of_weights):
+        forecaster = Forecaster(SITE, of_weights)
+        found = [np.sort(forecaster(history.observation(row)).load_kw[NEXT_STEP]) for row in rows]
+        return np.abs(np.mean(found, axis=0) - (40 + 20 * LEVELS)).mean()
+
+    assert error_kw(weights) < min(1, 0.8 * error_kw(None))
     assert load_loss(weights, history, rows) < load_loss(None, history, rows)
 
 

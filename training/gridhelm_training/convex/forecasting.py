@@ -23,7 +23,8 @@ from gridhelm_training.forecast.networks import QuantileNetworks, descend, draw_
 from gridhelm_training.forecast.scenarios import error_correlation, fitted_ranks
 from gridhelm_training.timeline import Timeline
 
-FOLDS, DAYS_DEALT_TOGETHER = 3, 2
+FOLDS, RUNS_OF_DAYS = 3, 15
+"""Days are dealt in about that many runs. Neighbours share their past week, so short runs would leak."""
 LEARNING_RATE = 3e-3
 CHECKS = 6
 """Of the held-out loss: at the end, and at a half, a quarter... of the updates."""
@@ -80,7 +81,8 @@ def _days_forecast(timeline: Timeline, starts: Indices) -> Tensor:
 
 def _tune(examples: Examples, days: Tensor, updates: int) -> tuple[Weights, list[float]]:
     known = examples.known_rows()
-    folds = torch.unique(days[known], return_inverse=True)[1] // DAYS_DEALT_TOGETHER % FOLDS
+    distinct, order = torch.unique(days[known], return_inverse=True)
+    folds = order // max(2, len(distinct) // RUNS_OF_DAYS) % FOLDS
     if len(torch.unique(folds)) < FOLDS:
         return {}, []
     scored = [draw_rows(known[folds == fold], SCORED_ROWS) for fold in range(FOLDS)]
