@@ -1,8 +1,10 @@
 """The coming day as the served policy expects it: the policy itself, played on the forecast's mean.
 
-Rows are the clock's hours, so the work does not grow with shorter steps. It holds no job yet to come.
+Rows are the clock's hours, so the work does not grow with shorter steps. They are cut where an announced
+window begins or ends. The plan holds no job yet to come.
 """
 
+import math
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -10,13 +12,15 @@ from pydantic import BaseModel, Field
 
 from gridhelm.assets.battery import Mode
 from gridhelm.dispatch.dispatcher import Dispatch, Dispatcher
-from gridhelm.dispatch.observation import Observation
+from gridhelm.dispatch.observation import Observation, add_tariff
 from gridhelm.dispatch.order import GridBand
 from gridhelm.dispatch.solver import SolveLimits
 from gridhelm.plant.decision import GeneratorSetPoint
 from gridhelm.plant.state import State
 
 PLAN_LENGTH = timedelta(hours=24)
+MOST_ROWS = 60
+"""Beyond this, windows cut no more rows."""
 PLAN_SOLVE_LIMITS = SolveLimits(relative_gap=1e-5, most_nodes=200)
 
 
@@ -59,10 +63,16 @@ def expected_plan(
     future[:, :2] = future[:, :2].clip(min=0)
     readings = np.vstack([observation.past, observation.now, future])
     ahead = np.vstack([observation.ahead, np.full_like(observation.ahead, np.nan)])
+    add_tariff(site, state.time, ahead)
     played = 0
     while plan[-1].end < plan[0].start + PLAN_LENGTH:
         state = dispatch.outcome.after
         count = steps_per_row - state.time.astimezone(site.zone).minute // site.step_minutes % steps_per_row
+        if len(plan) < MOST_ROWS:
+            edges = (edge for window in state.limits_ahead for edge in (window.start, window.until))
+            count = min(
+                [count, *(math.ceil((edge - state.time) / step) for edge in edges if edge > state.time)]
+            )
         state = state.with_readings(future[played : played + count].mean(axis=0).tolist())
         state = state.covering(state.time, state.time + count * step)
         played += count

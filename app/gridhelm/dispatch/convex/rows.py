@@ -24,6 +24,7 @@ def add_value(site: Site, hinges: Array, m: Model) -> Any:
     value = -sum(m.least_worth[b] * m.idle_soc[b] for b in batteries)
     for b in batteries:
         columns[b] = columns[b] - m.idle_soc[b]
+        m.row("critic_idle", columns[b] >= 0)
     m.control_slope, m.control_cost, m.fixed_value = (
         m.parameter(controls),
         m.parameter(controls),

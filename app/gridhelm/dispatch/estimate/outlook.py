@@ -3,7 +3,7 @@
 Stage 0 is what is left of the current step. A decision is valued by what it leaves for stage 1.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 import numpy as np
@@ -15,9 +15,11 @@ from gridhelm.dispatch.arrays import Array, Mask
 from gridhelm.dispatch.forecast import Forecast
 from gridhelm.plant.events import with_grid
 from gridhelm.plant.site import Site
-from gridhelm.plant.state import State
+from gridhelm.plant.state import SERIES, State
 
 POWER_RATINGS = ("charge_kw", "discharge_kw")
+MOST_CUTS = 16
+"""Of stages, at the nearest windows. The work does not grow with the rest."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,6 +84,8 @@ class Outlook:
 
 def outlook_for(site: Site, state: State, forecast: Forecast) -> Outlook:
     state, now_s = state.in_force(), state.time.timestamp()
+    if state.limits_ahead:
+        forecast = _cut_at_windows(forecast, state, state.end(site))
     hours = np.concatenate([[state.hours_left(site)], forecast.hours])
     edges_h = np.concatenate([[0.0], hours.cumsum()])
     edges_s = now_s + 3600 * edges_h
@@ -117,6 +121,24 @@ def outlook_for(site: Site, state: State, forecast: Forecast) -> Outlook:
         pool=pool_for(site, state, ratings, edges_h),
         week_kw=forecast.past.load_kw - np.minimum(forecast.past.pv_kw, inverter_kw),
         week_pv_kw=forecast.past.pv_kw,
+    )
+
+
+def _cut_at_windows(forecast: Forecast, state: State, start: datetime) -> Forecast:
+    """A window holds for each stage that it touches, so stages are cut at the steps around it."""
+    ends = np.rint(forecast.hours.cumsum() / forecast.step_hours)
+    times = [(window.start, window.until) for window in state.limits_ahead]
+    steps = np.array([[(time - start) / HOUR / forecast.step_hours for time in each] for each in times])
+    cuts = np.concatenate([np.floor(steps[:, 0] + 1e-6), np.ceil(steps[:, 1] - 1e-6)])
+    cuts = np.setdiff1d(cuts[(cuts > 0) & (cuts < ends[-1])], ends)[:MOST_CUTS]
+    if not len(cuts):
+        return forecast
+    order = np.concatenate([ends, cuts]).argsort(kind="stable")
+    stage = np.concatenate([np.arange(len(ends)), ends.searchsorted(cuts)])[order]
+    return replace(
+        forecast,
+        hours=np.diff(np.concatenate([ends, cuts])[order], prepend=0) * forecast.step_hours,
+        **{series: getattr(forecast, series)[stage] for series in SERIES},
     )
 
 

@@ -17,6 +17,7 @@ MOST_GRID_PRICES = 28
 MOST_FUEL_PRICES = 16
 OFFERS_PER_GENERATOR = 8
 BEYOND_ANY_KW = 1e12
+TINY = 1e-9
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,10 +52,9 @@ class SupplyCurve:
     ) -> None:
         self._site, self._outlook, self._cases = site, outlook, cases
         fuel_prices = offers.prices * outlook.fuel_price[offers.generators]
-        bought, sold = _one_way_prices(outlook)
+        bought, sold = _one_way_prices(site, outlook)
         dearer = [bought + cap.premium_per_kwh] if cap else []
         self.prices, grid_prices = _price_levels(site, np.array([bought, sold, *dearer]), fuel_prices)
-        self.dearest_price = float(fuel_prices.max(initial=bought.max()))
         between = np.concatenate([[-np.inf], (self.prices[1:] + self.prices[:-1]) / 2, [np.inf]])
 
         offered_kw = outlook.generator_kw[:, offers.generators] * offers.shares
@@ -65,6 +65,13 @@ class SupplyCurve:
         grid_kw = cheap_kw * buys - outlook.export_limit_kw[:, None] * ~sells
         if cap:
             grid_kw += (limit_kw - cheap_kw) * buys_more[0]
+
+        self.dearest_price = float(bought.max())
+        if len(fuel_prices):
+            # An engine that only stands by sets no price.
+            net_kw = (outlook.load_kw - outlook.pv_kw).sum(axis=1, keepdims=True) / outlook.load_kw.shape[1]
+            short = int(((grid_kw + self._fuel_kw)[:, 1:-1] < net_kw).sum(axis=1).max())
+            self.dearest_price = max(self.dearest_price, min(self.prices[short], fuel_prices.max()))
 
         self._pv_kw = outlook.pv_kw[:, cases.of_forecast][:, None]
         self._grid_kw = grid_kw.astype(np.float32)[:, :, None]
@@ -90,11 +97,11 @@ class SupplyCurve:
             given_kw = given_kw - unsold_kw
         if pool.inverter_share:
             clipped_kw = self._outlook.clipped_kw[:, self._cases.of_forecast][:, None]
-            taken_kw = np.maximum(taken_kw, 0)
+            inverter_kw, apart = self._site.pv.inverter_kw or np.inf, 1 - pool.inverter_share
+            taken_kw = taken_kw.clip(0, inverter_kw + self._pv_kw + apart * pool.charge_kw[:, None, None])
             taken_kw[:, self._paid_to_take :] += clipped_kw
-            free_kw = (self._site.pv.inverter_kw or np.inf) - self._pv_kw
-            apart_kw = (1 - pool.inverter_share) * pool.discharge_kw[:, None, None]
-            given_kw = np.maximum(given_kw, -free_kw - apart_kw)
+            free_kw = inverter_kw - self._pv_kw + apart * pool.discharge_kw[:, None, None]
+            given_kw = np.maximum(given_kw, -free_kw)
         cases = self._cases
         return Supply(
             self.prices, self.dearest_price, cases.chances, cases.on_grid | (grid is None), taken_kw, given_kw
@@ -125,18 +132,32 @@ def _offers(generator: Generator) -> list[tuple[float, float]]:
     return [(price, power_kw / generator.max_kw) for price, power_kw in offers]
 
 
-def _one_way_prices(outlook: Outlook) -> tuple[Array, Array]:
+def _one_way_prices(site: Site, outlook: Outlook) -> tuple[Array, Array]:
     """The link cannot import and export at once, so where export pays more, one price stands for both.
 
-    A battery that could fill up the stage before earns the whole export price. In a longer run of such
-    stages it must buy as well as sell, and a kWh in it is worth the mean of the two.
+    It is the mean price over the grid power that the batteries can span. In a short run of such stages
+    they only sell. In one that is long enough for a whole cycle they must buy as well.
     """
-    bought, sold = outlook.import_price, outlook.export_price
+    bought, sold, pool = outlook.import_price, outlook.export_price, outlook.pool
     premium = (sold > bought) & (outlook.export_limit_kw > 0)
     if not premium.any():
         return bought, np.minimum(sold, bought)
-    lasting = premium & np.concatenate([premium[:1], premium[:-1]])
-    both = np.where(lasting, (bought + sold) / 2, sold)
+    run = np.cumsum(~premium)
+    run_h = np.bincount(run, outlook.hours * premium)[run]
+    room_kwh = pool.ceiling_kwh - pool.floor_kwh
+    cycle_h = sum(room_kwh / (power_kw + TINY) for power_kw in (pool.charge_kw, pool.discharge_kw))
+    own_kw = outlook.pv_kw + outlook.generator_kw.sum(axis=1, keepdims=True)
+    net_kw, most_export_kw = outlook.load_kw - outlook.pv_kw, outlook.export_limit_kw[:, None]
+    if site.grid and not site.grid.allow_battery_export:
+        most_export_kw = np.minimum(most_export_kw, own_kw)
+    low_kw = np.maximum(
+        net_kw - np.minimum(pool.discharge_kw, room_kwh / site.step_hours)[:, None], -most_export_kw
+    )
+    high_kw = net_kw + (pool.charge_kw * (run_h > cycle_h))[:, None]
+    if site.grid and not site.grid.allow_grid_charging:
+        high_kw = np.minimum(high_kw, net_kw + own_kw)
+    exported = (-low_kw / np.maximum(high_kw - low_kw, TINY)).clip(0, 1).mean(axis=1)
+    both = bought + exported * (sold - bought)
     return np.where(premium, both, bought), np.where(premium, both, np.minimum(sold, bought))
 
 

@@ -1,0 +1,116 @@
+"""The plan against playing its future, step by step."""
+
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from itertools import pairwise
+
+import numpy as np
+import pytest
+
+from gridhelm.dispatch.expected_plan import expected_plan
+from gridhelm.dispatch.observation import add_tariff
+from gridhelm.plant.decision import Decision
+from gridhelm.plant.physics import step
+from tests.dispatch.random_worlds import random_world
+from tests.dispatch.worlds import HOUR, World, hourly
+from tests.sites import at, battery, charge, grid, job, load, site, window
+
+DEAR_EVENING = hourly(0.2, (2, 3, 0.1), (3, 4, 0.12), (17, 20, 0.5))
+
+
+def plan_of(world, now, observation=None):
+    observation = observation or world.observation(now)
+    dispatch = world.dispatcher.decide(now, world.dispatcher.context(observation, now))
+    return expected_plan(world.dispatcher, observation, now, dispatch)
+
+
+def hours_of(row):
+    return (row.end - row.start) / HOUR
+
+
+@pytest.mark.parametrize("trait", ["plain", "windows", "several batteries", "generator", "island", "jobs"])
+def test_on_an_hourly_site_it_is_what_then_happens(trait):
+    world, start = random_world(trait, seed=3)
+    plan, run = plan_of(world, start), world.play(start, 24, standing=False)
+    assert [row.start for row in plan] == [call.state.time for call in run]
+    assert [row.batteries["ess"].soc_after for row in plan] == pytest.approx(
+        [call.after.batteries["ess"].soc for call in run], abs=0.05
+    )
+    assert sum(row.cost for row in plan) == pytest.approx(run.cost, rel=0.01)
+
+
+def test_on_a_site_with_short_steps_it_is_what_then_happens_by_the_hour():
+    of = site(grid(), battery(charge_efficiency=0.9, wear_cost_per_kwh=0.11), load(), step_minutes=15)
+    world = World(of, 40, hourly(0, (10, 14, 45)), DEAR_EVENING, 0.02)
+    start = world.state(0.6, car=job(15, by_hour=7))
+    plan, run = plan_of(world, start), world.play(start, 24.4)
+    after = {call.after.time: call.after.batteries["ess"].soc for call in run}
+    assert [row.end for row in plan[:3]] == [at(0.75), at(1), at(2)]
+    assert [row.batteries["ess"].soc_after for row in plan] == pytest.approx(
+        [after[row.end] for row in plan], abs=0.1
+    )
+    assert sum(row.cost for row in plan) == pytest.approx(run.cost, rel=0.01)
+    assert sum(
+        row.flexible_loads["car"].power_kw * hours_of(row) for row in plan if row.flexible_loads
+    ) == pytest.approx(15)
+
+
+@pytest.mark.parametrize("step_minutes", [5, 15, 40, 45, 60])
+@pytest.mark.parametrize(
+    "day", [datetime(2025, 3, 29, 20, 7, tzinfo=UTC), datetime(2025, 10, 25, 20, 7, tzinfo=UTC)]
+)
+def test_it_covers_a_day_without_a_gap_and_keeps_every_limit(step_minutes, day):
+    link = grid(import_limit_kw=60, demand_charges=[charge(period="day")])
+    of = site(link, battery(), load(), step_minutes=step_minutes, timezone="Europe/Berlin")
+    world, hour = World(of, 20, 0, DEAR_EVENING), (day - at(0)) / HOUR
+    now = world.state(hour, car=job(30, by_hour=hour + 9))
+    plan = plan_of(world, now)
+    assert plan[0].start == now.time
+    assert timedelta(hours=24) <= plan[-1].end - plan[0].start <= timedelta(hours=25)
+    assert all(row.end == later.start for row, later in pairwise(plan))
+    for row in plan:
+        now = now.covering(row.start, row.end).with_readings(
+            [row.load_kw, row.pv_available_kw, row.import_price, row.export_price]
+        )
+        battery_kw, flexible_kw = (
+            {name: unit.power_kw for name, unit in units.items()}
+            for units in (row.batteries, row.flexible_loads)
+        )
+        outcome = step(
+            of,
+            now,
+            Decision(
+                generators={},
+                battery_kw=battery_kw,
+                flexible_kw=flexible_kw,
+                grid_kw=row.grid_kw,
+                pv_kw=row.pv_kw,
+            ),
+        )
+        assert not outcome.faults
+        assert outcome.costs.total == pytest.approx(row.cost)
+        now = outcome.after
+
+
+@pytest.mark.parametrize(("start", "until"), [(6.25, 6.75), (6.5, 8.25)])
+def test_it_imports_nothing_in_load_shedding_off_the_hour(start, until):
+    world = World(site(grid(), battery(), step_minutes=15), 20, 0, DEAR_EVENING)
+    plan = plan_of(world, world.state(limits_ahead=[window(start, until, grid={"available": False})]))
+    shed = [row for row in plan if row.start < at(until) and row.end > at(start)]
+    assert (shed[0].start, shed[-1].end) == (at(start), at(until))
+    assert all(row.grid_kw == row.unbalance_kw == 0 for row in shed)
+
+
+def test_it_follows_the_tariff_on_a_sites_first_call():
+    tariff = [{"price": 0.2}, {"price": 0.5, "from": "17:00", "to": "20:00"}]
+    world = World(
+        site(grid(tariff=tariff, export_price_factor=0), battery()), 20, 0, hourly(0.2, (17, 20, 0.5))
+    )
+    now = world.state(18)
+    known = world.observation(now)
+    ahead = np.full_like(known.ahead, np.nan)
+    add_tariff(world.site, now.time, ahead)
+    first = replace(known, past=known.past * np.nan, ahead=ahead, earlier=np.array([[20, 0, 0.5, 0]]))
+    plan = plan_of(world, now, first)
+    assert [row.import_price for row in plan] == pytest.approx([0.5] * 2 + [0.2] * 21 + [0.5])
+    assert plan[-1].grid_kw == pytest.approx(0)
