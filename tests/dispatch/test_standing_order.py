@@ -11,7 +11,7 @@ from gridhelm.dispatch.local_control import follow
 from gridhelm.dispatch.standing import split_standing
 from tests.dispatch.random_worlds import TRAITS, random_world
 from tests.dispatch.worlds import World, hourly
-from tests.sites import CURTAILABLE, battery, charge, grid, site
+from tests.sites import CURTAILABLE, battery, charge, generator, grid, site
 
 LOSSY = {"charge_efficiency": 0.95, "discharge_efficiency": 0.95}
 HOME = site(grid(import_limit_kw=100, export_limit_kw=80), CURTAILABLE, battery(**LOSSY))
@@ -126,6 +126,20 @@ def test_an_order_gives_way_to_a_new_price_and_to_a_limit():
     assert [
         world.decide(each, order).decision.battery_kw["ess"] for each in (first.after, derated, dear)
     ] == pytest.approx([-50, -10, 20])
+
+
+def test_noise_starts_a_generator_without_timers_no_more_often():
+    of = site(generator(min_kw=30, cost_c=5), battery(**LOSSY))
+    world, rng = World(of, 25), np.random.default_rng(0)
+
+    def starts(noise):
+        def noisy(now):
+            return now.model_copy(update={"load_kw": 25 * (1 + noise * rng.normal())})
+
+        run = world.play(world.state(ess={"soc": 0.3}), 4, minutes=2, events=noisy)
+        return np.count_nonzero(np.diff(run.kw("gen") > 0, prepend=False)[run.kw("gen") > 0])
+
+    assert starts(0.04) <= starts(0) <= 4
 
 
 def test_a_decision_under_a_standing_order_replays_from_its_context():

@@ -7,6 +7,7 @@ import pytest
 
 from gridhelm.dispatch.estimate.experience import Experience, PastJobs
 from gridhelm.dispatch.estimate.outlook import clock_hours
+from gridhelm.plant.state import SOME_MONDAY
 from gridhelm_training.convex.experience import experience_of
 from tests.backtest.histories import timeline
 from tests.sites import at, grid, load, site
@@ -14,7 +15,7 @@ from tests.sites import at, grid, load, site
 DEPOT = site(grid(), load(), load("van"))
 
 
-def learned(of, days, start=at(0), stretches=None, **events):
+def learned(of, days, start=SOME_MONDAY, stretches=None, **events):
     history = timeline(of, np.ones((days * of.steps_per_day, 4)), start=start, **events)
     return Experience.from_weights(experience_of(history, stretches or history.stretches()).as_weights())
 
