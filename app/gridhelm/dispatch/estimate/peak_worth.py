@@ -24,11 +24,13 @@ from gridhelm.dispatch.estimate.storage_worth import SEGMENT_EDGES, SEGMENTS
 
 SPANS = 20
 SPAN_EDGES = np.linspace(0, 1, SPANS + 1, dtype=np.float32)
-SURGE_SHARE = 0.6
+SURGE_SHARE, SURGE_SHARE_WITH_JOBS = 0.6, 0.35
+"""The chance given to past surges, beside the forecast's scenarios. They know nothing of today's jobs."""
 LEAST_CHANCE = 0.004
 """No rise is taken to be free, so none is made for nothing."""
-HOURS_TO_KNOW_BETTER = 1.5
-"""Hindsight would never raise a peak before it is sure to. A rise is weighed against this long a gain."""
+HOURS_TO_KNOW_BETTER, HOURS_WITH_JOBS = 1.5, 3.0
+"""Hindsight would never raise a peak before it is sure to. A rise is weighed against this long a gain.
+Jobs that are put off give no sign until their deadlines are near, so with them it is longer."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +41,7 @@ class ChargeAhead:
     interval_hours: float
     in_window: Mask
     """[stage]: and in this period."""
+    has_jobs: bool
     hour: float
     activity_kw: float
     """The recent load."""
@@ -77,8 +80,9 @@ def peak_worth(
     out_of_reach = share_out_of_reach(beyond_room, unshaved_kw[1:].max(axis=0), levels_kw)
 
     surges_kwh = charge.precedents.surges_kwh(charge.hour, charge.activity_kw, levels_kw)
-    surge_chances = -np.diff(SURGE_ODDS) * SURGE_SHARE
-    chances = np.concatenate([chances * (1 - SURGE_SHARE), surge_chances])
+    surge_share = SURGE_SHARE_WITH_JOBS if charge.has_jobs else SURGE_SHARE
+    surge_chances = -np.diff(SURGE_ODDS) * surge_share
+    chances = np.concatenate([chances * (1 - surge_share), surge_chances])
     from_now, from_next = (np.vstack([needed[stage], surges_kwh], dtype=np.float32) for stage in (0, 1))
     out_of_reach = np.concatenate([out_of_reach, np.zeros((len(surge_chances), SPANS), np.float32)])
 
@@ -93,7 +97,8 @@ def peak_worth(
     saved = (less - more) * chances[:, None] * prices * (span_kw / (near_kwh[2] - near_kwh[0]))
     worth_from = np.append(saved.sum(axis=0)[::-1].cumsum()[::-1], 0)
     rise_per_kwh = np.maximum(prices * (1 - chances @ now), LEAST_CHANCE * charge.price_per_kw)
-    rise_per_kwh = np.maximum.accumulate(rise_per_kwh) / max(HOURS_TO_KNOW_BETTER, charge.interval_hours)
+    gain_hours = HOURS_WITH_JOBS if charge.has_jobs else HOURS_TO_KNOW_BETTER
+    rise_per_kwh = np.maximum.accumulate(rise_per_kwh) / max(gain_hours, charge.interval_hours)
     aim = _balance(worth_from, rise_per_kwh)
     above_aim = (np.arange(1, SPANS + 1) - aim).clip(0, 1)
     aim_kw = lowest_kw + aim * span_kw
