@@ -24,6 +24,8 @@ PRICE_UNIT = 0
 """Where the context holds the mean price, which is the network's unit of money."""
 WORTH = slice(1, 1 + SEGMENTS)
 """Where it holds the first estimate of each storage segment's worth."""
+NET_LOAD_SOON = WORTH.stop + np.array([0, 2, 3, 4])
+"""Where it holds the mean load less PV of the next four hours or so, in power units."""
 
 STAGE_GROUPS = ((0, 1), (1, 3), (3, 4), (4, 5), (5, 7), (7, 9), (9, 13), (13, 19), (19, 26))
 SPREAD_GROUPS = 3
@@ -54,12 +56,16 @@ def extras_of(site: Site, context: Context) -> Extras:
     return Extras(shaving, peaks[:, 0], peaks[:, 1], peaks[:, 2:], rest[end:].reshape(-1, JOB_SEGMENTS))
 
 
+def power_unit_kw(weights: Weights) -> float:
+    return float(weights["power_unit_kw"][0]) if "power_unit_kw" in weights else 1.0
+
+
 class ContextMaker:
     def __init__(self, site: Site, weights: Weights) -> None:
         self._site = site
         self.forecaster = Forecaster(site, weights if "scenario_ranks" in weights else None)
         self._estimate = FirstEstimate(site, Experience.from_weights(weights))
-        self._power_unit_kw = float(weights["power_unit_kw"][0]) if "power_unit_kw" in weights else 1.0
+        self._power_unit_kw = power_unit_kw(weights)
         self._fuel_prices = [generator.full_load_price() for generator in site.generators]
 
     def __call__(self, observation: Observation, state: State) -> Context:

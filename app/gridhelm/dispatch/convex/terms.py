@@ -5,16 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from gridhelm.dispatch.arrays import Array, Context, Weights
-from gridhelm.dispatch.convex.context import PRICE_UNIT, SIZE, WORTH
+from gridhelm.dispatch.convex.context import NET_LOAD_SOON, PRICE_UNIT, SIZE, WORTH, power_unit_kw
 from gridhelm.dispatch.convex.controls import state_variables
 from gridhelm.dispatch.estimate.storage_worth import SEGMENTS
 from gridhelm.dispatch.network import Network
-from gridhelm.plant.site import Site
+from gridhelm.plant.site import Generator, Site
 
 LARGEST_INPUT = 5.0
 """In standard deviations of training: the network is not asked far outside what it saw."""
-START_SHARE_SAVED = 0.6
-"""With no network: a running generator is worth this share of a start."""
+IDLE_START_SHARE, NEEDED_START_SHARE = 0.25, 0.75
+"""With no network: a running generator is worth this share of a start, as the next hours need it or not."""
 END_SHARE, END_PRICE_SHARE = 0.15, 0.02
 """With no network: of several batteries, none runs into its last part while another has room."""
 
@@ -34,7 +34,7 @@ class LearnedTerms:
         self.hinges = weights["hinges"].astype(float)
         self._network = Network.from_weights(weights, "value")
         self._input_mean, self._input_scale = weights["input_mean"], weights["input_scale"]
-        self._power_unit_kw = float(weights["power_unit_kw"][0])
+        self._power_unit_kw = power_unit_kw(weights)
 
     def __call__(self, context: Context) -> Terms:
         inputs = (context[1:SIZE] - self._input_mean) / self._input_scale
@@ -51,14 +51,20 @@ class LearnedTerms:
 class PlainTerms:
     """The first estimate as it is."""
 
-    def __init__(self, site: Site) -> None:
-        variables, start_costs = state_variables(site), {g.name: g.start_cost for g in site.generators}
-        self._linear = np.array(
-            [
-                -START_SHARE_SAVED * start_costs.get(each.unit, 0) * (each.quantity == "on")
-                for each in variables
-            ]
-        )
+    def __init__(self, site: Site, weights: Weights) -> None:
+        variables, self._power_unit_kw = state_variables(site), power_unit_kw(weights)
+        # [control]: the start that being on saves, and the net load from which the unit is needed.
+        self._start_costs, self._needed_from_kw, self._needed_over_kw = np.ones((3, len(variables))) * [
+            [0],
+            [0],
+            [1],
+        ]
+        names, cheaper_kw = [each.name for each in variables], site.grid.import_limit_kw if site.grid else 0.0
+        for generator in sorted(site.generators, key=Generator.full_load_price):
+            on = names.index(f"{generator.name}.on")
+            self._start_costs[on], self._needed_from_kw[on] = generator.start_cost, cheaper_kw
+            self._needed_over_kw[on] = generator.max_kw / 2
+            cheaper_kw += generator.max_kw
         batteries = site.batteries if len(site.batteries) > 1 else []
         own = np.eye(len(batteries), len(variables))
         self.hinges = np.vstack([-own, own])
@@ -66,7 +72,7 @@ class PlainTerms:
         self._weights_kwh = END_PRICE_SHARE * np.tile([battery.usable_kwh for battery in batteries], 2)
 
     def __call__(self, context: Context) -> Terms:
-        price = float(context[PRICE_UNIT])
-        return Terms(
-            price * context[WORTH].astype(float), self._linear, price * self._weights_kwh, self._offsets
-        )
+        price, net_kw = float(context[PRICE_UNIT]), self._power_unit_kw * float(context[NET_LOAD_SOON].mean())
+        need = ((net_kw - self._needed_from_kw) / self._needed_over_kw).clip(0, 1)
+        linear = -self._start_costs * (IDLE_START_SHARE + (NEEDED_START_SHARE - IDLE_START_SHARE) * need)
+        return Terms(price * context[WORTH].astype(float), linear, price * self._weights_kwh, self._offsets)
