@@ -54,6 +54,12 @@ def server(tmp_path_factory, page_database):
 
 
 @pytest.fixture
+def emulating(browser):
+    if browser.browser_type.name == "firefox":
+        pytest.skip("Playwright emulates no touch and no dark mode in Firefox")
+
+
+@pytest.fixture
 def new_visit(browser):
     """For a test that needs a tab of its own."""
     with ExitStack() as stack:

@@ -167,9 +167,7 @@ def test_the_past_keeps_the_energy_of_generators_that_the_site_no_longer_has(vis
     expect(readout(visit)).to_contain_text("Generators 44 kW")
 
 
-def test_the_panels_titles_follow_a_switch_to_dark_mode(visit, browser):
-    if browser.browser_type.name == "firefox":
-        pytest.skip("Firefox cannot be told to switch")
+def test_the_panels_titles_follow_a_switch_to_dark_mode(emulating, visit):
     visit.go("sites/plant")
     title = visit.main.locator(".plot").get_by_text("Supply and load")
     for scheme, ink in (("dark", "rgb(230, 236, 234)"), ("light", "rgb(29, 42, 44)")):

@@ -24,9 +24,7 @@ def test_names_and_addresses_are_shown_as_text(visit):
     expect(visit.main.locator(".assets h3")).to_have_text(["PV", "__proto__", MARKUP, "W" * 64, "Grid"])
 
 
-def test_no_view_scrolls_sideways_on_a_small_phone_even_with_large_text_and_a_tap_reads_the_chart(
-    new_visit, server
-):
+def test_no_view_scrolls_sideways_on_a_small_phone_even_with_large_text(new_visit, server):
     visit = new_visit(server.url, **PHONE).with_key("boss")
     for address in ["", *(f"sites/{name}{view}" for name in (ODD.name, "plant") for view in VIEWS)]:
         visit.go(address)
@@ -36,6 +34,9 @@ def test_no_view_scrolls_sideways_on_a_small_phone_even_with_large_text_and_a_ta
             visit.page.evaluate("size => (document.documentElement.style.fontSize = size)", font_size)
             assert visit.page.evaluate("document.documentElement.scrollWidth") <= 320, (address, font_size)
 
+
+def test_a_tap_reads_the_chart_and_opens_a_red_marker(emulating, new_visit, server):
+    visit = new_visit(server.url, **PHONE).with_key("boss")
     visit.go("sites/plant?since=2025-01-21T12:00Z&until=2025-01-21T15:00Z")
     visit.page.get_by_role("slider").tap()
     expect(visit.main.locator(".readout")).to_contain_text("Load 600 kW")

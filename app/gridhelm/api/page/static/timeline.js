@@ -14,6 +14,7 @@ const FINEST_MS = 1000;
 // How near the pointer must come to a marker, and to a point that is too thin to hit.
 const MARKER_REACH_PX = 12;
 const POINT_REACH_PX = 3;
+const LEAST_DRAG_PX = 8;
 const HELP = "Point at the chart, or use the arrow keys, to read it. Click or press Enter to look closer; drag to zoom.";
 const TOUCH_HELP = "Touch the chart to read it, or a red marker to open its decision.";
 
@@ -28,12 +29,13 @@ export function timeline(site, period, series, clock) {
   const track = h("div", { class: "track", style: `inset: ${MARGIN.t}px ${MARGIN.r}px ${MARGIN.b}px ${MARGIN.l}px` }, cursor);
   const readout = h("div", { class: "readout" });
   const slider = { role: "slider", tabindex: 0, "aria-label": "Time", "aria-valuemin": 0, "aria-valuemax": points.length - 1 };
-  const frame = h("div", { id: "chart", class: "frame", ...slider, onkeydown, onpointermove: follow, onpointerdown: follow }, chart, track);
+  const frame = h("div", { id: "chart", class: "frame", ...slider, onkeydown, onpointermove: follow, onpointerdown }, chart, track);
   const usesMouse = !matchMedia("(pointer: coarse)").matches;
   const kinds = kindsIn(site.definition, points);
   let selected;
   let markerBand;
   let aim = {};
+  let pressedAtX;
 
   const zoomedTo = (start, end) => toPeriod(site.name, { since: start, until: end });
   const isMean = (point) => point.decisions > 1 && widthMs > FINEST_MS;
@@ -82,10 +84,15 @@ export function timeline(site, period, series, clock) {
     readout.querySelectorAll("b").forEach((value) => fill(value, "–"));
   }
 
-  /** A finger has no hover, so its tap opens only a marker. */
-  function onclick() {
+  function onpointerdown(event) {
+    pressedAtX = event.clientX;
+    follow(event);
+  }
+
+  /** A finger has no hover, so its tap opens only a marker. Firefox ends a drag with a click too. */
+  function onclick({ clientX }) {
     const { point, isMarker } = aim;
-    if (!point || point.planned) return;
+    if (!point || point.planned || Math.abs(clientX - pressedAtX) >= LEAST_DRAG_PX) return;
     if (isMarker) location.hash = toWorstDecision(site.name, { since: point.start_ms, until: point.end_ms });
     else if (usesMouse) location.hash = closer(point);
   }
