@@ -117,3 +117,11 @@ def test_nothing_is_kept_for_outages_that_would_be_announced():
     of = site(grid(outages_announced=True), battery(**LOSSY))
     world = World(of, 20, 0, hourly(0.2, (6, 19, 0.4)), weights=outages_learned(of, range(0, 30, 3)))
     assert world.play(world.state(6, ess={"soc": 1}), 13).soc() == pytest.approx(0, abs=1e-6)
+
+
+def test_the_charge_of_a_car_that_is_away_is_not_counted_on_for_load_shedding():
+    world = World(site(grid(), battery(**LOSSY), battery("car", **LOSSY)), 10, 0, hourly(0.3, (6, 12, 0.4)))
+    ahead = [window(6, 20, batteries={"car": OFF}), window(12, 18, grid=OFF)]
+    run = world.play(world.state(6, ess={"soc": 1}, car={"soc": 0.9}, limits_ahead=ahead), 12)
+    assert run.kwh("unbalance_kw") == 0
+    assert run.between(6, 12).kwh("ess") == pytest.approx(90 - 60, abs=4)

@@ -34,6 +34,11 @@ def test_a_car_with_no_battery_takes_its_cheapest_hours(step_minutes, min_kw):
     assert run.cost == pytest.approx(best, rel=0.03)
 
 
+def test_a_car_that_stays_for_days_waits_for_nights_beyond_the_forecast():
+    world = World(site(grid(), load()), 0, 0, hourly(0.3, (2, 4, 0.1)))
+    assert world.play(world.state(8, car=job(60, by_hour=104)), 72).cost == pytest.approx(60 * 0.1)
+
+
 def test_a_car_takes_surplus_pv_and_no_more():
     world = World(site(grid(), load()), 2, hourly(0, (10, 15, 8)), 0.3, 0.05)
     run = world.play(world.state(8, car=job(27, by_hour=17)), 9)
@@ -67,10 +72,10 @@ def test_chargers_behind_a_tight_link_all_finish(count):
     assert run.cost <= 1.03 * count * (16 * 0.1 + 20 * 0.4)
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_a_depot_misses_no_more_than_hindsight(seed):
+@pytest.mark.parametrize(("seed", "count", "min_kw"), [(0, 12, 0), (1, 12, 0), (2, 12, 4), (3, 100, 0)])
+def test_a_depot_costs_little_more_than_with_hindsight(seed, count, min_kw):
     rng = np.random.default_rng(seed)
-    cars = [load(f"car{each}", max_kw=11) for each in range(12)]
+    cars = [load(f"car{each}", max_kw=11, min_kw=min_kw) for each in range(count)]
     due = rng.integers(3, 13, len(cars))
     energy_kwh = (due * rng.uniform(1, 7, len(cars))).round()
     least_kw = max(energy_kwh[due <= hour].sum() / hour for hour in due)

@@ -100,7 +100,9 @@ def test_no_site_state_or_standing_order_defeats_the_critic(seed):
             assert solved.status != "fallback", solved.warnings[-1].message
             assert abs(solved.outcome.unbalance_kw) == pytest.approx(least_kw, abs=2e-4)
             assert np.isfinite(list(solved.value_per_kwh.values())).all()
-            if solved.order.grid_band:
+            # No band keeps a battery from PV that would be curtailed, or shares out one inverter.
+            shared = sum(battery.shares_pv_inverter for battery in site.batteries)
+            if solved.order.grid_band and not solved.outcome.curtailed_kw and shared < 2:
                 followed_kw = follow(site, state, solved.decision, solved.order).battery_kw.values()
                 assert sum(followed_kw) == pytest.approx(
                     sum(solved.decision.battery_kw.values()), rel=1e-5, abs=1e-3

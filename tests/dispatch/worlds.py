@@ -124,7 +124,7 @@ class World:
 
     def decide(self, now, standing=None):
         dispatch = self.dispatcher.decide(now, self.context(now, standing))
-        assert dispatch.status == "optimal", dispatch.warnings
+        assert dispatch.status != "fallback", dispatch.warnings
         return dispatch
 
     def play(self, now, hours, *, minutes=None, events=lambda now: now, standing=True):

@@ -79,6 +79,8 @@ def serve_jobs(
             )
         most_kwh = (open_h[1 : group.stages.stop, inside] * present.max_kw[inside]).T.astype(np.float32)
         later_kwh[inside] = most_kwh @ share[1:]
+    # The days beyond the horizon are taken to offer what those within it do.
+    later_kwh *= np.maximum(present.deadline_h / outlook.edges_h[-1], 1)[:, None]
     # Segment k is bought later unless A(p) reaches beyond it; the mean over its width is the price integral.
     width_kwh = segment_kwh(present, open_h[0])[:, None, None] + TINY
     tops_kwh = present.energy_kwh[:, None, None] - width_kwh * np.arange(JOB_SEGMENTS)[:, None]

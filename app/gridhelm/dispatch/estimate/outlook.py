@@ -157,26 +157,31 @@ def present_jobs(site: Site, state: State) -> Jobs:
 
 def pool_for(site: Site, state: State, ratings: Ratings, edges_h: Array) -> Pool:
     stages = len(edges_h) - 1
-    floor_kwh, ceiling_kwh, target_kwh = np.zeros((3, stages), np.float32)
+    floor_kwh, ceiling_kwh, above_floor_kwh = np.zeros((3, stages), np.float32)
     stored_kwh, traits = 0.0, np.zeros(4)
     rated_kwh = sum(battery.usable_kwh for battery in site.batteries)
     for b, battery in enumerate(site.batteries):
         now = state.batteries[battery.name]
         size_kwh = battery.capacity_kwh * now.state_of_health
-        floor_soc, ceiling_soc = max(battery.soc_min, min(now.soc_min or 0.0, now.soc)), ratings["soc_max"][b]
-        if not (ratings["charge_kw"][b].any() or ratings["discharge_kw"][b].any()):
-            floor_soc, ceiling_soc = now.soc, np.full(stages, now.soc)
+        floor_soc: Array | float = max(battery.soc_min, min(now.soc_min or 0.0, now.soc))
+        ceiling_soc = ratings["soc_max"][b]
         target_soc = np.full(stages, max(battery.soc_min, battery.backup_soc or 0.0))
         for target in targets(battery, state):
             start_h, until_h = ((time - state.time) / HOUR for time in (target.start, target.until))
             held = (edges_h[1:] > start_h + 1e-6) & (edges_h[:-1] <= until_h + 1e-6)
             target_soc[held] = np.maximum(target_soc[held], target.soc)
+        if not (ratings["charge_kw"][b, 0] or ratings["discharge_kw"][b, 0]):
+            # Its charge is out of reach until it is back.
+            away = (ratings["charge_kw"][b] + ratings["discharge_kw"][b]).cumsum() == 0
+            floor_soc, ceiling_soc = (np.where(away, now.soc, soc) for soc in (floor_soc, ceiling_soc))
+            target_soc[away] = now.soc
         stored_kwh += (now.soc - battery.soc_min) * size_kwh
         floor_kwh += (floor_soc - battery.soc_min) * size_kwh
         ceiling_kwh += (ceiling_soc - battery.soc_min) * size_kwh
-        target_kwh += (target_soc - battery.soc_min) * size_kwh
+        above_floor_kwh += np.maximum(target_soc - floor_soc, 0) * size_kwh
         own = [battery.charge_efficiency, battery.discharge_efficiency, battery.wear_cost_per_kwh]
         traits += np.array([*own, battery.shares_pv_inverter]) * (battery.usable_kwh / rated_kwh)
     charge_kw, discharge_kw = (ratings[name].sum(axis=0, dtype=np.float32) for name in POWER_RATINGS)
+    target_kwh = (floor_kwh + above_floor_kwh) * (above_floor_kwh > 0)
     scalars = traits.tolist() if rated_kwh else [1.0, 1.0, 0.0, 0.0]
     return Pool(rated_kwh, stored_kwh, floor_kwh, ceiling_kwh, target_kwh, charge_kw, discharge_kw, *scalars)
