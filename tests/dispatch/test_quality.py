@@ -12,7 +12,7 @@ from gridhelm_training.demo import synthetic_history
 from gridhelm_training.timeline import Timeline
 from tests.dispatch.random_worlds import TRAITS, USUAL_PRICE, random_world
 from tests.dispatch.worlds import World, hourly
-from tests.sites import CURTAILABLE, battery, generator, grid, site, state
+from tests.sites import CURTAILABLE, battery, grid, site, state
 
 LOSSY = {"charge_efficiency": 0.95, "discharge_efficiency": 0.95}
 SUN_KW = 90 * np.maximum(0, -np.cos(np.arange(24) * np.pi / 12))
@@ -60,19 +60,13 @@ def test_pv_is_stored_even_if_the_battery_will_fill_anyway(demo_world):
 
 
 @pytest.mark.parametrize("pv_kw", [0, SUN_KW], ids=["no PV", "PV"])
-@pytest.mark.parametrize("standby", [[], [generator(cost_b=2)]], ids=["alone", "with a generator"])
-def test_on_a_flat_tariff_stored_energy_is_used_before_any_is_bought(standby, pv_kw):
-    of = site(grid(), battery(capacity_kwh=400, discharge_limit_kw=100, **LOSSY), *standby)
-    world = World(of, 40, pv_kw, 0.3, 0.05, exact=False)
-    importing = [
-        call
-        for call in world.play(world.state(ess={"soc": 0.5}), 24)
-        if call.dispatch.decision.grid_kw > 1e-3
-    ]
-    assert importing
-    assert [call.after.batteries["ess"].soc for call in importing] == pytest.approx(
-        [0] * len(importing), abs=1e-6
-    )
+@pytest.mark.parametrize("price", [0.3, 2.5])
+def test_on_a_flat_tariff_stored_energy_is_used_before_any_is_bought(demo_world, price, pv_kw):
+    world = demo_world(40, pv_kw, price, price / 6)
+    run = world.play(world.state(ess={"soc": 0.5}), 24)
+    socs = [call.after.batteries["ess"].soc for call in run if call.dispatch.decision.grid_kw > 1e-3]
+    assert socs
+    assert max(socs) == pytest.approx(0.2)
 
 
 @pytest.mark.parametrize("trained", [False, True])
@@ -108,3 +102,18 @@ def test_with_a_known_future_a_day_costs_little_more_than_the_optimum(trait, see
     world, start = random_world(trait, seed)
     bill = USUAL_PRICE * world.rows(start.time, 0, 24)[:, 0].sum()
     assert -1e-3 < world.regret(world.play(start, 24)) / bill < (NOT_CONVEX | POOLED).get(trait, 0.003)
+
+
+def test_of_several_batteries_none_is_left_empty_when_the_power_of_all_is_needed():
+    units = [battery("a", discharge_limit_kw=20), battery("b", discharge_limit_kw=20)]
+    world = World(site(grid(import_limit_kw=30), *units), hourly(20, (5, 6, 70)), 0, hourly(0.2, (0, 5, 0.5)))
+    run = world.play(world.state(a={"soc": 0.7}, b={"soc": 0.7}), 6)
+    assert run.kwh("unbalance_kw") == pytest.approx(0, abs=1e-3)
+
+
+def test_of_two_batteries_the_one_that_wears_less_does_the_work():
+    units = [battery("tough", **LOSSY), battery("frail", wear_cost_per_kwh=0.3, **LOSSY)]
+    world = World(site(grid(), *units), 30, 0, hourly(0.1, (4, 10, 0.3)))
+    run = world.play(world.state(), 12)
+    assert run.between(4, 10).kwh("tough") == pytest.approx(95)
+    assert run.kw("frail") == pytest.approx(0)

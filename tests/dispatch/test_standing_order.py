@@ -11,7 +11,7 @@ from gridhelm.dispatch.local_control import follow
 from gridhelm.dispatch.standing import split_standing
 from tests.dispatch.random_worlds import TRAITS, random_world
 from tests.dispatch.worlds import World, hourly
-from tests.sites import CURTAILABLE, battery, charge, generator, grid, site
+from tests.sites import CURTAILABLE, battery, charge, generator, grid, site, window
 
 LOSSY = {"charge_efficiency": 0.95, "discharge_efficiency": 0.95}
 HOME = site(grid(import_limit_kw=100, export_limit_kw=80), CURTAILABLE, battery(**LOSSY))
@@ -73,7 +73,7 @@ def test_pv_is_curtailed_down_to_where_it_pays(prices, floor_kw):
     assert world.decide(world.state(ess={"soc": 1})).order.grid_band.curtail_below_kw == floor_kw
 
 
-@pytest.mark.parametrize("trait", [each for each in TRAITS if each not in ("island", "several batteries")])
+@pytest.mark.parametrize("trait", [each for each in TRAITS if each != "island"])
 def test_local_control_makes_the_decision_of_an_order_while_nothing_moves(trait):
     """So the grid is outside the band only where the batteries are at a limit."""
     world, start = random_world(trait, seed=11)
@@ -158,3 +158,10 @@ def test_a_decision_under_a_standing_order_replays_from_its_context():
         Dispatcher(world.site, day_one_critic(world.site)).decide(now, stored),
     )
     assert (replica.decision, replica.order) == (served.decision, served.order)
+
+
+def test_on_a_flat_tariff_a_rest_ends_with_the_target_that_caused_it():
+    world = World(site(grid(), battery(**LOSSY), step_minutes=15), 20, 0, 0.3)
+    full = window(-1, 1, batteries={"ess": {"soc_min": 1}})
+    run = world.play(world.state(ess={"soc": 1}, limits_ahead=[full]), 2)
+    assert run.kw("ess") == pytest.approx([0] * 4 + [20] * 4)

@@ -8,6 +8,7 @@ is above the export price.
 import math
 from collections.abc import Mapping
 
+from gridhelm.assets.offer import IDLE
 from gridhelm.dispatch.order import GridBand, Mode, Order
 from gridhelm.plant.decision import Decision
 from gridhelm.plant.limits import Span, step_limits
@@ -56,16 +57,17 @@ def _local_uses(
 ) -> tuple[dict[str, bool], dict[str, bool]]:
     """For each available battery: whether it should cover load, and whether it should store surplus."""
     surplus_price = max(state.export_price, 0.0) if site.pv.curtailable else state.export_price
+    # Where the worth jumps, the decision itself shows on which side of the price it lies. One band moves all.
+    power_kw, (low_kw, high_kw) = sum(decision.battery_kw.values()), map(sum, zip(IDLE, *spans, strict=True))
+    holds_back = decision.grid_kw > TOLERANCE_KW and power_kw < high_kw - TOLERANCE_KW
+    lets_go = decision.grid_kw < -TOLERANCE_KW and power_kw > low_kw + TOLERANCE_KW
     covers, stores = {}, {}
-    for battery, span in zip(site.batteries, spans, strict=True):
+    for battery in site.batteries:
         if not state.batteries[battery.name].available:
             continue
-        worth, power_kw = value_per_kwh.get(battery.name), decision.battery_kw[battery.name]
+        worth = value_per_kwh.get(battery.name)
         ask = -math.inf if worth is None else battery.ask_per_kwh(worth)
         bid = math.inf if worth is None else battery.bid_per_kwh(worth)
-        # Where the worth jumps, the decision itself shows on which side of the price it lies.
-        holds_back = decision.grid_kw > TOLERANCE_KW and power_kw < span.high_kw - TOLERANCE_KW
-        lets_go = decision.grid_kw < -TOLERANCE_KW and power_kw > span.low_kw + TOLERANCE_KW
         covers[battery.name] = ask < state.import_price and not holds_back
         stores[battery.name] = bid > surplus_price and not lets_go
     return covers, stores

@@ -91,6 +91,9 @@ def batteries_kept(
     followed = follow(site, state, best, standing.order).battery_kw
     if all(abs(followed[name] - power_kw) <= TOLERANCE_KW for name, power_kw in best.battery_kw.items()):
         return None
+    if not any(followed.values()) and sum(best.battery_kw.values()) > 0 and best.grid_kw >= -TOLERANCE_KW:
+        # On a flat tariff no one step gains by covering the load, so a rest would stand for ever.
+        return None
     powers_kw = np.array([followed[battery.name] for battery in site.batteries])
     flows_kw = {"charge_kw": (-powers_kw).clip(min=0), "discharge_kw": powers_kw.clip(min=0)}
     bounds = {f"{name}.{end}": flow_kw for name, flow_kw in flows_kw.items() for end in ("lower", "upper")}

@@ -28,6 +28,8 @@ NET_LOAD_SOON = WORTH.stop + np.array([0, 2, 3, 4])
 """Where it holds the mean load less PV of the next four hours or so, in power units."""
 
 STAGE_GROUPS = ((0, 1), (1, 3), (3, 4), (4, 5), (5, 7), (7, 9), (9, 13), (13, 19), (19, 26))
+IMPORT_PRICES = slice(WORTH.stop + len(STAGE_GROUPS), WORTH.stop + 2 * len(STAGE_GROUPS))
+"""Where it holds the import price of each group of stages, in mean prices."""
 SPREAD_GROUPS = 3
 SIZE = 1 + SEGMENTS + 3 * len(STAGE_GROUPS) + 2 * SPREAD_GROUPS + 2
 GROUP_MEANS = np.array(

@@ -37,7 +37,7 @@ class ConvexCritic:
     def __init__(self, site: Site, weights: Weights) -> None:
         self._site = site
         self._make_context = ContextMaker(site, weights)
-        self.terms = LearnedTerms(weights) if "hinges" in weights else PlainTerms(site, weights)
+        self.terms = LearnedTerms(site, weights) if "hinges" in weights else PlainTerms(site, weights)
         self._usable_kwh = np.array([battery.usable_kwh for battery in site.batteries])
         self._capacity_kwh = np.array([battery.capacity_kwh for battery in site.batteries])
         self._segment_kwh = float(self._usable_kwh.sum()) / SEGMENTS
