@@ -27,7 +27,7 @@ MARGIN = 1.04
 """Hindsight kept those levels. A controller needs a little more."""
 LEVELS = np.linspace(0, 1.4, 85, dtype=np.float32)
 
-HOURS_NEAR = (-0.75, 0.25, 1.25)
+HOURS_NEAR = (-0.5, 0.25, 1.0)
 """A surge may come at another hour than it did, and before there is time to charge for it."""
 ACTIVITY_HOURS = 0.75
 QUIET_SHARE = 0.2
@@ -43,7 +43,7 @@ RANKED_LEVELS = np.linspace(0, 1, 18)
 SURGE_ODDS = np.array([1.0, 0.75, 0.5, 0.35, 0.22, 0.12, 0.06, 0.03, 0.015, 0.005, 0.0])
 """Surges are ranked. Each path stands for those between two of these chances of a greater one."""
 SURGE_MIDDLES = (SURGE_ODDS[1:] + SURGE_ODDS[:-1]) / 2
-SURGE_GROWTH = np.array([1.0, 1.0, 1.0, 1.0, 1.05, 1.1, 1.15, 1.25, 1.35, 1.5])
+SURGE_GROWTH = np.array([1.0, 1.0, 1.0, 1.0, 1.0, 1.04, 1.1, 1.2, 1.35, 1.6])
 """Of each path's load. The rarest were not all seen, and an emptied battery stays so for hours."""
 
 

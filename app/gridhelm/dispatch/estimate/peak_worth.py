@@ -24,11 +24,11 @@ from gridhelm.dispatch.estimate.storage_worth import SEGMENT_EDGES, SEGMENTS
 
 SPANS = 20
 SPAN_EDGES = np.linspace(0, 1, SPANS + 1, dtype=np.float32)
-SURGE_SHARE, SURGE_SHARE_WITH_JOBS = 0.6, 0.35
+SURGE_SHARE, SURGE_SHARE_WITH_JOBS = 0.75, 0.35
 """The chance given to past surges, beside the forecast's scenarios. They know nothing of today's jobs."""
 LEAST_CHANCE = 0.004
 """No rise is taken to be free, so none is made for nothing."""
-HOURS_TO_KNOW_BETTER, HOURS_WITH_JOBS = 1.5, 3.0
+HOURS_TO_KNOW_BETTER, HOURS_WITH_JOBS = 1.4, 3.0
 """Hindsight would never raise a peak before it is sure to. A rise is weighed against this long a gain.
 Jobs that are put off give no sign until their deadlines are near, so with them it is longer."""
 
