@@ -26,6 +26,7 @@ from benchmarks.page import START, store_year
 from benchmarks.serving import GRIDHELM, Server, serving
 from benchmarks.synthetic_sites import make_site
 from gridhelm.api.openapi import EXAMPLE_REQUEST
+from gridhelm.registry.manifest import Training
 from gridhelm.registry.store import DEMO_REGISTRY, Registry
 
 LARGER = 10
@@ -48,8 +49,9 @@ class Workload:
         registry = Registry(self.registry)
         self.version = registry.active_version("demo") or ""
         manifest, weights = registry.manifest("demo", self.version), registry.weights("demo", self.version)
+        training = Training(**{name: getattr(manifest, name) for name in Training.model_fields})
         for _ in range(self.scaled(VERSIONS)):
-            registry.publish(manifest, weights)
+            registry.publish(training, weights)
         site_text = (self.home / "site.toml").read_text()
         registry.put_site(site_text)
         for number in range(self.scaled(SITES)):
