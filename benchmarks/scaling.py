@@ -129,13 +129,15 @@ def endpoints(load: Workload, server: Server) -> Iterator[tuple[str, float]]:
     times = pd.date_range(now, now + timedelta(days=2), load.scaled(FORECAST_POINTS) + 1)[1:].round("s")
     forecast = [{"timestamp": time.isoformat(), "import_price": 3 + time.hour % 5} for time in times]
     request = EXAMPLE_REQUEST | {"site": "demo", "timestamp": now.isoformat(), "forecast": forecast}
-    for path in ("/dispatch", "/dispatch?plan=true", "/page/explanation"):
-        yield f"POST {path}, ms", time_endpoint(server, "POST", path, request)
-    values = {
-        "site": "demo",
-        "version": load.version,
-        "id": server.client.post("/dispatch", json=request).json()["id"],
+    answer = server.client.post("/dispatch", json=request).json()
+    bodies = {
+        "/dispatch": request,
+        "/dispatch?plan=true": request,
+        "/page/explanation": {"request": request, "answer": answer},
     }
+    for path, body in bodies.items():
+        yield f"POST {path}, ms", time_endpoint(server, "POST", path, body)
+    values = {"site": "demo", "version": load.version, "id": answer["id"]}
     period = f"since={START:%Y-%m-%d}&until={now:%Y-%m-%d}"
     for path, methods in server.client.get("/openapi.json").json()["paths"].items():
         for method, operation in methods.items():
