@@ -2,11 +2,13 @@
 
 import math
 import threading
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 import pyomo.core as pyo
+from pyomo.core.expr.numeric_expr import NPV_SumExpression, SumExpression
 from pyomo.core.expr.visitor import identify_mutable_parameters
 from pyomo.repn import generate_standard_repn
 
@@ -119,8 +121,8 @@ class _AffineMap:
         terms = [
             (entry, position_of[id(parameter)], slope)
             for entry, expression in enumerate(expressions)
-            if not isinstance(expression, int | float)
-            for parameter, slope in _slopes(expression, self._base[entry])
+            for term in _terms(expression)
+            for parameter, slope in _slopes(term)
         ]
         table = np.array(terms, float).reshape(-1, 3)
         self._entries, self._positions = table[:, 0].astype(np.intp), table[:, 1].astype(np.intp)
@@ -142,8 +144,18 @@ def parameter(*index: Any) -> Any:
     return pyo.Param(*index, mutable=True, initialize=0.0, within=pyo.Reals)
 
 
-def _slopes(expression: Any, base: float) -> list[tuple[Any, float]]:
-    parameters = list(identify_mutable_parameters(expression))
+def _terms(expression: Any) -> Iterator[Any]:
+    """Those that are no plain number. Probing a sum whole would take the square of its length."""
+    pending = [expression]
+    while pending:
+        if isinstance(term := pending.pop(), SumExpression | NPV_SumExpression):
+            pending += term.args
+        elif not isinstance(term, int | float):
+            yield term
+
+
+def _slopes(expression: Any) -> list[tuple[Any, float]]:
+    parameters, base = list(identify_mutable_parameters(expression)), float(pyo.value(expression))
 
     def change(probed: list[Any], probe: float) -> float:
         for each in probed:
