@@ -6,12 +6,16 @@ import pytest
 
 from gridhelm.dispatch.order import GridBand, Order
 from gridhelm.plant.errors import InputError
+from gridhelm.plant.limits import step_limits
+from gridhelm.plant.request import DispatchRequest
 from gridhelm.plant.state import SERIES
+from gridhelm.plant.telemetry import ANY_POWER, read_state
 from gridhelm_training.backtest.policies import named_policies
 from gridhelm_training.backtest.run import Trial, backtest
 from gridhelm_training.baselines import charge_on_arrival_policy, myopic_policy, self_consumption_policy
 from gridhelm_training.closed_loop import OrderedDecision, drive, play
 from gridhelm_training.ems import REALISTIC, Ems
+from gridhelm_training.simulation import request_for
 from gridhelm_training.timeline import Timeline
 from tests.backtest.histories import START, billed, car, eventful, timeline
 from tests.sites import battery, decision, generator, grid, site
@@ -153,3 +157,22 @@ def test_no_policy_has_a_fault_through_peaks_jobs_gaps_and_outages(seed):
     assert {name: result.faults for name, result in found.results.items() if result.faults} == {}
     for result in found.results.values():
         assert sum(sum(parts.values()) for parts in result.months.values()) == pytest.approx(result.bill)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_what_simulate_sends_tells_the_service_the_state_that_a_backtests_policy_gets(seed):
+    history = eventful(seed)
+    plant = history.site
+    rule = self_consumption_policy(plant)
+
+    def compare(state, observation):
+        body = request_for(plant, state, observation).model_dump_json(exclude_unset=True)
+        read = read_state(plant, DispatchRequest.model_validate_json(body), ANY_POWER)
+        assert step_limits(plant, read).offers == step_limits(plant, state).offers
+        assert (read.limits_ahead, read.grid.interval_kwh) == (state.limits_ahead, state.grid.interval_kwh)
+        assert [c.billed_kw(read) for c in plant.demand_charges] == [
+            c.billed_kw(state) for c in plant.demand_charges
+        ]
+        return rule(state, observation)
+
+    assert len(list(play(compare, history, history.stretches(), REALISTIC))) == 3 * len(history)

@@ -41,10 +41,13 @@ def simulate(
     from gridhelm.plant.site_file import read_site
     from gridhelm_training import simulation
     from gridhelm_training.backtest.period import select_stretches
-    from gridhelm_training.backtest.study import read_timeline
+    from gridhelm_training.history import read_history
+    from gridhelm_training.jobs import read_jobs
+    from gridhelm_training.timeline import Timeline
 
     site, ems = read_site(site_file), shared.chosen_ems(exact, calls, reading_noise, seed)
-    timeline = read_timeline(history_file, site, jobs_file)
+    jobs = read_jobs(site, jobs_file) if jobs_file else None
+    timeline = Timeline.from_history(site, read_history(history_file, site), jobs)
     stretches = select_stretches(timeline, since=since, until=until)
     try:
         with _client(url) as client:

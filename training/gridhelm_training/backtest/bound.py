@@ -25,6 +25,8 @@ WINDOW_STEPS = 400
 SHORTEST_WINDOW_DAYS = 4
 BLOCK_STEPS = 40_000
 """About the most that one LP joins. A later block starts with its batteries filled for nothing."""
+LOADS_AS_LARGE_AS_THE_REST = 10
+"""So many flexible loads double an LP's size, and so halve a block."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,8 +44,9 @@ def blocks(timeline: Timeline, run: list[range]) -> Iterator[Block]:
         ends_s = charges_at(timeline.site, times_s).period_end_s
         longest = min(ends_s, key=lambda each: len(np.unique(each)))
         period = np.searchsorted(longest, longest)
+    steps = BLOCK_STEPS // (1 + len(timeline.site.flexible_loads) // LOADS_AS_LARGE_AS_THE_REST)
     # `period` is where each row's period starts, counted in rows of the run.
-    for part in np.split(rows, np.flatnonzero(np.diff(period // BLOCK_STEPS)) + 1):
+    for part in np.split(rows, np.flatnonzero(np.diff(period // steps)) + 1):
         within = (range(max(each.start, part[0]), min(each.stop, part[-1] + 1)) for each in run)
         yield Block([each for each in within if each], run)
 
