@@ -103,6 +103,8 @@ def measure(case: Case, days: int, train: bool) -> Figures:
         "kWh that hindsight delivers": asked_kwh - lost_kwh,
         "missed, % of that": missed_percent(ours),
         "missed by charging on arrival, %": missed_percent(on_arrival),
+        "cost": sum(step.outcome.costs.total for step in ours),
+        "cost of charging on arrival": sum(step.outcome.costs.total for step in on_arrival),
         "faults": sum(len(step.outcome.faults) for step in ours),
         **caller.figures(),
         "median answer with jobs, ms": float(np.median(np.array(caller.milliseconds[caller.service])[busy])),
