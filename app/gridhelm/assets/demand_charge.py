@@ -147,14 +147,11 @@ def metered(site: Site, state: State, import_kw: float, end: datetime) -> Meter:
 
 def import_ceilings_kw(site: Site, state: State) -> dict[str, float]:
     """For each charge that applies: the most steady import that leaves its bill as it is."""
-    ceilings_kw = {}
-    for charge, interval in zip(site.demand_charges, _first_interval(site, state), strict=True):
-        billed_kw = charge.billed_kw(state)
-        if interval.applies:
-            ceilings_kw[charge.name] = max(0.0, billed_kw - interval.so_far_kw) / interval.share_left
-        if interval.more_apply:
-            ceilings_kw[charge.name] = min(billed_kw, ceilings_kw.get(charge.name, math.inf))
-    return ceilings_kw
+    return {
+        charge.name: interval.ceiling_kw(charge.billed_kw(state))
+        for charge, interval in zip(site.demand_charges, first_interval(site, state), strict=True)
+        if interval.applies or interval.more_apply
+    }
 
 
 def assumed_import_kw(site: Site, peaks_kw: dict[str, float], time: datetime) -> float:
@@ -183,7 +180,7 @@ def read_meter(site: Site, request: DispatchRequest) -> Fields:
     return {"peak_kw": peaks_kw, "interval_kwh": energy_kwh}
 
 
-class _Interval(NamedTuple):
+class FirstInterval(NamedTuple):
     """The running interval, as one charge sees it. Its mean will be so_far_kw + share_left × import."""
 
     so_far_kw: float
@@ -192,8 +189,13 @@ class _Interval(NamedTuple):
     more_apply: bool
     """Whether whole intervals that count follow within this step."""
 
+    def ceiling_kw(self, peak_kw: float) -> float:
+        """The most steady import that keeps every interval of the decision within that peak."""
+        first_kw = max(0.0, peak_kw - self.so_far_kw) / self.share_left if self.applies else math.inf
+        return min(first_kw, peak_kw) if self.more_apply else first_kw
 
-def _first_interval(site: Site, state: State) -> list[_Interval]:
+
+def first_interval(site: Site, state: State) -> list[FirstInterval]:
     if not site.demand_charges:
         return []
     zone, length = site.zone, timedelta(minutes=site.interval_minutes)
@@ -201,7 +203,9 @@ def _first_interval(site: Site, state: State) -> list[_Interval]:
     later = [start + k * length for k in range(1, (state.end(site) - start) // length)]
     so_far_kw, share_left = state.grid.interval_kwh / (length / HOUR), (start + length - state.time) / length
     return [
-        _Interval(so_far_kw, share_left, c.applies(zone, start), any(c.applies(zone, each) for each in later))
+        FirstInterval(
+            so_far_kw, share_left, c.applies(zone, start), any(c.applies(zone, each) for each in later)
+        )
         for c in site.demand_charges
     ]
 
@@ -263,7 +267,7 @@ class DemandChargeKind(Kind):
     def inputs(self, site: Site, state: State, offers: list[Offer], horizon: Horizon) -> Fields:
         """An interval that outlasts the horizon counts as if its last import went on."""
         charges, zone, length = site.demand_charges, site.zone, timedelta(minutes=site.interval_minutes)
-        first = _first_interval(site, state)
+        first = first_interval(site, state)
         edges = [state.time + hours * HOUR for hours in horizon.edges_hours]
         starts = [site.start_of(time, site.interval_minutes) for time in edges]
         closes = [start + length <= end for start, end in zip(starts, edges[1:], strict=False)]

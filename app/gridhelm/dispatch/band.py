@@ -9,7 +9,7 @@ import math
 from collections.abc import Mapping
 
 from gridhelm.assets.offer import IDLE
-from gridhelm.dispatch.order import GridBand, Mode, Order
+from gridhelm.dispatch.order import NO_CAP, GridBand, ImportCaps, Mode, Order
 from gridhelm.plant.decision import Decision
 from gridhelm.plant.limits import Span, step_limits
 from gridhelm.plant.physics import TOLERANCE_KW
@@ -22,7 +22,7 @@ def order_for(
     state: State,
     decision: Decision,
     value_per_kwh: Mapping[str, float],
-    import_cap_kw: float = math.inf,
+    caps: ImportCaps = NO_CAP,
 ) -> Order:
     """With no values, as in a fallback, the batteries serve self-consumption."""
     if site.grid is None or not state.grid.available:
@@ -33,9 +33,17 @@ def order_for(
         }
         return Order(battery_kw=decision.battery_kw, modes=modes, grid_band=None, follower=follower)
     limits = step_limits(site, state)
-    link = Span(limits.grid.low_kw, max(decision.grid_kw, min(limits.grid.high_kw, import_cap_kw)))
+    link = Span(limits.grid.low_kw, max(decision.grid_kw, min(limits.grid.high_kw, caps.worthwhile_kw)))
     covers, stores = _local_uses(site, state, decision, limits.batteries, value_per_kwh)
     band = _band(site, state, decision, link, any(covers.values()), any(stores.values()))
+    if (
+        abs(sum(decision.battery_kw.values())) > TOLERANCE_KW
+        and decision.grid_kw >= caps.free_kw - TOLERANCE_KW
+    ):
+        # The batteries hold the peak. If the load has dropped since it was read, they must not set a new one.
+        high_kw = max(decision.grid_kw, caps.free_kw)
+        low_kw = high_kw if high_kw - caps.free_kw <= TOLERANCE_KW else caps.free_kw
+        band = GridBand(low_kw=low_kw, high_kw=high_kw, curtail_below_kw=min(band.curtail_below_kw, low_kw))
     modes = {
         name: _mode(power_kw, decision.grid_kw, covers.get(name, False), stores.get(name, False))
         for name, power_kw in decision.battery_kw.items()

@@ -5,6 +5,7 @@ from typing import Protocol, runtime_checkable
 from gridhelm.dispatch.arrays import Context, Inputs
 from gridhelm.dispatch.forecast import Forecast
 from gridhelm.dispatch.observation import Observation
+from gridhelm.dispatch.order import ImportCaps
 from gridhelm.dispatch.planner import Plan
 from gridhelm.dispatch.solver import SolveLimits
 from gridhelm.plant.decision import Decision
@@ -38,5 +39,5 @@ class SteadyCritic(Critic, Protocol):
     def mean_price(self, context: Context) -> float:
         """Per kWh, of what the site will buy and sell."""
 
-    def import_cap_kw(self, state: State, context: Context, gain_per_kwh: float) -> float:
-        """The import up to which a kWh that gains so much pays for the peak that it sets."""
+    def import_caps_kw(self, state: State, context: Context, gain_per_kwh: float) -> ImportCaps:
+        """For an import that gains so much a kWh, before any peak."""

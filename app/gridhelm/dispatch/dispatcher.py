@@ -19,7 +19,7 @@ from gridhelm.dispatch.critic import Critic, SteadyCritic
 from gridhelm.dispatch.forecast import Forecast, Forecaster
 from gridhelm.dispatch.merit_order import merit_order_decision
 from gridhelm.dispatch.observation import Observation
-from gridhelm.dispatch.order import Order
+from gridhelm.dispatch.order import NO_CAP, ImportCaps, Order
 from gridhelm.dispatch.planner import Plan
 from gridhelm.dispatch.solver import UNTIL_PROVED, NoSolutionError, SolveLimits
 from gridhelm.dispatch.standing import (
@@ -159,12 +159,12 @@ class Dispatcher:
         values: dict[str, float],
         standing: Standing | None,
     ) -> Order:
-        cap_kw = math.inf
+        caps_kw = NO_CAP
         if self._steady and self.site.demand_charges:
             gain = gain_of_importing(self.site, state, decision, values)
-            cap_kw = self._steady.import_cap_kw(state, context, gain)
-        order = order_for(self.site, state, decision, values, cap_kw)
-        return with_standing_band(order, standing.order, decision, cap_kw) if standing else order
+            caps_kw = self._steady.import_caps_kw(state, context, gain)
+        order = order_for(self.site, state, decision, values, caps_kw)
+        return with_standing_band(order, standing.order, decision, caps_kw) if standing else order
 
     def _by_rule(self, state: State, reason: str) -> Dispatch:
         decision = merit_order_decision(self.site, state)
@@ -172,7 +172,8 @@ class Dispatcher:
         if outcome.faults:
             raise UnsafeDecisionError("; ".join(outcome.faults))
         ceilings_kw = import_ceilings_kw(self.site, state) if self.site.demand_charges else {}
-        order = order_for(self.site, state, decision, {}, min(ceilings_kw.values(), default=math.inf))
+        free_kw = min(ceilings_kw.values(), default=math.inf)
+        order = order_for(self.site, state, decision, {}, ImportCaps(free_kw, free_kw))
         dispatch = self._dispatch(state, decision, outcome, "fallback", {}, order)
         dispatch.warnings.append(Notice(code="fallback", message=f"A merit-order rule decided: {reason}."))
         return dispatch

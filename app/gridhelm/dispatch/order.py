@@ -1,6 +1,8 @@
 """The standing order: what local control does between calls, when load and PV move."""
 
+import math
 from datetime import datetime
+from typing import NamedTuple
 
 from pydantic import Field
 
@@ -14,6 +16,18 @@ class GridBand(Record):
     low_kw: float = Field(description="Below this, move the batteries to hold the grid here")
     high_kw: float = Field(description="Above this, move the batteries to hold the grid here")
     curtail_below_kw: float = Field(description="Curtail PV to keep the grid at or above this")
+
+
+class ImportCaps(NamedTuple):
+    """Under a demand charge."""
+
+    free_kw: float
+    """Up to here import adds nothing to the period's bill."""
+    worthwhile_kw: float
+    """Up to here a higher peak costs less than the stored energy that it spares."""
+
+
+NO_CAP = ImportCaps(math.inf, math.inf)
 
 
 class Order(Record):

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from gridhelm.assets.battery import pool_shares
-from gridhelm.assets.demand_charge import import_ceilings_kw
+from gridhelm.assets.demand_charge import first_interval
 from gridhelm.assets.kind import Fields
 from gridhelm.dispatch.arrays import Array, Context, Inputs, Weights
 from gridhelm.dispatch.convex.context import PRICE_UNIT, WORTH, ContextMaker, Extras, extras_of
@@ -22,6 +22,7 @@ from gridhelm.dispatch.estimate.peak_worth import SPANS
 from gridhelm.dispatch.estimate.storage_worth import SEGMENTS
 from gridhelm.dispatch.forecast import Forecast
 from gridhelm.dispatch.observation import Observation
+from gridhelm.dispatch.order import NO_CAP, ImportCaps
 from gridhelm.dispatch.planner import Plan, Planner
 from gridhelm.dispatch.solver import SolveLimits
 from gridhelm.plant.decision import Decision
@@ -79,23 +80,20 @@ class ConvexCritic:
         values = np.maximum(worth - slopes / self._usable_kwh, self._least_worth(context))
         return dict(zip((battery.name for battery in self._site.batteries), values.tolist(), strict=True))
 
-    def import_cap_kw(self, state: State, context: Context, gain_per_kwh: float) -> float:
-        """The import up to which a kWh that gains so much pays for the peak that it sets."""
+    def import_caps_kw(self, state: State, context: Context, gain_per_kwh: float) -> ImportCaps:
         site, extras = self._site, extras_of(self._site, context)
-        if not (applying := import_ceilings_kw(site, state) if site.demand_charges else {}):
-            return math.inf
-        names = [charge.name for charge in site.demand_charges]
-        active = [c for c, name in enumerate(names) if name in applying]
-        edges_kw = extras.lowest_kw[active, None] + extras.span_kw[active, None] * np.arange(SPANS)
-        order = edges_kw.argsort(axis=None)
+        intervals = first_interval(site, state)
+        if not (active := [c for c, each in enumerate(intervals) if each.applies or each.more_apply]):
+            return NO_CAP
+        edges_kw = (extras.lowest_kw[active, None] + extras.span_kw[active, None] * np.arange(SPANS)).ravel()
+        order = edges_kw.argsort()
         prices = np.diff(extras.rise_price_per_kw[active], prepend=0).ravel()[order].cumsum()
-        last = prices.searchsorted(gain_per_kwh * site.interval_minutes / 60)
-        if last == len(prices):
-            return math.inf
-        level_kw = float(edges_kw.ravel()[order[last]])
-        peaks_kw = {name: max(level_kw, state.grid.peak_kw.get(name, 0.0)) for name in names}
-        raised = state.model_copy(update={"grid": state.grid.model_copy(update={"peak_kw": peaks_kw})})
-        return min(import_ceilings_kw(site, raised).values())
+        last = int(prices.searchsorted(gain_per_kwh * site.interval_minutes / 60))
+        levels_kw = float(edges_kw[order[0]]), float(edges_kw[order[last]]) if last < len(order) else math.inf
+        billed = [(intervals[c], site.demand_charges[c].billed_kw(state)) for c in active]
+        return ImportCaps(
+            *(min(each.ceiling_kw(max(level_kw, kw)) for each, kw in billed) for level_kw in levels_kw)
+        )
 
     def _health(self, state: State) -> Array:
         """V counts energy, so a worn battery's fill counts for less."""
