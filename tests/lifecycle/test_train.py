@@ -9,7 +9,8 @@ import pytest
 from gridhelm.plant.errors import InputError
 from gridhelm_training import pipeline
 from gridhelm_training.demo import synthetic_history
-from gridhelm_training.learners import PRESETS, choose_learner
+from gridhelm_training.learners import choose_learner
+from gridhelm_training.presets import PRESETS
 from tests.api.support import decide, running
 from tests.lifecycle.support import TINY_OPTIONS, files_in, gridhelm, invoke, shop, write_site
 
@@ -139,5 +140,6 @@ def test_an_interrupted_training_leaves_no_registry(registry, monkeypatch):
 
 def test_neither_the_client_nor_the_commands_load_a_heavy_library():
     heavy = {"numpy", "pandas", "pyomo", "fastapi", "sqlalchemy", "torch", "ray"}
-    code = f"import sys, gridhelm.client, gridhelm.cli; print(*{heavy} & sys.modules.keys())"
+    light = "gridhelm.client, gridhelm.cli, gridhelm_training.presets"
+    code = f"import sys, {light}; print(*{heavy} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == []

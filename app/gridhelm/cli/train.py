@@ -127,7 +127,7 @@ def presets(algorithm: Algorithm = "convex") -> None:
     from rich.console import Console
     from rich.table import Column, Table
 
-    from gridhelm_training.learners import PRESETS
+    from gridhelm_training.presets import PRESETS
 
     named = PRESETS[algorithm]
     table = Table(*(Column(title, no_wrap=True) for title in ("setting", *named)), "meaning", box=None)
