@@ -108,6 +108,16 @@ def test_a_model_that_costs_more_than_the_myopic_rule_is_doubted(cost, doubted):
     )
 
 
+@pytest.mark.parametrize(
+    ("algorithm", "cost", "doubted"), [("mip-dqn", 10, False), ("mip-dqn", 11, True), ("convex", 11, False)]
+)
+def test_a_mip_dqn_model_that_costs_more_than_day_one_is_doubted(algorithm, cost, doubted):
+    own, day_one, myopic = (Score(cost=each, unbalance_kwh=0) for each in (cost, 10, 20))
+    validation = Validation(days=1, model=own, myopic=myopic, bound=myopic, day_one=day_one)
+    training = model(1).training.model_copy(update={"validation": validation, "algorithm": algorithm})
+    assert ["day-one critic" in each for each in doubts(Trained(training, {}))] == [True] * doubted
+
+
 def test_force_activates_a_worse_model(registry, first):
     version, said = offer(registry, model(9), force=True)
     assert "--force" in said

@@ -12,6 +12,8 @@ BATTERY = {
     "name": "b", "capacity_kwh": 40.0, "charge_limit_kw": 20.0, "discharge_limit_kw": 20.0, "soc_min": 0.0,
     "soc_max": 1.0, "charge_efficiency": 0.95, "discharge_efficiency": 0.95,
 }  # fmt: skip
+# A model that expects an outage in every hour, and so never uses the battery.
+FEARFUL = {"experience.outages_per_hour": np.ones(24), "experience.outage_hours": np.full(50, 8.0)}
 
 
 def timeline_of(days, **grid):
@@ -47,10 +49,16 @@ def test_a_short_history_must_prove_itself_and_a_long_one_is_trusted(regrets, da
 
 def test_a_model_that_learned_harm_gives_way_to_day_one():
     timeline = timeline_of(12)
-    # It expects an outage in every hour, so it never uses the battery.
-    fearful = {"experience.outages_per_hour": np.ones(24), "experience.outage_hours": np.full(50, 8.0)}
     job = TrainingJob(timeline, *hold_out(timeline), seed=0, workers=1, progress=False)
-    result = validate(job, Learned("convex", fearful, {}, {}, {DAY_ONE: {}}))
+    result = validate(job, Learned("convex", FEARFUL, {}, {}, {DAY_ONE: {}}))
     assert (result.weights, result.validation.kept) == ({}, DAY_ONE)
     assert result.validation.model == result.validation.day_one
     assert result.validation.model.cost < result.validation.myopic.cost
+
+
+def test_day_one_is_played_beside_a_model_that_cannot_give_way_to_it():
+    timeline = timeline_of(4)
+    job = TrainingJob(timeline, *hold_out(timeline), seed=0, workers=1, progress=False)
+    result = validate(job, Learned("convex", FEARFUL, {}, {})).validation
+    assert result.kept == "all"
+    assert result.day_one.cost < result.model.cost

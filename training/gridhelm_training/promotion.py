@@ -85,10 +85,15 @@ class Promotion:
 
 def doubts(model: Trained) -> list[str]:
     """Warnings about a new model. A site's first has no rival that would keep a poor one from serving."""
-    result = model.training.validation
-    if _is_no_worse(result.model.cost, result.myopic.cost):
-        return []
-    return ["on its validation days the model cost more than the myopic rule; more history may help"]
+    result, dearer = model.training.validation, "on its validation days the model cost more than"
+    found = []
+    if not _is_no_worse(result.model.cost, result.myopic.cost):
+        found.append(f"{dearer} the myopic rule; more history may help")
+    # Validation has already weighed a convex model against day one, and would have put that in its place.
+    is_unweighed = model.training.algorithm != "convex"
+    if is_unweighed and result.day_one and not _is_no_worse(result.model.cost, result.day_one.cost):
+        found.append(f"{dearer} the day-one critic, which needs no training; try --algorithm convex")
+    return found
 
 
 def unseen_stretches(timeline: Timeline, *models: Trained) -> list[range]:

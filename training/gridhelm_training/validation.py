@@ -1,6 +1,8 @@
 """Holding days out of training, playing them, and keeping only as much of what was learned as helped."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
 
 import numpy as np
@@ -8,9 +10,10 @@ from joblib import Parallel, delayed
 
 from gridhelm.dispatch.arrays import Weights
 from gridhelm.dispatch.solver import SolveLimits
+from gridhelm.plant.site import Site
 from gridhelm.registry.manifest import Score, Validation
 from gridhelm_training.baselines import myopic_policy, perfect_foresight_bound
-from gridhelm_training.closed_loop import score, weights_policy
+from gridhelm_training.closed_loop import Policy, day_one_policy, score, weights_policy
 from gridhelm_training.learner import DAY_ONE, Learned, TrainingJob
 from gridhelm_training.timeline import Timeline
 
@@ -20,7 +23,7 @@ MOST_VALIDATION_STRETCHES = 6
 LEAST_WHOLE_MONTHS = 3
 WHOLE_SHARE = 0.95
 BOUND_SOLVE_LIMITS = SolveLimits(relative_gap=2e-3, most_nodes=1)
-ALL = "all"
+ALL, MYOPIC = "all", "myopic"
 LONG_HISTORY_DAYS = 90
 DOUBT, DOUBT_OF_A_PEAK = 0.15, 1.0
 """A long history is trusted over a few held-out days, unless they show this much more regret."""
@@ -73,25 +76,28 @@ def _spread_days(timeline: Timeline) -> list[range]:
 
 def validate(job: TrainingJob, learned: Learned) -> Validated:
     timeline, models = job.timeline, {**learned.simpler, ALL: learned.weights}
-    runs, players = timeline.runs(job.validation), [*models.values(), None]
-    tasks = [delayed(_play)(timeline, run, learned.algorithm, weights) for weights in players for run in runs]
+    players: dict[str, Callable[[Site], Policy]] = {DAY_ONE: day_one_policy, MYOPIC: myopic_policy}
+    for name, weights in models.items():
+        players[name] = partial(weights_policy, algorithm=learned.algorithm, weights=weights)
+    runs = timeline.runs(job.validation)
+    tasks = [delayed(_play)(timeline, run, player) for player in players.values() for run in runs]
     tasks += [delayed(_bound)(timeline, run) for run in runs]
-    *played, myopic, bound = np.reshape(Parallel(job.workers)(tasks), (-1, len(runs), 2)).sum(axis=1).tolist()
+    *played, bound = np.reshape(Parallel(job.workers)(tasks), (-1, len(runs), 2)).sum(axis=1).tolist()
     scores = {
-        name: Score(cost=cost, unbalance_kwh=kwh) for name, (cost, kwh) in zip(models, played, strict=True)
+        name: Score(cost=cost, unbalance_kwh=kwh) for name, (cost, kwh) in zip(players, played, strict=True)
     }
     steps_per_day = timeline.site.steps_per_day
     kept = worth_keeping(
-        {name: each.cost - bound[0] for name, each in scores.items()},
+        {name: scores[name].cost - bound[0] for name in models},
         training_days=sum(map(len, job.training)) / steps_per_day,
         has_peaks=bool(timeline.site.demand_charges),
     )
     validation = Validation(
         days=sum(map(len, job.validation)) / steps_per_day,
         model=scores[kept],
-        myopic=Score(cost=myopic[0], unbalance_kwh=myopic[1]),
+        myopic=scores[MYOPIC],
         bound=Score(cost=bound[0], unbalance_kwh=None),
-        day_one=scores.get(DAY_ONE),
+        day_one=scores[DAY_ONE],
         kept=kept,
     )
     return Validated(models[kept], validation)
@@ -109,14 +115,8 @@ def worth_keeping(regrets: dict[str, float], *, training_days: float, has_peaks:
     return kept
 
 
-def _play(
-    timeline: Timeline, run: list[range], algorithm: str, weights: Weights | None
-) -> tuple[float, float]:
-    """With no weights, the myopic rule."""
-    site = timeline.site
-    result = score(
-        myopic_policy(site) if weights is None else weights_policy(site, algorithm, weights), timeline, run
-    )
+def _play(timeline: Timeline, run: list[range], player: Callable[[Site], Policy]) -> tuple[float, float]:
+    result = score(player(timeline.site), timeline, run)
     return result.cost, result.unbalance_kwh or 0.0
 
 
