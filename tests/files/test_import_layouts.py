@@ -199,14 +199,19 @@ def test_a_day_that_opens_at_a_quarter_past_need_not_be_whole(tmp_path):
 
 def test_a_markets_day_on_a_clock_an_hour_ahead_is_not_taken_for_ends(tmp_path):
     text = every(60, HOURS, start="2024-01-15 01:00")
-    series, _ = run_import(tmp_path, text, HELSINKI, series="import_price", unit="per_kWh")
+    series, said = run_import(tmp_path, text, HELSINKI, series="import_price", unit="per_kWh")
     assert series == hourly("2024-01-14 23:00", HOURS)
+    assert "--stamps end" in said
 
 
-def test_a_doubt_about_ends_is_voiced_until_settled(tmp_path):
-    text = every(60, [1, 2], start="2024-01-15 01:00")
-    assert "--stamps end" in run_import(tmp_path, text)[1]
-    assert "warning" not in run_import(tmp_path, text, stamps="start")[1]
+@pytest.mark.parametrize(("stamps", "first"), [("start", "2024-01-15 01:00"), ("end", "2024-01-15 00:00")])
+def test_hours_from_one_oclock_that_stop_within_a_day_are_refused_until_told(tmp_path, stamps, first):
+    text, site = every(60, [1, 2], start="2024-01-15 01:00"), make_site(timezone="UTC")
+    with pytest.raises(InputError, match="--stamps start or --stamps end"):
+        run_import(tmp_path, text, site)
+    series, said = run_import(tmp_path, text, site, stamps=stamps)
+    assert series == hourly(first, [1, 2])
+    assert "warning" not in said
 
 
 @pytest.mark.parametrize(("at_three", "kw", "report"), [("-", 7, "none: 1."), (3, 3, "Left out: 1.")])

@@ -30,6 +30,7 @@ from gridhelm_training.importing.selection import (
 from gridhelm_training.importing.table import TextTable, line_number, quoted, read_table
 
 UNIT_IN_NAME = re.compile(r"(?<![A-Za-z])[kM]?Wh?(?![A-Za-z0-9])")
+LATE_OPENING = "the first time is one interval past midnight"
 
 
 @dataclass(frozen=True)
@@ -146,6 +147,11 @@ def _from_rates(
     known = ~np.isnan(values)
     if request.quantity == "energy" and looks_like_counter(values[known]):
         raise InputError(f"{label} only rises, as a meter's running total does; add --counter")
+    if instants.may_be_ends and request.quantity in ("power", "energy"):
+        raise InputError(
+            f"{label}: {LATE_OPENING}, so times may mark the start or the end of each interval; "
+            "add --stamps start or --stamps end"
+        )
     stated = np.full(len(values), np.nan)
     if instants.length is not None:
         stated = instants.length.groupby(instants.seconds).first().reindex(readings.index).to_numpy()
@@ -177,9 +183,7 @@ def _time_notes(instants: Instants, request: ImportRequest) -> list[str]:
             f"Counted an hour later, where there was none: {moved}. Left out: {len(lines) - moved}."
         )
     if instants.may_be_ends and not request.counter:
-        notes.append(
-            "warning: the first time is one interval past midnight; if times are ends, add --stamps end."
-        )
+        notes.append(f"warning: {LATE_OPENING}; if times are ends, add --stamps end.")
     return notes
 
 
