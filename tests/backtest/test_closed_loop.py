@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from gridhelm.dispatch.observation import RecentReadings
 from gridhelm.dispatch.order import GridBand, Order
 from gridhelm.plant.errors import InputError
 from gridhelm.plant.limits import step_limits
@@ -112,6 +113,21 @@ def test_stale_readings_are_the_last_calls_and_the_past_is_what_was_sent():
         (hours(2.5), 40, 15, 0.02),
     ]
     assert [each.decision.grid_kw for each in steps] == pytest.approx([21.2, 21.2, 41.2, 41.2])
+
+
+@pytest.mark.parametrize("calls_per_step", [1, 4, 150])
+def test_a_steps_earlier_readings_are_those_that_the_service_would_keep(calls_per_step):
+    service, kept, given = RecentReadings(HOME.step_minutes), [], []
+
+    def watch(state, observation):
+        for rows, found in ((kept, service.earlier_in_step(state.time)), (given, observation.earlier)):
+            rows.append([] if found is None else found[:, 0].tolist())
+        service.record(state.time, observation.now)
+        return decision(HOME, grid_kw=state.load_kw)
+
+    list(drive(watch, timeline(HOME, [(10, 0, 1, 0)]), range(1), Ems(calls_per_step, noise=0.1)))
+    assert len(given[-1]) == min(calls_per_step, 60) - 1
+    assert given == [pytest.approx(each) for each in kept]
 
 
 def test_noise_has_its_stated_size_and_reaches_no_bill():

@@ -61,6 +61,9 @@ class Meters:
         if timedelta(minutes=timeline.site.step_minutes) / ems.calls_per_step <= EARLY_CALL:
             raise InputError(f"calls must be more than {EARLY_CALL.seconds} s apart; make fewer a step")
         self._ems, self._first_row = ems, rows.start
+        self._minute_of_call = (
+            np.arange(ems.calls_per_step) * timeline.site.step_minutes // ems.calls_per_step
+        )
         true_kw = timeline.values[rows.start : rows.stop, POWERS]
         by_call_kw = np.repeat(true_kw, ems.calls_per_step, axis=0)
         if ems.stale:
@@ -78,7 +81,9 @@ class Meters:
         done, past = row - self._first_row, observation.past.copy()
         this_step = np.tile(observation.now, (call + 1, 1))
         this_step[:, POWERS] = self._sent_kw[done, : call + 1]
-        now, earlier = this_step[-1], this_step[:-1] if call else None
+        # The service keeps each minute's first reading, and leaves out the minute under way.
+        kept = np.unique(self._minute_of_call[: call + 1], return_index=True)[1][:-1]
+        now, earlier = this_step[-1], this_step[kept] if len(kept) else None
         sent_kw = self._mean_sent_kw[max(0, done - len(past)) : done]
         past[len(past) - len(sent_kw) :, POWERS] = sent_kw
         sent = state.with_readings(now.tolist())
