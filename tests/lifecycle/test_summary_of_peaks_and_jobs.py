@@ -70,6 +70,24 @@ def test_a_rise_counts_once_at_any_call_rate_and_the_peak_outlives_prune(
     assert peaks(last_day) == [("monthly", "01-01", 70, 700, 200), ("daily", "01-31", 70, 70, 70)]
 
 
+@pytest.mark.parametrize(
+    ("last_calls", "peak_kw"),
+    [
+        ([{"load_kw": 30}, {"load_kw": 900}], 30),
+        ([{"load_kw": 30}, {"load_kw": 900, "grid": {"power_kw": 45}}], 45),
+        ([{"load_kw": 30}, {"load_kw": 30, "grid": {"peak_kw": {"monthly": 900}}}], 30),
+        ([{"load_kw": 900}, {"load_kw": 900}], 100),
+    ],
+)
+def test_a_lone_wild_reading_in_a_periods_last_call_is_not_its_peak(tmp_path, last_calls, peak_kw):
+    works = site(grid(import_limit_kw=100, export_price_factor=0.5, demand_charges=CHARGES[:1]))
+    with running(tmp_path, works) as client:
+        for hour, keys in enumerate(last_calls, start=46):
+            call(client, works, hour, **keys)
+        [peak] = summary(client)["peaks"]
+    assert (peak["peak_kw"], peak["cost"]) == pytest.approx((peak_kw, 10 * peak_kw))
+
+
 @pytest.mark.parametrize("calls_per_hour", [1, 6])
 def test_a_missed_job_counts_once_on_the_day_that_it_was_due(tmp_path, calls_per_hour):
     with running(tmp_path, DEPOT) as client:

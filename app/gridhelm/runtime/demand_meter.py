@@ -91,14 +91,22 @@ def count_on(
 
 def with_count(site: Site, request: DispatchRequest, state: State, count: Count) -> State:
     """The request's state, with what it left out of the grid's meter filled in."""
-    sent, now = request.grid, request.timestamp
+    sent = request.grid
     peaks_kw = _peaks_kw(site, count) | sent.get("peak_kw", {})
-    counted_kwh = count.interval_kwh + assumed_import_kw(site, peaks_kw, now) * count.unseen_hours
-    filled = _reading(state, now, peaks_kw, sent.get("interval_kwh", counted_kwh))
-    if now != state.time:
-        meter = at_time(site, filled, state.time).grid
-        filled = _reading(state, state.time, meter.peak_kw, meter.interval_kwh)
-    return filled
+    return _filled(site, state, request.timestamp, count, peaks_kw, sent.get("interval_kwh"))
+
+
+def without_wild_meter(site: Site, request: DispatchRequest, state: State, count: Count) -> State:
+    """The same from the count alone, which has taken what the site sent only if that was plausible."""
+    return _filled(site, state, request.timestamp, count, _peaks_kw(site, count), None)
+
+
+def believed_import_kw(count: Count, earlier: Sequence[Count], decided_kw: float) -> float:
+    """For as long as no later call tells more. A doubtful load counts only if the call before had one too."""
+    last = next((each for each in reversed(earlier) if each.time_ms < count.time_ms), None)
+    if not count.is_doubted or (last and last.is_doubted and not _has_gap(last, count)):
+        return decided_kw
+    return min(decided_kw, count.measured_kw or 0.0)
 
 
 def wild_meter(site: Site, request: DispatchRequest) -> Iterator[Notice]:
@@ -110,6 +118,17 @@ def wild_meter(site: Site, request: DispatchRequest) -> Iterator[Notice]:
         if power_kw > most_kw:
             message = f"grid.{field} is far beyond the import limit, so it does not count towards the peak."
             yield Notice(code="wild_reading", message=message)
+
+
+def _filled(
+    site: Site, state: State, now: datetime, count: Count, peaks_kw: dict[str, float], sent_kwh: float | None
+) -> State:
+    counted_kwh = count.interval_kwh + assumed_import_kw(site, peaks_kw, now) * count.unseen_hours
+    filled = _reading(state, now, peaks_kw, counted_kwh if sent_kwh is None else sent_kwh)
+    if now != state.time:
+        meter = at_time(site, filled, state.time).grid
+        filled = _reading(state, state.time, meter.peak_kw, meter.interval_kwh)
+    return filled
 
 
 def _carry(site: Site, state: State, last: Count, count: Count) -> None:

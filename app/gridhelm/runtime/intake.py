@@ -20,7 +20,6 @@ from gridhelm.runtime.fleet import ServedSite
 from gridhelm.runtime.forecast_checks import out_of_reach, without_wild_points
 from gridhelm.runtime.notices import unfamiliar
 from gridhelm.runtime.profile import Profile
-from gridhelm.storage.peaks import stored_peaks
 from gridhelm.storage.tables import DecisionRow, to_ms
 
 CONTEXT_DTYPE = "<f4"
@@ -73,7 +72,6 @@ class Intake:
 
     def row(
         self,
-        state: State,
         answer: Answer,
         context: Context,
         solve_ms: float,
@@ -81,8 +79,8 @@ class Intake:
         replica: str,
         in_profile: bool,
         demand: str | None,
+        peaks: str | None,
     ) -> DecisionRow:
-        """`state` is the one that was decided on, with the peaks that the service remembered."""
         loads = answer.flexible_loads.values()
         return DecisionRow(
             id=str(answer.id),
@@ -117,15 +115,15 @@ class Intake:
             answer=answer.model_dump_json(),
             context=context.astype(CONTEXT_DTYPE).tobytes(),
             valid_ms=to_ms(answer.valid_until) - to_ms(answer.valid_from),
-            grid_available=state.grid.available,
+            grid_available=self.state.grid.available,
             fuel_cost=answer.costs.fuel,
             wear_cost=answer.costs.wear,
             unbalance_cost=answer.costs.unbalance,
             metered_kw=self.request.grid.get("power_kw"),
-            flexible_kw=sum(load.power_kw for load in loads) if state.flexible_loads else None,
+            flexible_kw=sum(load.power_kw for load in loads) if self.state.flexible_loads else None,
             missed_kwh=sum(load.missed_kwh for load in loads) or None,
             demand=demand,
-            peaks=stored_peaks(self.served.site, state, answer.grid_kw),
+            peaks=peaks,
         )
 
     def _stored_share(self) -> float | None:

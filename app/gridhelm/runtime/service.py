@@ -110,13 +110,13 @@ class Service:
             return answer.model_dump_json(), make_plan
 
         row = call.row(
-            situation.state,
             answer,
             context,
             dispatch.solve_ms,
             replica=self._replica,
             in_profile=memory.profile.is_news(valid_from),
             demand=situation.count.stored_with(answer) if situation.count else None,
+            peaks=situation.peaks_after(call, answer.grid_kw),
         )
         wait_s = max(
             self._seconds_until(DATABASE_GIVEN_UP, started), LEAST_DATABASE_SHARE * self.settings.deadline_s

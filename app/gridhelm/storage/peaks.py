@@ -51,10 +51,8 @@ _WITHIN = sa.select(_column.time_ms, _column.peaks).where(
 _FIRST, _LAST = _WITHIN.order_by(*IN_ORDER).limit(1), _WITHIN.order_by(*map(sa.desc, IN_ORDER)).limit(1)
 
 
-def stored_peaks(site: Site, state: State, grid_kw: float) -> str | None:
+def stored_peaks(site: Site, state: State, grid_kw: float) -> str:
     """For `DecisionRow.peaks`."""
-    if not site.demand_charges:
-        return None
     reached_kw, records = metered(site, state, max(grid_kw, 0.0), state.end(site)).reached_kw, []
     for charge in site.demand_charges:
         since, until = charge.period_of(site.zone, state.time)
