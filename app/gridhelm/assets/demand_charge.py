@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from gridhelm.assets.kind import Decided, Fields, Horizon, Kind, Model, Terms
+from gridhelm.assets.local_time import EPOCH_WEEKDAY, SATURDAY, SECONDS_PER_DAY, local_seconds
 from gridhelm.assets.offer import TOLERANCE_KW, Offer
 from gridhelm.assets.readings import WATTS_FACTOR, checked_kw, refuse_unknown
 from gridhelm.assets.records import HOUR, MINUTES_PER_DAY, AssetName, Kw, Money, SiteTable
@@ -33,9 +34,6 @@ if TYPE_CHECKING:
 
 MAX_DEMAND_CHARGES = 24
 USUAL_INTERVAL_MINUTES = 15
-SATURDAY = 5
-SECONDS_PER_DAY = 86_400
-EPOCH_WEEKDAY = 3
 
 
 class DemandCharge(SiteTable):
@@ -97,13 +95,7 @@ class ChargesAt(NamedTuple):
 def charges_at(site: Site, times_s: NDArray[np.float64]) -> ChargesAt:
     """For many rising Unix times at once."""
     zone, shape = site.zone, (len(site.demand_charges), len(times_s))
-
-    def offset_s(time_s: float) -> float:
-        return (datetime.fromtimestamp(time_s, zone).utcoffset() or timedelta()).total_seconds()
-
-    # No clock changes twice within a fortnight.
-    steady = times_s[-1] - times_s[0] < 14 * SECONDS_PER_DAY and offset_s(times_s[0]) == offset_s(times_s[-1])
-    local_s = times_s + (offset_s(times_s[0]) if steady else [offset_s(each) for each in times_s.tolist()])
+    local_s = local_seconds(zone, times_s)
     days = (local_s // SECONDS_PER_DAY).astype(np.int64)
     months = days.astype("datetime64[D]").astype("datetime64[M]").astype(np.int64) % 12 + 1
     found = ChargesAt(np.empty(shape, bool), np.empty(shape))

@@ -2,15 +2,16 @@
 
 import calendar
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date, datetime, timedelta, tzinfo
+from datetime import date, timedelta, tzinfo
 from functools import lru_cache
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gridhelm.assets.local_time import SECONDS_PER_DAY, local_seconds
 from gridhelm.assets.records import MINUTES_PER_DAY
 
 Floats = NDArray[np.float64]
@@ -22,7 +23,6 @@ CLOCK = re.compile(r"(\d\d?)(?:[:.](\d\d)(?::(\d\d(?:[.,]\d+)?))?)?\s?([ap]m)?",
 NO_RULE = -1
 MAX_RULES = 2500
 """Enough for a price for each hour of each kind of day in each month."""
-DAY_SECONDS = 60 * MINUTES_PER_DAY
 EPOCH = date(1970, 1, 1)
 CALENDAR_DAYS = range((date.min - EPOCH).days + 2, (date.max - EPOCH).days - 2)
 MOST_DAYS_CACHED = 8192
@@ -78,7 +78,7 @@ class Tariff:
 
     def step_prices(self, zone: tzinfo, step_minutes: int, start_s: float, count: int) -> Floats:
         """The mean price of each of `count` steps from that Unix time."""
-        day, second = divmod(int(start_s), DAY_SECONDS)
+        day, second = divmod(int(start_s), SECONDS_PER_DAY)
         first, phase_s = divmod(second, 60 * step_minutes)
         day_count = (first + count - 1) * step_minutes // MINUTES_PER_DAY + 1
         days = [_day_prices(self, zone, step_minutes, day + later, phase_s) for later in range(day_count)]
@@ -88,20 +88,13 @@ class Tariff:
 @lru_cache(MOST_DAYS_CACHED)
 def _day_prices(tariff: Tariff, zone: tzinfo, step_minutes: int, utc_day: int, phase_s: int) -> Floats:
     """Of the steps that start within a UTC day."""
-    start_s = min(max(utc_day, CALENDAR_DAYS[0]), CALENDAR_DAYS[-1]) * DAY_SECONDS + phase_s
-    seconds = start_s + 60 * np.arange(MINUTES_PER_DAY)
-    offsets_s = _offsets_s(zone, seconds[[0, -1]])
-    offset_s = offsets_s[0] if offsets_s[0] == offsets_s[1] else np.array(_offsets_s(zone, seconds))
-    local_days, minutes = np.divmod((seconds + offset_s) // 60, MINUTES_PER_DAY)
+    start_s = min(max(utc_day, CALENDAR_DAYS[0]), CALENDAR_DAYS[-1]) * SECONDS_PER_DAY + phase_s
+    local_s = local_seconds(zone, start_s + 60 * np.arange(MINUTES_PER_DAY, dtype=np.float64))
+    local_days, minutes = np.divmod(local_s.astype(np.int64) // 60, MINUTES_PER_DAY)
     dates = [EPOCH + timedelta(days=day) for day in range(local_days.min(), local_days.max() + 1)]
     rows = np.array([tariff.prices[each.month - 1, _kind_of_day(each, tariff.holidays)] for each in dates])
     by_minute = rows[local_days - local_days.min(), tariff.edges.searchsorted(minutes, side="right") - 1]
     return np.asarray(by_minute.reshape(-1, step_minutes).mean(axis=1).round(12))
-
-
-def _offsets_s(zone: tzinfo, seconds: Iterable[int]) -> list[int]:
-    offsets = (datetime.fromtimestamp(int(second), zone).utcoffset() for second in seconds)
-    return [(offset or timedelta()) // timedelta(seconds=1) for offset in offsets]
 
 
 def _kind_of_day(day: date, region: str | None) -> int:
@@ -139,7 +132,7 @@ def clock_seconds(text: str) -> float:
         hour, minute, second = (float(part.replace(",", ".")) for part in match.groups("0")[:3])
         if match[4] and hour <= 12:
             hour = hour % 12 + 12 * (match[4].lower() == "pm")
-        if minute < 60 and second < 60 and (seconds := hour * 3600 + minute * 60 + second) <= DAY_SECONDS:
+        if minute < 60 and second < 60 and (seconds := hour * 3600 + minute * 60 + second) <= SECONDS_PER_DAY:
             return seconds
     raise ValueError(f"{text.strip()[:80]!r} is not a time of day such as 07:00")
 

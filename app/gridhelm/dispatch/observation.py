@@ -8,6 +8,7 @@ from datetime import datetime
 
 import numpy as np
 
+from gridhelm.assets.local_time import SECONDS_PER_DAY
 from gridhelm.dispatch.arrays import Array
 from gridhelm.plant.clock import step_start
 from gridhelm.plant.site import MINUTES_PER_DAY, Site
@@ -16,7 +17,6 @@ from gridhelm.plant.state import SERIES
 PAST_DAYS = 7
 AHEAD_DAYS = 2
 MOST_DAYS_KEPT = 24
-SECONDS_PER_DAY = 86_400
 PRICE_HOLDS_S = 3600
 
 

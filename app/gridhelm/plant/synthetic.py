@@ -5,6 +5,8 @@ from datetime import datetime
 import numpy as np
 from numpy.typing import NDArray
 
+from gridhelm.assets.local_time import DAYS_PER_YEAR, SECONDS_PER_DAY
+
 DEMO_LOAD_KW = 380.0
 DEMO_PV_KW = 330.0
 DEMO_PRICE = 6.0
@@ -16,8 +18,8 @@ def synthetic_readings(
 ) -> NDArray[np.float64]:
     """A row of SERIES for each step from `start`, sized for the demo site. The sun peaks at noon UTC."""
     rng, step_hours = np.random.default_rng(seed), step_minutes / 60
-    days = start.timestamp() / 86_400 + (np.arange(steps) + 0.5) * step_hours / 24
-    hour, winter = days % 1 * 24, np.cos(2 * np.pi * (days + 10) / 365.25)
+    days = start.timestamp() / SECONDS_PER_DAY + (np.arange(steps) + 0.5) * step_hours / 24
+    hour, winter = days % 1 * 24, np.cos(2 * np.pi * (days + 10) / DAYS_PER_YEAR)
     weekend = (days + 3) % 7 >= 5
 
     def drift(memory_hours: float) -> NDArray[np.float64]:

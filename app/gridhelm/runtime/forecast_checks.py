@@ -11,9 +11,10 @@ from datetime import datetime
 
 import numpy as np
 
+from gridhelm.assets.local_time import SECONDS_PER_DAY
 from gridhelm.assets.readings import WATTS_FACTOR
 from gridhelm.dispatch.arrays import Array
-from gridhelm.dispatch.observation import AHEAD_DAYS, PAST_DAYS, SECONDS_PER_DAY
+from gridhelm.dispatch.observation import AHEAD_DAYS, PAST_DAYS
 from gridhelm.plant.decision import Notice
 from gridhelm.plant.state import SERIES
 from gridhelm.plant.telemetry import GROWTH_OVER_PEAK

@@ -8,6 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 from pydantic_core import from_json
 
+from gridhelm.assets.local_time import DAYS_PER_YEAR
 from gridhelm.plant.state import SERIES
 from gridhelm.plant.telemetry import USUAL_YEARS
 from gridhelm.storage.held import IN_ORDER, STEP_MS, held_decisions
@@ -16,7 +17,9 @@ from gridhelm.storage.tables import MS_PER_DAY, decisions, site_snapshots
 
 ROWS_PER_BATCH, REQUESTS_PER_BATCH = 20_000, 500
 # Any other year comes from a clock that was not set.
-USUAL_MS = [round((year - 1970) * 365.25) * MS_PER_DAY for year in (USUAL_YEARS.start, USUAL_YEARS.stop)]
+USUAL_MS = [
+    round((year - 1970) * DAYS_PER_YEAR) * MS_PER_DAY for year in (USUAL_YEARS.start, USUAL_YEARS.stop)
+]
 
 
 def held_readings(connection: sa.Connection, site: str) -> Iterator[Sequence[Row]]:

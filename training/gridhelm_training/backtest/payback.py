@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from gridhelm.assets.local_time import DAYS_PER_YEAR
 from gridhelm.plant.errors import InputError
 from gridhelm.plant.site import MAX_KW, MAX_MONEY, Site
 from gridhelm_training.backtest.bill import period_shares
@@ -15,7 +16,6 @@ from gridhelm_training.closed_loop import day_one_policy
 from gridhelm_training.ems import Ems
 from gridhelm_training.timeline import Timeline
 
-DAYS_PER_YEAR = 365.25
 PERIODS_PER_YEAR = {"day": DAYS_PER_YEAR, "month": 12, "year": 1}
 NEARLY_A_YEAR_DAYS = 330
 MOST_SIZES = 20

@@ -8,9 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gridhelm.assets.local_time import SATURDAY
 from gridhelm.dispatch.arrays import Array, Indices, Weights
 from gridhelm.dispatch.forecast.evidence import FEATURES, gather_evidence
-from gridhelm.dispatch.forecast.stages import SATURDAY, STAGES, Calendar
+from gridhelm.dispatch.forecast.stages import STAGES, Calendar
 from gridhelm.dispatch.observation import Observation
 from gridhelm.plant.state import SERIES
 

@@ -5,8 +5,8 @@ Each call draws a site's character and then its days. Levels are about 1, as the
 
 import numpy as np
 
+from gridhelm.assets.local_time import SATURDAY
 from gridhelm.dispatch.arrays import Array, Mask
-from gridhelm.dispatch.forecast.stages import SATURDAY
 
 TICK_MINUTES = 5
 TICKS_PER_HOUR = 60 // TICK_MINUTES

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from gridhelm.assets.local_time import SECONDS_PER_DAY
 from gridhelm_training.importing.options import StampPosition
 from gridhelm_training.importing.stamps import (
-    DAY_SECONDS,
     WrittenTimes,
     each_distinct,
     evident_position,
@@ -155,7 +155,7 @@ def _fills_an_hour(wall: "pd.Series[float]", rows: "pd.Series[bool]", values: pd
     beside = (rows.shift(1, fill_value=False) | rows.shift(-1, fill_value=False)) & ~rows
     if is_zero[rows].all() and not is_zero[beside].any():
         return False
-    most_in_a_night = wall[rows].groupby(wall[rows] // DAY_SECONDS).nunique().max()
+    most_in_a_night = wall[rows].groupby(wall[rows] // SECONDS_PER_DAY).nunique().max()
     return bool(most_in_a_night * np.median(np.diff(np.unique(wall))) >= 0.9 * 3600)
 
 
@@ -169,7 +169,7 @@ def _localize(wall: "pd.Series[float]", zone: tzinfo) -> "pd.Series[float]":
     passes = from_wall(wall, zone), from_wall(wall, zone, first_pass=False)
     seconds, later = pd.Series(np.minimum(*passes), wall.index), pd.Series(np.maximum(*passes), wall.index)
     doubled = wall[seconds < later]
-    for _, night in doubled.groupby(doubled // DAY_SECONDS):
+    for _, night in doubled.groupby(doubled // SECONDS_PER_DAY):
         lines = night.index[_is_second_pass(night)]
         seconds[lines] = later[lines]
     return seconds

@@ -6,9 +6,9 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
+from gridhelm.assets.local_time import SECONDS_PER_DAY
 from gridhelm_training.importing.clock import Floats
 from gridhelm_training.importing.intervals import JITTER, Intervals, usual_spacing
-from gridhelm_training.importing.stamps import DAY_SECONDS
 
 JUMP = 10
 """A change this many times a high rise is not taken at face value without looking at its neighbours."""
@@ -46,7 +46,7 @@ def counter_energy(seconds: Floats, kwh: Floats, max_gap_seconds: float, site_kw
     energy_kwh, resets = _energy_between(seconds, kwh, site_kw)
     spacing = np.diff(seconds)
     usual = usual_spacing(spacing)
-    stood_still = (np.diff(kwh) == 0) & (spacing <= DAY_SECONDS)
+    stood_still = (np.diff(kwh) == 0) & (spacing <= SECONDS_PER_DAY)
     is_late = (spacing > JITTER * usual) & ~stood_still
     in_gap = is_late & (spacing > usual + max_gap_seconds + 60)
     intervals = Intervals(seconds[:-1], seconds[1:], energy_kwh * 3600 / spacing, is_late)

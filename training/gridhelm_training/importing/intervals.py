@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from gridhelm.assets.local_time import SECONDS_PER_DAY
 from gridhelm_training.importing.clock import Floats
 from gridhelm_training.importing.options import StampPosition
-from gridhelm_training.importing.stamps import DAY_SECONDS
 
 JITTER = 1.5
 """A spacing up to this many times the usual one is a late reading, not a missing one."""
@@ -69,7 +69,7 @@ def reading_spans(
 
 def hold_limits(values: Floats, is_stepwise: bool, max_gap_seconds: float) -> Floats:
     """A tariff, or a sensor at 0 overnight, has no change to report for hours."""
-    return np.where(is_stepwise | (values == 0), max(DAY_SECONDS, max_gap_seconds), max_gap_seconds)
+    return np.where(is_stepwise | (values == 0), max(SECONDS_PER_DAY, max_gap_seconds), max_gap_seconds)
 
 
 def fill_short_gaps(known: Intervals, max_gap_seconds: float) -> Intervals:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from filelock import FileLock
 
+from gridhelm.assets.local_time import DAYS_PER_YEAR, SECONDS_PER_DAY
 from gridhelm.plant.errors import InputError
 from gridhelm.plant.site import Site
 from gridhelm_training.history import COLUMNS, implausible, read_to_extend, write_history
@@ -17,12 +18,11 @@ from gridhelm_training.importing.intervals import step_starts
 from gridhelm_training.importing.request import JOBS, ImportRequest
 from gridhelm_training.importing.sheet import is_workbook
 from gridhelm_training.importing.spelling import YEARS
-from gridhelm_training.importing.stamps import DAY_SECONDS
 from gridhelm_training.importing.time_of_use import read_time_of_use
 from gridhelm_training.importing.visits import import_visits
 from gridhelm_training.overview import describe_gaps, describe_series, describe_span
 
-WEEK_SECONDS = 7 * DAY_SECONDS
+WEEK_SECONDS = 7 * SECONDS_PER_DAY
 
 
 def import_series(export: Path, site: Site, request: ImportRequest, into: Path) -> list[str]:
@@ -82,9 +82,11 @@ def shift_by_weeks(values: "pd.Series[float]", weeks: int, site: Site) -> "pd.Se
     """
     shift, step = weeks * WEEK_SECONDS, site.step_minutes * 60
     first, last = values.index[0] + shift, values.index[-1] + shift
-    if any(1970 + int(moment / (365.25 * DAY_SECONDS)) not in YEARS[1:-1] for moment in (first, last)):
+    if any(
+        1970 + int(moment / (DAYS_PER_YEAR * SECONDS_PER_DAY)) not in YEARS[1:-1] for moment in (first, last)
+    ):
         raise InputError(f"--shift-weeks {weeks} leads outside the years {YEARS[0]} to {YEARS[-1]}")
-    starts = step_starts(first - DAY_SECONDS, last + DAY_SECONDS, step, values.index[0])
+    starts = step_starts(first - SECONDS_PER_DAY, last + SECONDS_PER_DAY, step, values.index[0])
     wall = wall_seconds(starts, site.zone) - shift
     origins = from_wall(wall, site.zone)
     skipped = np.isnan(origins)

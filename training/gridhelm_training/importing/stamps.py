@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 from dateutil import parser
 
+from gridhelm.assets.local_time import SECONDS_PER_DAY
 from gridhelm.assets.tariff import clock_seconds
 from gridhelm.plant.errors import InputError
 from gridhelm_training.importing.options import DateOrder, StampPosition
 from gridhelm_training.importing.spelling import CLOCK, CLOCK_CELL, COUNTED_TIME, STAMP, YEARS
 from gridhelm_training.importing.table import TextTable, quoted, time_columns
 
-DAY_SECONDS = 86_400
 EPOCH = datetime.fromisoformat("1970-01-01")
 SPREADSHEET_DAYS_AT_EPOCH = 25_569
 MAX_OFFSETS_IN_A_FILE = 4
@@ -80,14 +80,14 @@ def evident_position(table: TextTable, written: WrittenTimes, *, is_price: bool)
     if START_NAME.search(table.names[written.column]):
         return "start"
     late_s = opening_interval_s(written.wall)
-    closes_at_midnight = written.wall.max() % DAY_SECONDS == 0
+    closes_at_midnight = written.wall.max() % SECONDS_PER_DAY == 0
     return "end" if late_s and (late_s < 3600 or (closes_at_midnight and not is_price)) else None
 
 
 def opening_interval_s(wall: "pd.Series[float]") -> float:
     """The time between readings, if the earliest is that far into its day. Otherwise 0."""
     times = np.unique(wall)[:2]
-    return float(np.ptp(times)) if times[0] % DAY_SECONDS == np.ptp(times) else 0.0
+    return float(np.ptp(times)) if times[0] % SECONDS_PER_DAY == np.ptp(times) else 0.0
 
 
 def _real_times(table: TextTable, column: int, fields: pd.DataFrame, order: DateOrder) -> "pd.Series[float]":
@@ -100,9 +100,9 @@ def _real_times(table: TextTable, column: int, fields: pd.DataFrame, order: Date
 def _closing_midnights(wall: "pd.Series[float]") -> "pd.Series[float]":
     """Some meters write a day's last stamp, 24:00, as 00:00 of that same day."""
     forwards = wall[::-1] if wall.diff().median() < 0 else wall
-    follows_evening = forwards.diff().between(-DAY_SECONDS + 1, -DAY_SECONDS + 3600)
-    closes = (forwards % DAY_SECONDS == 0) & follows_evening & (forwards.iloc[0] % DAY_SECONDS > 0)
-    return wall + DAY_SECONDS * closes.reindex(wall.index)
+    follows_evening = forwards.diff().between(-SECONDS_PER_DAY + 1, -SECONDS_PER_DAY + 3600)
+    closes = (forwards % SECONDS_PER_DAY == 0) & follows_evening & (forwards.iloc[0] % SECONDS_PER_DAY > 0)
+    return wall + SECONDS_PER_DAY * closes.reindex(wall.index)
 
 
 def _rank(table: TextTable, column: int) -> tuple[bool, bool, bool]:
@@ -117,7 +117,7 @@ def _counted_times(table: TextTable, column: int) -> WrittenTimes:
     table.refuse(~text.str.fullmatch(COUNTED_TIME), column, "is not a time, as the others are")
     count = text.str.replace(",", ".").astype(float)
     if count.max() < 1e5:
-        wall = ((count - SPREADSHEET_DAYS_AT_EPOCH) * DAY_SECONDS / 60).round() * 60
+        wall = ((count - SPREADSHEET_DAYS_AT_EPOCH) * SECONDS_PER_DAY / 60).round() * 60
         return WrittenTimes(column, wall, pd.Series("", text.index))
     table.refuse(count < 1e5, column, "is not a Unix time, as the others are")
     return WrittenTimes(column, count.where(count < 1e11, count / 1000), pd.Series("Z", text.index))
@@ -204,5 +204,5 @@ def _period_lengths(fields: pd.DataFrame, wall: "pd.Series[float]", order: DateO
     only_clock = fields["end"].str.fullmatch(CLOCK)
     ends = fields["end"].where(~only_clock, fields["date"] + " " + fields["end"])
     length = _wall_seconds(_fields(ends), order) - wall
-    length = length.where(~only_clock, length % DAY_SECONDS)
+    length = length.where(~only_clock, length % SECONDS_PER_DAY)
     return length.where(length > 0)

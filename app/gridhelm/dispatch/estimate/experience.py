@@ -12,12 +12,11 @@ from typing import Self
 
 import numpy as np
 
-from gridhelm.assets.demand_charge import EPOCH_WEEKDAY, SATURDAY
+from gridhelm.assets.local_time import DAYS_PER_YEAR, EPOCH_WEEKDAY, SATURDAY
 from gridhelm.dispatch.arrays import Array, Indices, Mask, Weights
 from gridhelm.dispatch.estimate.job_worth import Arrivals
 from gridhelm.dispatch.estimate.outlook import Jobs
 
-DAYS_PER_YEAR = 365.25
 PREFIX = "experience."
 
 

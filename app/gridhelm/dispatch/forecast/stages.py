@@ -6,6 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from gridhelm.assets.local_time import SATURDAY
 from gridhelm.dispatch.arrays import Array
 from gridhelm.dispatch.observation import AHEAD_DAYS, PAST_DAYS
 from gridhelm.plant.site import MINUTES_PER_DAY, Site
@@ -13,7 +14,6 @@ from gridhelm.plant.site import MINUTES_PER_DAY, Site
 STAGE_ENDS_IN_HOURS = (*range(1, 25), *range(26, 37, 2), 40, 44, 47)
 STAGES = 2 + len(STAGE_ENDS_IN_HOURS)
 """The next step, the rest of its hour (which may be empty), then whole hours."""
-SATURDAY = 5
 NEIGHBOUR_HOURS = 1.2
 
 
