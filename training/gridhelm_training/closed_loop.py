@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from datetime import timedelta
 
 from gridhelm.assets.records import HOUR
 from gridhelm.dispatch.algorithms import CRITICS
@@ -76,7 +75,7 @@ def drive(
     """Through rows without a gap, by default from a cold plant. Load and PV are steady within a step."""
     site, meters = timeline.site, Meters(ems, timeline, rows)
     state = start or cold_state(site, timeline.time(rows.start))
-    length, calls = timedelta(minutes=site.step_minutes), ems.calls_per_step
+    length, calls = site.step_length, ems.calls_per_step
     for row in rows:
         state, observation = timeline.enter(state, row, rows.stop), timeline.observation(row)
         for call in range(calls):
@@ -114,7 +113,7 @@ def score(policy: Policy, timeline: Timeline, stretches: Iterable[range], ems: E
 def model_policy(dispatcher: Dispatcher) -> Policy:
     """A model as the service runs it: it knows the order that its last call left standing."""
     standing: Order | None = None
-    step_length = timedelta(minutes=dispatcher.site.step_minutes)
+    step_length = dispatcher.site.step_length
 
     def decide(state: State, observation: Observation) -> Decision:
         nonlocal standing

@@ -1,7 +1,6 @@
 """How an EMS calls, and how far what it sends is from the truth."""
 
 from dataclasses import dataclass, replace
-from datetime import timedelta
 
 import numpy as np
 
@@ -58,7 +57,7 @@ class Meters:
     """What an EMS sends through one stretch. Prices, jobs, the grid meter and every on or off are exact."""
 
     def __init__(self, ems: Ems, timeline: Timeline, rows: range) -> None:
-        if timedelta(minutes=timeline.site.step_minutes) / ems.calls_per_step <= EARLY_CALL:
+        if timeline.site.step_length / ems.calls_per_step <= EARLY_CALL:
             raise InputError(f"calls must be more than {EARLY_CALL.seconds} s apart; make fewer a step")
         self._ems, self._first_row = ems, rows.start
         self._minute_of_call = (

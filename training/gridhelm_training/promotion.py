@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, field
-from datetime import timedelta
 
 import numpy as np
 import pandas as pd
@@ -98,7 +97,7 @@ def doubts(model: Trained) -> list[str]:
 
 def unseen_stretches(timeline: Timeline, *models: Trained) -> list[range]:
     """The rows of which no part lies in a period that one of the models learned from."""
-    times, step = timeline.times(), timedelta(minutes=timeline.site.step_minutes)
+    times, step = timeline.times(), timeline.site.step_length
     unseen = np.ones(len(timeline), bool)
     for model in models:
         for start, end in model.training.data.periods:

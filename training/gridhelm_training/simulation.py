@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from dataclasses import dataclass, field
-from datetime import timedelta
 from typing import Any
 
 from tqdm import tqdm
@@ -99,7 +98,7 @@ def _grid(site: Site, state: State) -> dict[str, object]:
 
 def _forecast(site: Site, observation: Observation) -> list[dict[str, object]]:
     """Prices that are published by then."""
-    start, step = step_start(site, observation.timestamp), timedelta(minutes=site.step_minutes)
+    start, step = step_start(site, observation.timestamp), site.step_length
     return [
         {"timestamp": start + ahead * step, **known}
         for ahead, values in enumerate(observation.ahead.tolist(), start=1)

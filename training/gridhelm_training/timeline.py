@@ -65,7 +65,7 @@ class Timeline:
 
     def period(self, rows: range) -> tuple[datetime, datetime]:
         """From the start of the first row to the end of the last."""
-        return self.time(rows[0]), self.time(rows[-1]) + timedelta(minutes=self.site.step_minutes)
+        return self.time(rows[0]), self.time(rows[-1]) + self.site.step_length
 
     def times(self) -> pd.DatetimeIndex:
         return pd.DatetimeIndex(

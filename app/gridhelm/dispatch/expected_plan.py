@@ -58,7 +58,7 @@ def expected_plan(
 ) -> list[PlanStep]:
     """It begins with `dispatch`, the decision that was made in `state`."""
     site, plan = dispatcher.site, [_planned(state, dispatch)]
-    step, steps_per_row = timedelta(minutes=site.step_minutes), max(1, 60 // site.step_minutes)
+    step, steps_per_row = site.step_length, max(1, 60 // site.step_minutes)
     future = dispatcher.forecast(observation).mean_by_step()
     future[:, :2] = future[:, :2].clip(min=0)
     readings = np.vstack([observation.past, observation.now, future])

@@ -100,6 +100,10 @@ class Site(SiteTable):
         return self._minutes_of(self.demand_charges[0]) if self.demand_charges else self.step_minutes
 
     @property
+    def step_length(self) -> timedelta:
+        return timedelta(minutes=self.step_minutes)
+
+    @property
     def step_hours(self) -> float:
         return self.step_minutes / 60
 

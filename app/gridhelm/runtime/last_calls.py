@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 from operator import attrgetter
 
 from gridhelm.dispatch.order import Order
@@ -75,7 +75,7 @@ class LastCalls:
 def standing_order(site: Site, time: datetime, calls: list[LastCall]) -> Order | None:
     """That of the last call, unless it ran out over a step ago or was for other batteries."""
     answer = calls[-1].answer if calls else None
-    if answer is None or time - answer.valid_until > timedelta(minutes=site.step_minutes):
+    if answer is None or time - answer.valid_until > site.step_length:
         return None
     order = answer.order
     return order if order.modes.keys() == {battery.name for battery in site.batteries} else None

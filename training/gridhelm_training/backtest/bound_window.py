@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import lru_cache
 
 import numpy as np
@@ -41,7 +41,7 @@ def window_problem(timeline: Timeline, rows: range, run: list[range]) -> Window:
     planner = _planner(_bound_site(timeline).model_dump_json(), len(series))
     site, start = (
         planner.site,
-        timeline.time(rows.start) - is_cut * timedelta(minutes=timeline.site.step_minutes),
+        timeline.time(rows.start) - is_cut * timeline.site.step_length,
     )
     state = cold_state(site, start).with_readings(series[0].tolist())
     state = state.model_copy(update={"limits_ahead": timeline.outages_within(rows)})

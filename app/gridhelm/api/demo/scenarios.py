@@ -59,7 +59,7 @@ def depot(site: Site, start: datetime, _: datetime, last: Call | None) -> Body:
     known_until = datetime.combine(
         local.date() + DAY * (1 + (local.time() >= PRICES_COME)), time(), site.zone
     )
-    step = timedelta(minutes=site.step_minutes)
+    step = site.step_length
     ahead = [start + k * step for k in range(1, (known_until - start) // step)]
     cap_day = local.date() + DAY * (local.time() >= CAP_UNTIL)
     cap_from, cap_until = (datetime.combine(cap_day, each, site.zone) for each in (CAP_FROM, CAP_UNTIL))
@@ -81,7 +81,7 @@ SCENARIOS: dict[str, Callable[[Site, datetime, datetime, Call | None], Body]] = 
 
 def _readings(site: Site, start: datetime) -> NDArray[np.float64]:
     midnight = datetime.combine(start.date(), time(), UTC)
-    return _day(midnight, site.step_minutes)[(start - midnight) // timedelta(minutes=site.step_minutes), :]
+    return _day(midnight, site.step_minutes)[(start - midnight) // site.step_length, :]
 
 
 @lru_cache(maxsize=4)

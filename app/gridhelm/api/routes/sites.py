@@ -1,7 +1,7 @@
 """The sites at a glance, and one site over time."""
 
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from functools import partial
 from heapq import nlargest
 from typing import Annotated, Any
@@ -120,7 +120,7 @@ async def site_series(
 
 def _activity(connection: sa.Connection, served: ServedSite, now: datetime) -> Activity:
     # One request from an EMS whose clock was wrong must not stay the last decision for years.
-    soon_ms = to_ms(now + timedelta(minutes=served.site.step_minutes))
+    soon_ms = to_ms(now + served.site.step_length)
     last = queries.newest(connection, served.name, soon_ms) or queries.newest(connection, served.name)
     zone = served.site.zone
     today = totals(connection, served.name, midnight_ms(zone, now.astimezone(zone).date()), to_ms(now))
