@@ -62,10 +62,10 @@ def forecast_steps(site: Site, timestamp: datetime, now: Array, times_s: Array, 
             )
         else:
             knots_s = np.concatenate([starts_s, [end_s]])
-        integral = np.concatenate([[0], np.cumsum(values * (knots_s[1:] - knots_s[:-1]))])
+        integral = np.concatenate([[0], (values * (knots_s[1:] - knots_s[:-1])).cumsum()])
         covered_s = np.minimum(np.maximum(edges_s, knots_s[0]), end_s)
-        sums, seconds = np.diff(np.interp(covered_s, knots_s, integral)), np.diff(covered_s)
-        np.divide(sums, seconds, out=ahead[:, series], where=seconds >= step_s / 2)
+        so_far, seconds = np.interp(covered_s, knots_s, integral), covered_s[1:] - covered_s[:-1]
+        np.divide(so_far[1:] - so_far[:-1], seconds, out=ahead[:, series], where=seconds >= step_s / 2)
     return ahead
 
 

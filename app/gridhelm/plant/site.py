@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from datetime import datetime, timedelta
+from functools import lru_cache
 from typing import Annotated, Self
 from zoneinfo import ZoneInfo
 
@@ -130,6 +131,12 @@ class Site(SiteTable):
 
     def start_of(self, time: datetime, minutes: int) -> datetime:
         """Of the step or interval that holds a time. They are counted from local midnight."""
-        offset = min(max(time, FIRST_LOCAL_TIME), LAST_LOCAL_TIME).astimezone(self.zone).utcoffset()
-        elapsed = time - FIRST_TIME
-        return time - min(elapsed, (elapsed + (offset or timedelta())) % timedelta(minutes=minutes))
+        return time - _into_interval(time - FIRST_TIME, minutes, self.timezone)
+
+
+@lru_cache(maxsize=256)
+def _into_interval(elapsed: timedelta, minutes: int, timezone: str) -> timedelta:
+    """A request asks some thirty times about the same few moments. `elapsed` counts from FIRST_TIME."""
+    time = min(max(FIRST_TIME + elapsed, FIRST_LOCAL_TIME), LAST_LOCAL_TIME)
+    offset = time.astimezone(ZoneInfo(timezone)).utcoffset() or timedelta()
+    return min(elapsed, (elapsed + offset) % timedelta(minutes=minutes))

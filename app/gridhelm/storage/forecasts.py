@@ -2,6 +2,7 @@
 
 import hashlib
 import zlib
+from functools import lru_cache
 from typing import NamedTuple
 
 from pydantic_core import from_json, to_json
@@ -28,10 +29,14 @@ def split_request(row: DecisionRow) -> tuple[str, StoredForecast | None]:
     ahead = {field: request[field] for field in FIELDS if request.get(field)}
     if not ahead:
         return row.request, None
-    content, day_ms = to_json(ahead), row.time_ms - row.time_ms % MS_PER_DAY
-    digest = hashlib.sha256(f"{row.site} {day_ms} ".encode() + content).hexdigest()[:32]
     rest = to_json(request | dict.fromkeys(ahead)).decode()
-    return rest, StoredForecast(digest, row.site, day_ms, zlib.compress(content, level=1))
+    return rest, _stored(row.site, row.time_ms - row.time_ms % MS_PER_DAY, to_json(ahead))
+
+
+@lru_cache(maxsize=16)
+def _stored(site: str, day_ms: int, content: bytes) -> StoredForecast:
+    digest = hashlib.sha256(f"{site} {day_ms} ".encode() + content).hexdigest()[:32]
+    return StoredForecast(digest, site, day_ms, zlib.compress(content, level=1))
 
 
 def whole_request(rest: str, content: bytes | None) -> str:

@@ -5,7 +5,9 @@ estimate on the forecaster that ships with the package, which serves a site from
 """
 
 import math
-from functools import partial
+from bisect import bisect_left
+from functools import lru_cache, partial
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -16,7 +18,7 @@ from gridhelm.dispatch.arrays import Array, Context, Inputs, Weights
 from gridhelm.dispatch.convex.context import PRICE_UNIT, WORTH, ContextMaker, Extras, extras_of
 from gridhelm.dispatch.convex.controls import control_vector, controls_after
 from gridhelm.dispatch.convex.rows import add_value
-from gridhelm.dispatch.convex.terms import LearnedTerms, PlainTerms
+from gridhelm.dispatch.convex.terms import LearnedTerms, PlainTerms, Terms
 from gridhelm.dispatch.estimate.job_worth import JOB_SEGMENTS
 from gridhelm.dispatch.estimate.peak_worth import SPANS
 from gridhelm.dispatch.estimate.storage_worth import SEGMENTS
@@ -55,8 +57,8 @@ class ConvexCritic:
         return self.plan_within(state, context, solve_limits, {})
 
     def plan_within(self, state: State, context: Context, solve_limits: SolveLimits, bounds: Inputs) -> Plan:
-        extras = extras_of(self._site, context)
-        inputs = self._control_inputs(state, context, extras)
+        terms, extras = self._read(context)
+        inputs = self._control_inputs(state, context, terms, extras)
         if self._site.demand_charges:
             inputs |= self._peak_inputs(state, extras)
         if self._site.flexible_loads:
@@ -69,31 +71,44 @@ class ConvexCritic:
     def value_per_kwh(
         self, state: State, context: Context, decision: Decision, after: State
     ) -> dict[str, float]:
-        terms, batteries = self.terms(context), len(self._usable_kwh)
+        (terms, extras), batteries = self._read(context), len(self._usable_kwh)
         controls = np.array(control_vector(self._site, after), float)
         controls[:batteries] *= self._health(state)
         active = self.terms.hinges @ controls + terms.hinge_offsets > 0
         slopes = (terms.linear + (terms.hinge_weights * active) @ self.terms.hinges)[:batteries]
         # A full pool's last kWh lies below its level, and any other's next kWh above.
         segment = min(max(int(SEGMENTS * (self._pool_shares @ controls[:batteries])), 0), SEGMENTS - 1)
-        worth = terms.worth_per_kwh[segment] + extras_of(self._site, context).shaving_per_kwh[segment]
+        worth = terms.worth_per_kwh[segment] + extras.shaving_per_kwh[segment]
         values = np.maximum(worth - slopes / self._usable_kwh, self._least_worth(context))
         return dict(zip((battery.name for battery in self._site.batteries), values.tolist(), strict=True))
 
     def import_caps_kw(self, state: State, context: Context, gain_per_kwh: float) -> ImportCaps:
-        site, extras = self._site, extras_of(self._site, context)
+        site, (_, extras) = self._site, self._read(context)
         intervals = first_interval(site, state)
         if not (active := [c for c, each in enumerate(intervals) if each.applies or each.more_apply]):
             return NO_CAP
-        edges_kw = (extras.lowest_kw[active, None] + extras.span_kw[active, None] * np.arange(SPANS)).ravel()
-        order = edges_kw.argsort()
-        prices = np.diff(extras.rise_price_per_kw[active], prepend=0).ravel()[order].cumsum()
-        last = int(prices.searchsorted(gain_per_kwh * site.interval_minutes / 60))
-        levels_kw = float(edges_kw[order[0]]), float(edges_kw[order[last]]) if last < len(order) else math.inf
+        lowest_kw, span_kw = extras.lowest_kw.tolist(), extras.span_kw.tolist()
+        rises = sorted(
+            (lowest_kw[c] + span_kw[c] * span, price - below)
+            for c in active
+            for span, (below, price) in enumerate(pairwise([0.0, *extras.rise_price_per_kw[c].tolist()]))
+        )
+        edges_kw, dearer = zip(*rises, strict=True)
+        last = bisect_left(list(accumulate(dearer)), gain_per_kwh * site.interval_minutes / 60)
+        levels_kw = edges_kw[0], edges_kw[last] if last < len(edges_kw) else math.inf
         billed = [(intervals[c], site.demand_charges[c].billed_kw(state)) for c in active]
         return ImportCaps(
             *(min(each.ceiling_kw(max(level_kw, kw)) for each, kw in billed) for level_kw in levels_kw)
         )
+
+    def _read(self, context: Context) -> tuple[Terms, Extras]:
+        return self._read_bytes(np.asarray(context, np.float32).tobytes())
+
+    @lru_cache(maxsize=4)  # noqa: B019  Bounded, and unlike an instance's own cache it can be pickled.
+    def _read_bytes(self, content: bytes) -> tuple[Terms, Extras]:
+        """One decision reads its context up to five times."""
+        context = np.frombuffer(content, np.float32)
+        return self.terms(context), extras_of(self._site, context)
 
     def _health(self, state: State) -> Array:
         """V counts energy, so a worn battery's fill counts for less."""
@@ -103,8 +118,8 @@ class ConvexCritic:
         harm_is_foreseen = context[WORTH][-1] < -LEAST_WORTH
         return -math.inf if harm_is_foreseen else LEAST_WORTH * float(context[PRICE_UNIT])
 
-    def _control_inputs(self, state: State, context: Context, extras: Extras) -> Fields:
-        terms, batteries, health = self.terms(context), len(self._usable_kwh), self._health(state)
+    def _control_inputs(self, state: State, context: Context, terms: Terms, extras: Extras) -> Fields:
+        batteries, health = len(self._usable_kwh), self._health(state)
         lines = np.array(controls_after(self._site, state)).reshape(-1, 2)
         lines[:batteries] *= health[:, None]
         constants, slopes = lines.T
@@ -127,8 +142,9 @@ class ConvexCritic:
         """In place of the tariff's price, which the answer's cost keeps."""
         billed_kw = [charge.billed_kw(state) for charge in self._site.demand_charges]
         widths_kw = extras.span_kw[:, None].repeat(1 + SPANS, axis=1)
-        widths_kw[:, 0], widths_kw[:, -1] = (extras.lowest_kw - billed_kw).clip(min=0), np.inf
-        prices = np.hstack([np.zeros((len(billed_kw), 1)), extras.rise_price_per_kw])
+        widths_kw[:, 0], widths_kw[:, -1] = np.maximum(extras.lowest_kw - billed_kw, 0), np.inf
+        prices = np.zeros(widths_kw.shape)
+        prices[:, 1:] = extras.rise_price_per_kw
         return {"peak_price": 0.0, "rise_price": prices.ravel(), "rise_kw.upper": widths_kw.ravel()}
 
     def _job_inputs(self, state: State, extras: Extras) -> Fields:

@@ -103,7 +103,8 @@ class PlainTerms:
         self._weights_kwh = np.outer([END_PRICE_SHARE, END_PRICE_SHARE, LAG_PRICE_SHARE], usable_kwh).ravel()
 
     def __call__(self, context: Context) -> Terms:
-        price, net_kw = float(context[PRICE_UNIT]), self._power_unit_kw * float(context[NET_LOAD_SOON].mean())
+        price = float(context[PRICE_UNIT])
+        net_kw = self._power_unit_kw * float(context[NET_LOAD_SOON].sum() / len(NET_LOAD_SOON))
         need = ((net_kw - self._needed_from_kw) / self._needed_over_kw).clip(0, 1)
         saved = self._start_costs * (IDLE_START_SHARE + (NEEDED_START_SHARE - IDLE_START_SHARE) * need)
         linear = self._own_wear - saved

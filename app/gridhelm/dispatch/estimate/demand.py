@@ -23,7 +23,7 @@ def _stress_paths(outlook: Outlook, net_kw: Array, week_kw: Array) -> Array:
     at = np.rint(starts_h * day / 24).astype(np.intp)
     envelope_kw = hourly_kw[(at[:, None] + [-hour, 0, hour]) % day].max(axis=1)
     envelope_kw[1] = week_kw.reshape(7, day)[:, np.arange(-hour, hour + 1)].max()
-    mean_kw, heaviest_kw = net_kw.mean(axis=1), net_kw.max(axis=1)
+    mean_kw, heaviest_kw = net_kw.sum(axis=1) / net_kw.shape[1], net_kw.max(axis=1)
     lasting_kw = heaviest_kw + (net_kw[0, 0] - heaviest_kw).clip(min=0) * np.exp(
         -np.square(starts_h / LASTS_HOURS)
     )
@@ -37,7 +37,7 @@ def _stress_paths(outlook: Outlook, net_kw: Array, week_kw: Array) -> Array:
         BEYOND_THE_WEEK * envelope_kw,
         any_time_kw,
     ]
-    stress_kw: Array = np.maximum(np.column_stack(paths), mean_kw[:, None])
+    stress_kw: Array = np.maximum(paths, mean_kw).T
     stress_kw[0] = net_kw[0, 0]
     return stress_kw
 
@@ -49,14 +49,14 @@ def coming_demand(
     pool, scenarios = outlook.pool, outlook.load_kw.shape[1]
     generator_kw = outlook.generator_kw.sum(axis=1)
     net_kw = outlook.load_kw - outlook.pv_kw
-    own_kw = outlook.pv_kw + outlook.clipped_kw * bool(pool.inverter_share) + generator_kw[:, None]
     net_kw = np.hstack([net_kw, _stress_paths(outlook, net_kw, outlook.week_kw)]) - generator_kw[:, None]
     charge_kw = pool.charge_kw[:, None]
     if not grid_charging:
+        own_kw = outlook.pv_kw + outlook.clipped_kw * bool(pool.inverter_share) + generator_kw[:, None]
         dull_kw = own_kw.min(axis=1, keepdims=True).repeat(len(STRESS_CHANCES), axis=1)
         charge_kw = np.minimum(charge_kw, np.hstack([own_kw, dull_kw]))
     room_kwh = (pool.ceiling_kwh - np.maximum(pool.floor_kwh, pool.target_kwh))[:, None]
-    latest_kw = even_kw = np.zeros_like(net_kw)
+    latest_kw = even_kw = np.zeros(net_kw.shape, net_kw.dtype)
     if len(present.max_kw) or len(arrivals.scenario):
         busiest = np.bincount(
             arrivals.scenario, arrivals.jobs.energy_kwh * (arrivals.jobs.start_h < 24), scenarios
@@ -72,9 +72,10 @@ def coming_demand(
         latest_kwh, earliest_kwh, open_kwh = job_envelopes(jobs, outlook.edges_h)
         pace = (latest_kwh[-1] / (open_kwh[-1] + TINY))[:, None]
         hours = outlook.hours[:, None] + TINY
-        latest_kw = (np.diff(latest_kwh @ comes, axis=0) / hours).astype(np.float32)
-        even_kw = np.diff(open_kwh @ (comes * pace), axis=0) / hours
-        charge_kw = charge_kw + np.diff(open_kwh @ comes, axis=0) / hours - latest_kw
+        open_kw = (open_kwh[1:] - open_kwh[:-1]) / hours
+        latest_kw = ((latest_kwh[1:] - latest_kwh[:-1]) @ comes / hours).astype(np.float32)
+        even_kw = open_kw @ (comes * pace)
+        charge_kw = charge_kw + open_kw @ comes - latest_kw
         room_kwh = room_kwh + ((earliest_kwh - latest_kwh) @ comes)[:-1]
     chances = np.concatenate([np.full(scenarios, (1 - STRESS_CHANCES.sum()) / scenarios), STRESS_CHANCES])
     parts = (outlook.hours[:, None], net_kw, latest_kw, charge_kw, pool.discharge_kw[:, None], room_kwh)

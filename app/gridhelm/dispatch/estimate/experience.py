@@ -7,7 +7,7 @@ tariff counts at once.
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Self
 
 import numpy as np
@@ -95,12 +95,7 @@ class PastJobs:
         """Each scenario repeats one past day like today. A load takes no new job while it is `busy_h`."""
         if not len(self):
             return Arrivals(Jobs(*np.zeros((4, 0))), np.zeros(0, np.intp))
-        today, days = int(clock_h // 24), self._days
-        unlike = 2.0 * (is_weekend(days) != is_weekend(np.array(today)))
-        unlike += is_weekend(days + 1) != is_weekend(np.array(today + 1))
-        order = (DAYS_PER_YEAR * unlike + days_apart_in_the_year(days, today)).argsort(kind="stable")
-        alike = order[: max(1, int((unlike == unlike.min()).sum()))]
-        then_h = clock_h + 24 * (days[np.resize(alike, self._scenarios)] - today)
+        then_h = clock_h + self._hours_to_days_like(int(clock_h // 24))
         firsts, ends = self._table[0].searchsorted([then_h + from_h - 1e-6, then_h + until_h])
         scenario = np.repeat(np.arange(self._scenarios), ends - firsts)
         rows = np.arange(len(scenario)) + (ends - np.cumsum(ends - firsts))[scenario]
@@ -109,3 +104,13 @@ class PastJobs:
         return Arrivals(
             Jobs(start_h - then_h[scenario], deadline_h - then_h[scenario], energy_kwh, max_kw), scenario
         )
+
+    @lru_cache(maxsize=16)  # noqa: B019  Bounded, and unlike an instance's own cache it can be pickled.
+    def _hours_to_days_like(self, today: int) -> Indices:
+        """[scenario]: the hours from today to its past day."""
+        days = self._days
+        unlike = 2.0 * (is_weekend(days) != is_weekend(np.array(today)))
+        unlike += is_weekend(days + 1) != is_weekend(np.array(today + 1))
+        order = (DAYS_PER_YEAR * unlike + days_apart_in_the_year(days, today)).argsort(kind="stable")
+        alike = order[: max(1, int((unlike == unlike.min()).sum()))]
+        return 24 * (days[np.resize(alike, self._scenarios)] - today)

@@ -43,7 +43,8 @@ class Group:
 
 def hours_open(jobs: Jobs, edges_h: Array) -> Array:
     """[stage][job]: how much of each stage lies between a job's start and its deadline."""
-    return np.diff(edges_h[:, None].clip(jobs.start_h, np.maximum(jobs.deadline_h, jobs.start_h)), axis=0)
+    within_h: Array = np.maximum(np.minimum(edges_h[:, None], jobs.deadline_h), jobs.start_h)
+    return within_h[1:] - within_h[:-1]
 
 
 def serve_jobs(
@@ -66,7 +67,7 @@ def serve_jobs(
         spare_kw[group.stages] -= draws_kw[position]
 
     levels, scenarios = spare_kw.shape[1:]
-    widths = np.outer(np.diff(curve.prices), cases.chances).ravel()
+    widths = ((curve.prices[1:] - curve.prices[:-1])[:, None] * cases.chances).ravel()
     starting_per_kwh = np.zeros(len(to_start))
     later_kwh = np.zeros((len(present.max_kw), levels * scenarios), np.float32)
     for position, group in enumerate(groups[:own]):
@@ -104,12 +105,14 @@ def segment_kwh(present: Jobs, hours_now: Array) -> Array:
 
 def _draw_kw(group: Group, spare_kw: Array, hours: Array) -> Array:
     """[stage][level][scenario]: an even share of what is spare, and what it lacks spread over the rest."""
-    free_kw = np.minimum(np.maximum(spare_kw, 0), group.max_kw)
-    free_kwh = np.tensordot(hours, free_kw, 1)
+    # Repeated once, as NumPy is several times slower when it must broadcast over the levels.
+    max_kw = group.max_kw.repeat(spare_kw.shape[1], axis=1)
+    free_kw = np.minimum(spare_kw.clip(0, np.inf), max_kw)
+    free_kwh = (hours @ free_kw.reshape(len(hours), -1)).reshape(free_kw.shape[1:])
     room_kwh = hours @ group.max_kw[:, 0] - free_kwh
     taken = np.minimum(group.energy_kwh / (free_kwh + TINY), 1)
     lacking = ((group.energy_kwh - free_kwh) / (np.maximum(room_kwh, 0) + TINY)).clip(0, 1)
-    draw_kw: Array = free_kw * (taken - lacking) + group.max_kw * lacking
+    draw_kw: Array = free_kw * (taken - lacking) + max_kw * lacking
     return draw_kw
 
 

@@ -81,9 +81,9 @@ def peak_worth(
 
     surges_kwh = charge.precedents.surges_kwh(charge.hour, charge.activity_kw, levels_kw)
     surge_share = SURGE_SHARE_WITH_JOBS if charge.has_jobs else SURGE_SHARE
-    surge_chances = -np.diff(SURGE_ODDS) * surge_share
+    surge_chances = (SURGE_ODDS[:-1] - SURGE_ODDS[1:]) * surge_share
     chances = np.concatenate([chances * (1 - surge_share), surge_chances])
-    from_now, from_next = (np.vstack([needed[stage], surges_kwh], dtype=np.float32) for stage in (0, 1))
+    from_now, from_next = (np.concatenate([needed[stage], surges_kwh], dtype=np.float32) for stage in (0, 1))
     out_of_reach = np.concatenate([out_of_reach, np.zeros((len(surge_chances), SPANS), np.float32)])
 
     def short(needed: Array, held_kwh: Array) -> Array:
@@ -95,7 +95,7 @@ def peak_worth(
     near_kwh = (max(pool.stored_kwh - kept_kwh, 0) + reach_kwh * np.array([-1, 0, 1])).clip(min=0)
     less, now, more = short(from_now, near_kwh)
     saved = (less - more) * chances[:, None] * prices * (span_kw / (near_kwh[2] - near_kwh[0]))
-    worth_from = np.append(saved.sum(axis=0)[::-1].cumsum()[::-1], 0)
+    worth_from = np.concatenate([saved.sum(axis=0)[::-1].cumsum()[::-1], [0]])
     rise_per_kwh = np.maximum(prices * (1 - chances @ now), LEAST_CHANCE * charge.price_per_kw)
     gain_hours = HOURS_WITH_JOBS if charge.has_jobs else HOURS_TO_KNOW_BETTER
     rise_per_kwh = np.maximum.accumulate(rise_per_kwh) / max(gain_hours, charge.interval_hours)
@@ -113,9 +113,10 @@ def peak_worth(
     if pool.rated_kwh:
         edges_kwh = (SEGMENT_EDGES * (pool.rated_kwh / SEGMENTS) - kept_kwh).clip(min=0) + early_kwh
         costs = chances @ (short(from_next, edges_kwh) @ (above_aim * prices * span_kw)).T
-        storage_per_kwh = np.maximum.accumulate(-np.diff(costs)[::-1])[::-1] * (SEGMENTS / pool.rated_kwh)
+        spared = costs[:-1] - costs[1:]
+        storage_per_kwh = np.maximum.accumulate(spared[::-1])[::-1] * (SEGMENTS / pool.rated_kwh)
     # The need is greatest up to the stage where the running sum from the end is least.
-    ends = np.concatenate([sums, np.zeros_like(sums[:1])]).argmin(axis=0)[:, :-1]
+    ends = np.concatenate([sums, np.zeros((1, *sums.shape[1:]), sums.dtype)]).argmin(axis=0)[:, :-1]
     by_end = np.bincount(ends.ravel(), (saved[: len(ends)] * above_aim).ravel(), len(sums) + 1)
     return PeakWorth(
         aim_kw,
@@ -130,6 +131,6 @@ def peak_worth(
 
 def _balance(worth_at_edges: Array, rise_in_spans: Array) -> float:
     """In spans: where the falling worth of a kWh meets the rising price of importing it."""
-    span = int(np.argmax(worth_at_edges[1:] <= rise_in_spans))
+    span = int((worth_at_edges[1:] <= rise_in_spans).argmax())
     fall = worth_at_edges[span] - worth_at_edges[span + 1]
     return span + min(max((worth_at_edges[span] - rise_in_spans[span]) / (fall + 1e-12), 0.0), 1.0)

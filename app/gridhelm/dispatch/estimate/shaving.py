@@ -9,6 +9,7 @@ with the losses of either direction. That is a running sum less its running mini
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -54,14 +55,21 @@ def needed_kwh(demand: Demand, pool: Pool, levels_kw: Array) -> tuple[Array, Arr
     lossy_kw = np.maximum(over_kw - demand.latest_kw[:, :, None], 0)
     drawn_kw = np.maximum(over_kw, -demand.charge_kw[:, :, None])
     drawn_kw += lossy_kw * (1 / (pool.charge_efficiency * pool.discharge_efficiency) - 1)
-    sums_kwh = np.cumsum((drawn_kw * demand.hours[:, :, None])[::-1], axis=0)
-    needed = sums_kwh - np.minimum(np.minimum.accumulate(sums_kwh, axis=0), 0)
-    return needed[::-1] * pool.charge_efficiency, sums_kwh[::-1]
+    sums_kwh = _running_back(np.add, drawn_kw * demand.hours[:, :, None])
+    least_kwh = _running_back(np.minimum, np.minimum(sums_kwh, 0))
+    return (sums_kwh - least_kwh) * pool.charge_efficiency, sums_kwh
+
+
+def _running_back(combine: np.ufunc, by_stage: Array) -> Array:
+    """In place, from the last stage. `accumulate` goes number by number, and takes several times as long."""
+    for later, stage in pairwise(by_stage[::-1]):
+        combine(later, stage, out=stage)
+    return by_stage
 
 
 def share_short(needed: Array, held_kwh: Array | float) -> Array:
     """Of each span between two even levels, along the last axis, the share that `held_kwh` misses."""
-    drop_kwh = np.maximum(-np.diff(needed), 0)
+    drop_kwh = np.maximum(needed[..., :-1] - needed[..., 1:], 0)
     # Where the need ends inside a span, it fell as fast as in the span before.
     drop_kwh[..., 1:] = np.where(
         needed[..., 2:] > 0, drop_kwh[..., 1:], np.maximum(drop_kwh[..., 1:], drop_kwh[..., :-1])

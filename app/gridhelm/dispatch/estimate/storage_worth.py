@@ -33,7 +33,7 @@ def storage_worth_per_kwh(site: Site, outlook: Outlook, supply: Supply) -> Array
     if has_target := bool(pool.target_kwh.any()):
         prices = np.append(prices, TARGET_SHARE_OF_PENALTY * penalty)
     asked = (prices - pool.wear_cost_per_kwh) * pool.discharge_efficiency
-    edges = np.unique(np.concatenate([prices / pool.charge_efficiency, asked]))
+    edges = np.array(sorted({*(prices / pool.charge_efficiency).tolist(), *asked.tolist()}))
     worth = (edges[1:] + edges[:-1]) / 2
     per_kwh = SEGMENTS / pool.rated_kwh
     gains = _gains(site, outlook, supply, worth, per_kwh)
@@ -47,11 +47,11 @@ def storage_worth_per_kwh(site: Site, outlook: Outlook, supply: Supply) -> Array
     last_use = max(0.0, (supply.dearest_price - pool.wear_cost_per_kwh) * pool.discharge_efficiency)
     at_the_end = ((worth < 0) * 0.5 + (worth < last_use) * 0.5) * ceiling[-1]
     held = (at_the_end[:, None] - gains.sum(axis=0)).clip(floors[-1], ceiling[-1]).astype(np.float32)
-    for stage in range(len(gains) - 1, 0, -1):
-        held -= gains[stage]
-        np.maximum(held, floors[stage], out=held)
-        np.minimum(held, ceiling[stage], out=held)
-    widths = np.outer(np.diff(edges), supply.chances).ravel()
+    for gain, lowest, highest in zip(gains[:0:-1], floors[:0:-1], ceiling[:0:-1], strict=True):
+        held -= gain
+        np.maximum(held, lowest, out=held)
+        np.minimum(held, highest, out=held)
+    widths = ((edges[1:] - edges[:-1])[:, None] * supply.chances).ravel()
     # A segment that a live limit cuts is worth what its usable part is.
     lows, highs = (SEGMENT_EDGES[ends].clip(floor[1], ceiling[0]) for ends in (slice(-1), slice(1, None)))
     lows = np.minimum(lows, ceiling[0] - THINNEST)

@@ -168,20 +168,17 @@ def _price_levels(site: Site, grid_prices: Array, fuel_prices: Array) -> tuple[A
     """
     penalty = site.unbalance_cost_per_kwh
     grid_prices = grid_prices.clip(-penalty, penalty)
-    fuel_levels = _spread(fuel_prices[np.abs(fuel_prices) < penalty], MOST_FUEL_PRICES)
-    now = np.unique(grid_prices[:, 0])
-    distinct = np.unique(grid_prices)
-    beside_now = distinct[(distinct.searchsorted(now)[:, None] + [-1, 1]).clip(0, len(distinct) - 1)]
+    fuel_levels = _spread(sorted({p for p in fuel_prices.tolist() if abs(p) < penalty}), MOST_FUEL_PRICES)
+    distinct = sorted(set(grid_prices.ravel().tolist()))
+    ranks_now = map(distinct.index, grid_prices[:, 0].tolist())
+    around_now = [price for rank in ranks_now for price in distinct[max(rank - 1, 0) : rank + 2]]
     own = [0.0, -penalty, penalty]
-    levels = np.unique(
-        np.concatenate([own, now, beside_now.ravel(), fuel_levels, _spread(distinct, MOST_GRID_PRICES)])
-    )
+    levels = np.array(sorted({*own, *around_now, *fuel_levels, *_spread(distinct, MOST_GRID_PRICES)}))
     return levels, levels[((levels[1:] + levels[:-1]) / 2).searchsorted(grid_prices)]
 
 
-def _spread(values: Array, most: int) -> Array:
-    """At most so many of the distinct values, evenly by rank, with the lowest and the highest."""
-    distinct = np.unique(values)
-    if len(distinct) <= most:
-        return distinct
-    return distinct[np.arange(most) * (len(distinct) - 1) // (most - 1)]
+def _spread(rising: list[float], most: int) -> list[float]:
+    """At most so many of them, evenly by rank, with the lowest and the highest."""
+    if len(rising) <= most:
+        return rising
+    return [rising[k * (len(rising) - 1) // (most - 1)] for k in range(most)]
