@@ -1,18 +1,21 @@
 """The critic in the MIP against the network that was trained."""
 
+import pickle
+
 import numpy as np
 import pytest
 import torch
 
 from gridhelm.dispatch.convex.context import PRICE_UNIT, SIZE, WORTH
 from gridhelm.dispatch.convex.controls import control_vector
-from gridhelm.dispatch.convex.critic import ConvexCritic
+from gridhelm.dispatch.convex.critic import ConvexCritic, day_one_critic
+from gridhelm.dispatch.observation import Observation
 from gridhelm.dispatch.solver import UNTIL_PROVED
 from gridhelm.plant.limits import step_limits
 from gridhelm.plant.physics import step
 from gridhelm_training.convex.settings import ConvexSettings
 from gridhelm_training.convex.value_network import ValueNetwork
-from tests.sites import battery, decision, generator, grid, running, site, state
+from tests.sites import battery, charge, decision, generator, grid, running, site, state
 from tests.untrained import untrained_weights
 
 POWER_UNIT_KW = 40.0
@@ -101,3 +104,11 @@ def test_a_stored_kwh_is_worth_the_slope_of_the_forward_pass():
         }
         gain = case.value(case.state) - case.value(case.state.model_copy(update={"batteries": fuller}))
         assert worths[unit.name] == pytest.approx(gain / 0.05, abs=5e-3)
+
+
+def test_a_critic_that_has_weighed_a_demand_charge_can_be_pickled_for_a_worker():
+    billed = site(grid(demand_charges=[charge()]), battery())
+    critic, now, readings = day_one_critic(billed), state(billed, load_kw=30), np.array([30, 0, 0.2, 0.1])
+    seen = Observation(now.time, readings, np.tile(readings, (7 * 24, 1)), np.full((48, 4), np.nan))
+    context = critic.context(seen, now)
+    assert np.array_equal(pickle.loads(pickle.dumps(critic)).context(seen, now), context)

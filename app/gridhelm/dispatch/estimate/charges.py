@@ -1,8 +1,9 @@
 """A site's demand charges as the first estimate meets them: their windows ahead, and their past days."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -61,7 +62,6 @@ class Charges:
         self._history: list[PastDays | None] = [None] * len(site.demand_charges)
         self._added_by_jobs_kw = np.zeros((len(site.demand_charges), 2))
         """[charge][working day, weekend]: the service keeps no jobs with the past week."""
-        self._precedents = lru_cache(2 * len(site.demand_charges))(self._weigh_precedents)
         if len(clock_h := experience.clock_h):
             pv_kw = np.minimum(experience.pv_kw, site.pv.inverter_kw or np.inf)
             bare = self._past(_Store.of(self._rated), experience.load_kw.astype(float) - pv_kw, pv_kw)
@@ -113,6 +113,14 @@ class Charges:
             premium = max(premium, worth.price_at_aim / HOURS_OF_USE)
             worths.append(worth)
         return worths, Cap(allowed_kw, premium)
+
+    def __getstate__(self) -> dict[str, object]:
+        """A backtest pickles its policies for its workers, and a cache cannot be pickled."""
+        return {name: value for name, value in vars(self).items() if name != "_precedents"}
+
+    @cached_property
+    def _precedents(self) -> Callable[[int, int, float, _Week], Precedents]:
+        return lru_cache(2 * len(self._site.demand_charges))(self._weigh_precedents)
 
     def _weigh_precedents(self, c: int, today: int, period_end_s: float, week: _Week) -> Precedents:
         site, charge = self._site, self._site.demand_charges[c]
