@@ -5,7 +5,7 @@ import pytest
 
 from gridhelm.plant.errors import InputError
 from gridhelm_training.backtest import payback, report, tables
-from gridhelm_training.backtest.payback import Offer, compare_sizes, with_capacity
+from gridhelm_training.backtest.payback import Quote, compare_sizes, with_capacity
 from gridhelm_training.backtest.policies import named_policies
 from gridhelm_training.backtest.run import backtest
 from gridhelm_training.baselines import self_consumption_policy
@@ -74,7 +74,7 @@ def test_payback_counts_a_part_periods_peak_once_a_month_and_leaves_wear_out(mon
     monkeypatch.setattr(payback, "day_one_policy", self_consumption_policy)
     plant = billed(battery(discharge_limit_kw=100, charge_limit_kw=100, wear_cost_per_kwh=0.5))
     history = timeline(plant, [(0, 20, 1, 0), (30, 0, 1, 0)] + [(0, 0, 1, 0)] * 22)
-    found = compare_sizes(history, history.stretches(), Offer([40, 10], 300, fixed_price=1000), EXACT)
+    found = compare_sizes(history, history.stretches(), Quote([40, 10], 300, fixed_price=1000), EXACT)
     savings = [0, 10 * 365.25 + 10 * 10 * 12, 20 * 365.25 + 20 * 10 * 12]
     assert found.table["saving_per_year"].tolist() == pytest.approx(savings)
     assert found.table["payback_years"].tolist()[1:] == pytest.approx([4000 / savings[1], 13000 / savings[2]])
@@ -83,9 +83,9 @@ def test_payback_counts_a_part_periods_peak_once_a_month_and_leaves_wear_out(mon
 
 
 @pytest.mark.parametrize(
-    ("offer", "message"),
+    ("quote", "message"),
     [(([-5], 1), "--kwh: -5"), (([5], float("nan")), "--price-per-kwh"), ((range(30), 1), "at most 20")],
 )
-def test_a_bad_offer_is_named(offer, message):
+def test_a_bad_quote_is_named(quote, message):
     with pytest.raises(InputError, match=message):
-        Offer(*offer)
+        Quote(*quote)

@@ -47,14 +47,14 @@ class Recipe(BaseModel):
 
 
 @dataclass(frozen=True)
-class Result:
+class SiteReport:
     folder: str
     outcome: Literal["activated", "not activated", "up to date", "failed"]
     lines: list[str]
 
 
 @dataclass(frozen=True)
-class Job:
+class SiteTraining:
     """All that a worker needs, and no path."""
 
     history: pd.DataFrame
@@ -77,7 +77,7 @@ class Job:
 @dataclass(frozen=True)
 class _Started:
     folder: Path
-    job: Job
+    job: SiteTraining
     promotion: Promotion
     digest: str
     warnings: list[str]
@@ -90,7 +90,7 @@ class FleetTraining:
         self._folders = _site_folders(root)
         self._name_counts = Counter(_site_name(folder) for folder in self._folders)
 
-    def run(self, workers: TrainingPool) -> Iterator[Result]:
+    def run(self, workers: TrainingPool) -> Iterator[SiteReport]:
         """As they finish. Only the histories being trained on are in memory."""
         waiting, free = self._folders[::-1], list(range(workers.slots))
         running: dict[Future[tuple[Trained, Verdict] | str], tuple[int, _Started]] = {}
@@ -98,7 +98,7 @@ class FleetTraining:
             if waiting and free:
                 folder = waiting.pop()
                 started = _guarded(folder, partial(self._start, folder))
-                if isinstance(started, Result):
+                if isinstance(started, SiteReport):
                     yield started
                 else:
                     slot = free.pop()
@@ -109,14 +109,14 @@ class FleetTraining:
                 free.append(slot)
                 yield _guarded(started.folder, partial(self._finish, started, future))
 
-    def _start(self, folder: Path) -> _Started | Result:
+    def _start(self, folder: Path) -> _Started | SiteReport:
         text = read_site_text(folder / SITE_FILE)
         site = parse_site(text, str(folder / SITE_FILE))
         if self._name_counts[site.name] > 1:
             raise InputError(f"another folder's site is also named '{site.name}'")
         digest = self._digest(site, folder)
         if version := self._finished_version(site.name, digest):
-            return Result(folder.name, "up to date", [f"{version} came from these files and options."])
+            return SiteReport(folder.name, "up to date", [f"{version} came from these files and options."])
         promotion = Promotion(self._registry, site, text, force=self._force)
         history, warnings = read_trainable_history(folder / HISTORY_FILE, site)
         past_jobs = None
@@ -124,10 +124,14 @@ class FleetTraining:
             past_jobs = read_jobs(site, folder / JOBS_FILE)
             warnings += job_warnings(site, past_jobs, history)
         return _Started(
-            folder, Job(history, self._recipe, promotion.contest(), past_jobs), promotion, digest, warnings
+            folder,
+            SiteTraining(history, self._recipe, promotion.contest(), past_jobs),
+            promotion,
+            digest,
+            warnings,
         )
 
-    def _finish(self, started: _Started, future: Future[tuple[Trained, Verdict] | str]) -> Result:
+    def _finish(self, started: _Started, future: Future[tuple[Trained, Verdict] | str]) -> SiteReport:
         if isinstance(answer := future.result(), str):
             raise InputError(answer)
         trained, verdict = answer
@@ -138,7 +142,7 @@ class FleetTraining:
         receipt = self._receipt(contest.site.name)
         receipt.parent.mkdir(exist_ok=True)
         write_atomically(receipt, f"{started.digest} {version}".encode())
-        return Result(
+        return SiteReport(
             started.folder.name,
             "activated" if verdict.promote else "not activated",
             [*(f"warning: {warning}" for warning in (*started.warnings, *doubts(trained))), *lines],
@@ -192,12 +196,12 @@ def _site_name(folder: Path) -> str | None:
     return None
 
 
-def _guarded(folder: Path, work: Callable[[], Done]) -> Done | Result:
+def _guarded(folder: Path, work: Callable[[], Done]) -> Done | SiteReport:
     """Whatever goes wrong with one site, the others go on."""
     try:
         return work()
     except Exception as error:
-        return Result(folder.name, "failed", _explained(error).splitlines())
+        return SiteReport(folder.name, "failed", _explained(error).splitlines())
 
 
 def _explained(error: Exception) -> str:

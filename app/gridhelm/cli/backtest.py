@@ -12,7 +12,7 @@ from gridhelm.cli.onboarding import JobsFile, SiteFile
 from gridhelm.plant.errors import InputError
 
 
-class Kind(StrEnum):
+class PolicyName(StrEnum):
     MODEL = "model"
     DAY_ONE = "day-one"
     ACTOR = "actor"
@@ -44,8 +44,10 @@ def backtest(
     model: Annotated[
         list[str] | None, Option(metavar="VERSION", help="Repeat it to compare. Default: the active one.")
     ] = None,
-    policy: Annotated[list[Kind] | None, Option(help="Repeat it to choose several. Default: all.")] = None,
-    workers: shared.Workers = None,
+    policy: Annotated[
+        list[PolicyName] | None, Option(help="Repeat it to choose several. Default: all.")
+    ] = None,
+    workers: shared.WorkerCount = None,
     since: shared.Since = None,
     until: shared.Until = None,
     days: shared.Days = None,
@@ -87,7 +89,7 @@ def backtest(
     site = read_site(site_file)
     timeline = read_timeline(history_file, site, jobs_file)
     stretches = select_stretches(timeline, since=since, until=until, days=days, months=months)
-    uses_models = not policy or {Kind.MODEL, Kind.ACTOR, Kind.CRITIC} & set(policy)
+    uses_models = not policy or {PolicyName.MODEL, PolicyName.ACTOR, PolicyName.CRITIC} & set(policy)
     models = chosen_models(Registry(registry), site, model or []) if registry and uses_models else []
 
     found = study(timeline, stretches, models, policy or None, what_if, ems, workers or cpu_count())
@@ -114,7 +116,7 @@ def payback(
         float | None, Option(help="The power of every size. Default: the site's, in proportion.")
     ] = None,
     jobs_file: JobsFile = None,
-    workers: shared.Workers = None,
+    workers: shared.WorkerCount = None,
     since: shared.Since = None,
     until: shared.Until = None,
     days: shared.Days = None,
@@ -130,18 +132,18 @@ def payback(
 
     from gridhelm.plant.site_file import read_site
     from gridhelm.registry.files import write_atomically
-    from gridhelm_training.backtest.payback import Offer, compare_sizes
+    from gridhelm_training.backtest.payback import Quote, compare_sizes
     from gridhelm_training.backtest.period import select_stretches
     from gridhelm_training.backtest.study import read_timeline
 
     shared.check_outputs([csv_file], [site_file, history_file, jobs_file])
-    offer, ems = (
-        Offer(kwh, price_per_kwh, fixed_price, kw),
+    quote, ems = (
+        Quote(kwh, price_per_kwh, fixed_price, kw),
         shared.chosen_ems(exact, calls, reading_noise, seed),
     )
     timeline = read_timeline(history_file, read_site(site_file), jobs_file)
     stretches = select_stretches(timeline, since=since, until=until, days=days, months=months)
-    found = compare_sizes(timeline, stretches, offer, ems, workers or cpu_count())
+    found = compare_sizes(timeline, stretches, quote, ems, workers or cpu_count())
     typer.echo(found.as_text())
     _warn(found.notes)
     if csv_file:

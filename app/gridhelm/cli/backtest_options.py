@@ -18,7 +18,7 @@ def _period(metavar: str, text: str) -> Any:
 
 
 HistoryFile = Annotated[Path, Argument(metavar="HISTORY.csv", help="A plain history.")]
-Workers = Annotated[int | None, Option(min=1, help="Processes to use. Default: one a core.")]
+WorkerCount = Annotated[int | None, Option(min=1, help="Processes to use. Default: one a core.")]
 Since = Annotated[str | None, _period("DATE", "The first day, or a time.")]
 Until = Annotated[str | None, _period("DATE", "The last day, or a time to stop at.")]
 Days = Annotated[str | None, _period("LIST", "Days of the month, such as 21-31.")]

@@ -30,7 +30,7 @@ LABELS = {
 
 
 @dataclass(frozen=True)
-class Offer:
+class Quote:
     sizes_kwh: Sequence[float]
     price_per_kwh: float
     fixed_price: float = 0.0
@@ -78,19 +78,19 @@ def with_capacity(site: Site, capacity_kwh: float, power_kw: float | None = None
 
 
 def compare_sizes(
-    timeline: Timeline, stretches: list[range], offer: Offer, ems: Ems, workers: int = 1
+    timeline: Timeline, stretches: list[range], quote: Quote, ems: Ems, workers: int = 1
 ) -> Comparison:
     """Every size, and none, runs on day one's critic: a model would favour the size that it learned on."""
     if not timeline.site.batteries:
         raise InputError("the site has no battery to scale; add a [[batteries]] table of the kind in mind")
-    sizes_kwh = pd.Index(sorted({0.0, *offer.sizes_kwh}), name="capacity_kwh")
-    sites = {f"{kwh} kWh": with_capacity(timeline.site, kwh, offer.power_kw) for kwh in sizes_kwh}
+    sizes_kwh = pd.Index(sorted({0.0, *quote.sizes_kwh}), name="capacity_kwh")
+    sites = {f"{kwh} kWh": with_capacity(timeline.site, kwh, quote.power_kw) for kwh in sizes_kwh}
     trials = {name: Trial(day_one_policy(site), ems, site) for name, site in sites.items()}
     found = backtest(timeline, trials, stretches, bound=False, workers=workers, progress=True)
     results = found.results.values()
     yearly = pd.Series([_yearly_cost(found, result) for result in results], sizes_kwh)
     saving = yearly.iloc[0] - yearly
-    price = pd.Series((offer.fixed_price + offer.price_per_kwh * sizes_kwh) * (sizes_kwh > 0), sizes_kwh)
+    price = pd.Series((quote.fixed_price + quote.price_per_kwh * sizes_kwh) * (sizes_kwh > 0), sizes_kwh)
     table = pd.DataFrame(
         {
             "power_kw": [sum(b.discharge_limit_kw for b in site.batteries) for site in sites.values()],
