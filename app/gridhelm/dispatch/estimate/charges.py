@@ -103,6 +103,7 @@ class Charges:
                 paid_kw=charge.billed_kw(state),
                 interval_hours=site.interval_minutes / 60,
                 in_window=window,
+                mean_price=float(np.abs(outlook.import_price).mean()),
                 has_jobs=bool(state.flexible_loads),
                 hour=hour,
                 activity_kw=activity_kw,
