@@ -57,7 +57,9 @@ class DemandCharge(SiteTable):
         """Local time, as numbers or as arrays. A window such as [22, 6] runs past midnight."""
         first, last = self.hours
         in_hours = (first <= hour) & (hour < last) if first < last else (first <= hour) | (hour < last)
-        in_months = (sum(1 << each for each in set(self.months)) >> month) & 1 == 1
+        in_months = (
+            month in self.months if isinstance(month, int) else np.equal.outer(month, self.months).any(-1)
+        )
         return in_hours & in_months & ((weekday < SATURDAY) | (not self.weekdays_only))
 
     def applies(self, zone: ZoneInfo, time: datetime) -> bool:

@@ -98,7 +98,8 @@ class Site(SiteTable):
     @property
     def interval_minutes(self) -> int:
         """Over which the meter takes the mean that demand charges bill."""
-        return self._minutes_of(self.demand_charges[0]) if self.demand_charges else self.step_minutes
+        charges = self.demand_charges
+        return self._minutes_of(charges[0]) if charges else self.step_minutes
 
     @property
     def step_length(self) -> timedelta:

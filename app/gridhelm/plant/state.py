@@ -97,7 +97,7 @@ class State(Record):
             return {name: np.array(each, float)[:, None] for part in parts for name, each in part.items()}
 
         lasting = self.model_copy(update=released(self, self._begun())) if self.limits_ahead else self
-        found = {name: np.repeat(each, len(starts_s), axis=1) for name, each in ratings(lasting).items()}
+        found = {name: each.repeat(len(starts_s), axis=1) for name, each in ratings(lasting).items()}
         for window in self.limits_ahead:
             start_s, until_s = window.start.timestamp(), window.until.timestamp()
             held = (start_s <= starts_s) if ends_s is None else (start_s <= starts_s) | (start_s < ends_s)

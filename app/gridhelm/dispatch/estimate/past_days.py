@@ -132,8 +132,13 @@ class Precedents:
         order, rows = (-needed).argsort(), np.arange(len(needed))
         greater = (weights / weights.sum())[order].cumsum(axis=1) + rows[:, None]
         ranks = greater.ravel().searchsorted(SURGE_MIDDLES[:, None] + rows)
-        paths = zip(SURGE_GROWTH.tolist(), needed[rows, order.take(ranks)], strict=True)
-        return np.array([more * np.interp(levels_kw / more, ranked_kw, path) for more, path in paths])
+        paths = needed[rows, order.take(ranks)]
+        # Laid end to end, all paths are read at once.
+        more, last = SURGE_GROWTH[:, None], len(rows) - 1
+        at = ((levels_kw / more - lowest_kw) * (last / (levels_kw[-1] - lowest_kw))).clip(0, last)
+        places = np.arange(paths.size).reshape(paths.shape)
+        surges_kwh: Array = more * np.interp(places[:, :1] + at, places.ravel(), paths.ravel())
+        return surges_kwh
 
 
 def _later_peak(past: PastDays, weights: Array, days_left: Indices) -> tuple[Array, Array]:

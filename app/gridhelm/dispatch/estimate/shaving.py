@@ -61,7 +61,10 @@ def needed_kwh(demand: Demand, pool: Pool, levels_kw: Array) -> tuple[Array, Arr
 
 
 def _running_back(combine: np.ufunc, by_stage: Array) -> Array:
-    """In place, from the last stage. `accumulate` goes number by number, and takes several times as long."""
+    """From the last stage. `accumulate` goes number by number, so a loop is faster over a few wide stages."""
+    if len(by_stage) > by_stage[0].size:
+        running: Array = combine.accumulate(by_stage[::-1])[::-1]
+        return running
     for later, stage in pairwise(by_stage[::-1]):
         combine(later, stage, out=stage)
     return by_stage
