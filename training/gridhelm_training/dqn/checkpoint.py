@@ -41,7 +41,8 @@ def save_checkpoint(path: Path, origin: dict[str, str], state: dict[str, Any]) -
 
 def load_checkpoint(path: Path, origin: dict[str, str]) -> dict[str, Any]:
     try:
-        saved = torch.load(path, weights_only=True)
+        # Given a path that ends in .safetensors, torch.load would expect that format.
+        saved = torch.load(io.BytesIO(path.read_bytes()), weights_only=True)
         changed = [name for name, value in origin.items() if saved["origin"][name] != value]
         state: dict[str, Any] = saved["state"]
     except Exception:  # torch.load raises whatever its parser meets in a foreign file
