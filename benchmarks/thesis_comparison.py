@@ -50,7 +50,7 @@ def runs(long_episodes: int) -> Iterator[tuple[str, DqnSettings, tuple[int, ...]
     if long_episodes:
         yield f"`authors`, {long_episodes:,} episodes", authors(episodes=long_episodes), SEEDS[:1]
     yield "`authors`, τ = 2⁻⁸", authors(target_share=2**-8), SEEDS[:3]
-    yield "`default`", PRESETS["default"], SEEDS[:3]
+    yield "`default`", PRESETS["default"], SEEDS[:1]
 
 
 def mip_dqn_policy(site: Site, weights: Weights) -> Policy:
