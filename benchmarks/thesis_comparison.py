@@ -27,7 +27,7 @@ from gridhelm_training.backtest.period import select_stretches
 from gridhelm_training.backtest.run import backtest
 from gridhelm_training.backtest.what_if import with_pv_noise
 from gridhelm_training.baselines import myopic_policy
-from gridhelm_training.closed_loop import Policy, model_policy, weights_policy
+from gridhelm_training.closed_loop import Policy, day_one_policy, model_policy, weights_policy
 from gridhelm_training.dqn.policies import actor_policy, critic_policy
 from gridhelm_training.dqn.settings import PRESETS, DqnSettings
 
@@ -49,7 +49,7 @@ def runs(long_episodes: int) -> Iterator[tuple[str, DqnSettings, tuple[int, ...]
     yield "`authors`", AUTHORS, SEEDS
     if long_episodes:
         yield f"`authors`, {long_episodes:,} episodes", authors(episodes=long_episodes), SEEDS[:1]
-    yield "`authors`, τ = 2⁻⁸", authors(target_share=2**-8), SEEDS[:3]
+    yield "`authors`, τ = 2⁻⁸", authors(target_share=2**-8), SEEDS[:1]
     yield "`default`", PRESETS["default"], SEEDS[:1]
 
 
@@ -105,8 +105,8 @@ def compare(case: Case, trial: Trial, registry: Path | None, long_episodes: int)
         stored = load_model(Registry(registry), case.site)
         figures = trial.figures("stored", partial(model_policy, stored.dispatcher), stored.weights)
         yield {"Model": f"`{stored.manifest.algorithm}`", "Policy": "as served", **figures}
-    figures = trial.figures("myopic", partial(myopic_policy, case.site), {})
-    yield {"Model": "none", "Policy": "myopic rule", **figures}
+    for name, policy in {"day-one critic": day_one_policy, "myopic rule": myopic_policy}.items():
+        yield {"Model": "none", "Policy": name, **trial.figures(name, partial(policy, case.site), {})}
 
 
 def table(rows: pd.DataFrame) -> str:
