@@ -123,3 +123,10 @@ def test_earlier_readings_are_those_of_this_step_before_this_minute():
     for minutes in (-1, 0, 7, 20, 21):
         recent.record(NOON + timedelta(minutes=minutes), [minutes, 0, 0, 0])
     assert_array_equal(recent.earlier_in_step(NOON + timedelta(minutes=20, seconds=30))[:, LOAD], [0, 7])
+
+
+def test_a_call_inside_a_step_sees_the_forecast_on_the_sites_own_steps():
+    points = np.array([[NAN, NAN, price, NAN] for price in (1, 9, 1)])
+    times_s = NOON.timestamp() + 3600.0 * np.arange(1, 4)
+    found = forecast_steps(site(), NOON + HOUR / 2, np.ones(4), times_s, points)
+    assert_allclose(found[:4, PRICE], [1, 9, 1, NAN])

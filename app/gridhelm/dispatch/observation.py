@@ -50,7 +50,8 @@ def forecast_steps(site: Site, timestamp: datetime, now: Array, times_s: Array, 
     """
     step_s = 60 * site.step_minutes
     ahead = np.full((AHEAD_DAYS * site.steps_per_day, len(SERIES)), np.nan)
-    edges_s = step_s * np.arange(1.0, len(ahead) + 2)
+    into_step_s = (timestamp - step_start(site, timestamp)).total_seconds()
+    edges_s = step_s * np.arange(1.0, len(ahead) + 2) - into_step_s
     given = ~np.isnan(points)
     for series in np.flatnonzero(given.any(axis=0)):
         starts_s, values = times_s[given[:, series]] - timestamp.timestamp(), points[given[:, series], series]
