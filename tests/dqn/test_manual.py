@@ -21,7 +21,7 @@ def test_the_example_runs(page, policy, tmp_path, monkeypatch):
 
 
 def test_the_table_of_settings_has_both_presets():
-    page = (DOCS / "mip-dqn.md").read_text(encoding="utf-8")
+    page = (DOCS / "mip-dqn.md").read_text(encoding="utf-8").split("## The MIP")[0]
     rows = re.findall(r"^\| `(\w+)` \| (\S+) \| (\S+) \|", page, re.MULTILINE)
     assert [name for name, *_ in rows] == list(DqnSettings.model_fields)
     for column, preset in enumerate(("default", "authors"), start=1):
