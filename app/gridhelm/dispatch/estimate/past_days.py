@@ -23,8 +23,8 @@ WEEK_WEIGHT = 2.0
 
 BLUR = 0.04
 """Of a day's level, as a share of it: no day repeats another."""
-OVERSHOOT = 0.5
-"""A later day that must raise the peak finds out late, and passes its level by this share of the rise."""
+MARGIN = 1.04
+"""Hindsight kept those levels. A controller needs a little more."""
 LEVELS = np.linspace(0, 1.4, 85, dtype=np.float32)
 
 HOURS_NEAR = (-0.5, 0.25, 1.0)
@@ -107,7 +107,7 @@ class Precedents:
         )
         weekend = is_weekend(past.days)
         self.later_kw, self.later_chance = _later_peak(past, weights * past.known.mean(axis=1), days_left)
-        """Levels, and the share of the price that a rise costs at each."""
+        """Levels, and the chance that all of the period's later days stay under each."""
         weights = weights * np.where(weekend == is_weekend(np.array(today)), 1, OTHER_KIND_WEIGHT)
         kept = weights.argsort(kind="stable")[-MOST_DAYS_ALIKE:]
         self._alike = PastDays(*(getattr(past, name)[kept] for name in PastDays.__slots__))
@@ -142,14 +142,10 @@ class Precedents:
 
 
 def _later_peak(past: PastDays, weights: Array, days_left: Indices) -> tuple[Array, Array]:
-    """P(peak < q) = P(a working day's < q) ^ working days left × the same for weekend days
-
-    A kW more now is paid for with that chance, and otherwise spares a later day's overshoot.
-    """
+    """P(peak < q) = P(a working day's < q) ^ working days left × the same for weekend days"""
     weekend, size_kw = is_weekend(past.days), past.lowest_kw.max(initial=1e-3)
     by_kind = weights * np.array([~weekend, weekend])
     levels_kw, blur_kw = size_kw * LEVELS, BLUR * (past.lowest_kw + 0.2 * size_kw)
-    over = 0.5 - 0.5 * np.tanh((levels_kw[:, None] - past.lowest_kw) / blur_kw)
+    over = 0.5 - 0.5 * np.tanh((levels_kw[:, None] - MARGIN * past.lowest_kw) / blur_kw)
     under = 1 - over @ by_kind.T / (by_kind.sum(axis=1) + 1e-12)
-    chance = (under.clip(0, 1) ** days_left).prod(axis=1)
-    return levels_kw, (chance - OVERSHOOT * (1 - chance)).clip(min=0)
+    return levels_kw, (under.clip(0, 1) ** days_left).prod(axis=1)

@@ -26,9 +26,10 @@ SPANS = 20
 SPAN_EDGES = np.linspace(0, 1, SPANS + 1, dtype=np.float32)
 SURGE_SHARE, SURGE_SHARE_WITH_JOBS = 0.75, 0.35
 """The chance given to past surges, beside the forecast's scenarios. They know nothing of today's jobs."""
-REMOTE_SHARE, REMOTE_PRICES = 0.7, 0.75
-"""The widened tail overstates a remote risk, and would keep the batteries from trading. So this share of its
-worth is left out, up to so many times the mean price."""
+REMOTE_SHARES, REMOTE_PRICES = np.interp(SEGMENT_EDGES[:-1] / SEGMENTS, [0.3, 0.55], [0.0, 0.7]), 0.75
+"""The widened tail overstates a remote risk, and would keep the batteries from trading. So this share of a
+segment's worth is left out, up to so many times the mean price. The last third is never traded that way:
+with it gone, any surge sets the peak."""
 LEAST_CHANCE = 0.004
 """No rise is taken to be free, so none is made for nothing."""
 HOURS_TO_KNOW_BETTER, HOURS_WITH_JOBS = 1.6, 3.0
@@ -120,7 +121,7 @@ def peak_worth(
         spared = costs[:-1] - costs[1:]
         storage_per_kwh = np.maximum.accumulate(spared[::-1])[::-1] * (SEGMENTS / pool.rated_kwh)
         if not charge.has_jobs:
-            storage_per_kwh -= np.minimum(REMOTE_SHARE * storage_per_kwh, REMOTE_PRICES * charge.mean_price)
+            storage_per_kwh -= np.minimum(REMOTE_SHARES * storage_per_kwh, REMOTE_PRICES * charge.mean_price)
     # The need is greatest up to the stage where the running sum from the end is least.
     ends = np.concatenate([sums, np.zeros((1, *sums.shape[1:]), sums.dtype)]).argmin(axis=0)[:, :-1]
     by_end = np.bincount(ends.ravel(), (saved[: len(ends)] * above_aim).ravel(), len(sums) + 1)
