@@ -1,6 +1,7 @@
 PYTHON ?= python3
 PORT ?= 8000
-# On Linux, PyPI's torch brings gigabytes of CUDA that training does not use. Empty takes PyPI's.
+# On Linux, PyPI's torch brings gigabytes of CUDA that training does not use. If this index is empty or out of
+# reach, pip's own settings say where torch comes from.
 TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
@@ -40,7 +41,7 @@ $(BIN)/python:
 	touch $@
 
 .venv/developing: pyproject.toml constraints.txt | $(BIN)/python
-	$(if $(TORCH_INDEX),$(INSTALL) --no-deps --index-url $(TORCH_INDEX) torch)
+	-$(if $(TORCH_INDEX),$(INSTALL) --retries 0 --timeout 15 --no-deps --index-url $(TORCH_INDEX) torch)
 	$(INSTALL) --editable ".[dev]"
 	touch $@
 
