@@ -10,12 +10,17 @@ from gridhelm.dispatch.estimate.shaving import TINY, Demand, job_envelopes
 STRESS_CHANCES = np.array([0.03, 0.01, 0.03, 0.01, 0.003, 0.0005])
 """Of the paths of `_stress_paths`. A peak is made in the tail, beyond the forecast's scenarios."""
 STRESS_JOB_RANKS = [-2, -1, -8, -8, -4, -8]
+"""Each takes its arrivals from one scenario, ranked by their energy: −1 is the busiest."""
 LASTS_HOURS = 3.0
 BEYOND_THE_WEEK = 1.15
 
 
 def _stress_paths(outlook: Outlook, net_kw: Array, week_kw: Array) -> Array:
-    """[stage][path]: heavy loads that the site has shown it can draw."""
+    """[stage][path]: heavy loads that the site has shown it can draw.
+
+    They are two of the forecast's upper edge, the present load lasting, the week's highest at about each
+    hour, a little more than that, and the week's highest of any hour coming next.
+    """
     day, starts_h = len(week_kw) // 7, outlook.edges_h[:-1] - outlook.edges_h[1]
     hour = max(1, day // 24)
     sums_kw = np.concatenate([week_kw[-1:] * 0, week_kw, week_kw[: hour - 1]]).cumsum()
