@@ -17,6 +17,10 @@ from gridhelm.dispatch.arrays import Array, Indices, Mask, Weights
 from gridhelm.dispatch.estimate.job_worth import Arrivals
 from gridhelm.dispatch.estimate.outlook import Jobs
 
+SOON_SHARE, MOST_OF_A_WINDOW = 0.4, 0.7
+"""A guessed job comes within this share of a present one's time, and needs at most that share of its own."""
+LARGER = 1.5
+"""It is so much larger than what the present one is still owed."""
 PREFIX = "experience."
 
 
@@ -114,3 +118,22 @@ class PastJobs:
         order = (DAYS_PER_YEAR * unlike + days_apart_in_the_year(days, today)).argsort(kind="stable")
         alike = order[: max(1, int((unlike == unlike.min()).sum()))]
         return 24 * (days[np.resize(alike, self._scenarios)] - today)
+
+
+def arrivals_like(present: Jobs, idle_kw: Array, from_h: float, scenarios: int) -> Arrivals:
+    """With no past jobs to go by, idle loads may soon get jobs like those that are here.
+
+    Few do in the first scenario, and all in the last. Else work is put off into a link that they fill.
+    """
+    scenario, load = np.nonzero(
+        np.arange(len(idle_kw)) + 0.5 < np.linspace(0, len(idle_kw), scenarios)[:, None]
+    )
+    like = (scenario + load) % len(present.max_kw)
+    deadline_h, max_kw = present.deadline_h[like], idle_kw[load]
+    start_h = np.maximum(from_h, SOON_SHARE * deadline_h * ((3 * scenario + load) % 4 + 1) / 4)
+    room_kwh = max_kw * (deadline_h - start_h).clip(min=0)
+    energy_kwh = np.minimum(LARGER * present.energy_kwh[like], MOST_OF_A_WINDOW * room_kwh)
+    comes = energy_kwh > 0
+    return Arrivals(
+        Jobs(start_h[comes], deadline_h[comes], energy_kwh[comes], max_kw[comes]), scenario[comes]
+    )

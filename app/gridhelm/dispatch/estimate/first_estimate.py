@@ -6,7 +6,7 @@ import numpy as np
 
 from gridhelm.dispatch.arrays import Array
 from gridhelm.dispatch.estimate.charges import Charges
-from gridhelm.dispatch.estimate.experience import Experience, PastJobs
+from gridhelm.dispatch.estimate.experience import Experience, PastJobs, arrivals_like
 from gridhelm.dispatch.estimate.job_worth import JOB_SEGMENTS, TINY, segment_kwh, serve_jobs
 from gridhelm.dispatch.estimate.outages import Outages
 from gridhelm.dispatch.estimate.outlook import Jobs, Outlook, outlook_for, present_jobs
@@ -50,6 +50,9 @@ class FirstEstimate:
         busy_h = np.zeros(len(jobs))
         busy_h[[job is not None for job in jobs]] = present.deadline_h
         arrivals = self._past_jobs.arrivals(outlook.clock_h, outlook.edges_h[1], ARRIVALS_AHEAD_H, busy_h)
+        if state.flexible_loads and not len(self._past_jobs):
+            idle_kw = [unit.max_kw for unit, job in zip(site.flexible_loads, jobs, strict=True) if not job]
+            arrivals = arrivals_like(present, np.array(idle_kw), outlook.edges_h[1], QUANTILES)
         peaks, cap = self._charges.worths(state, outlook, present, arrivals) if self._charges else ([], None)
 
         storage_per_kwh: Array = np.zeros(SEGMENTS)
