@@ -26,6 +26,7 @@ from benchmarks.page import START, store_year
 from benchmarks.serving import GRIDHELM, Server, serving
 from benchmarks.synthetic_sites import make_site
 from gridhelm.api.openapi import EXAMPLE_REQUEST
+from gridhelm.api.routes.summary import MOST_DAYS
 from gridhelm.registry.manifest import Training
 from gridhelm.registry.store import DEMO_REGISTRY, Registry
 
@@ -138,7 +139,8 @@ def endpoints(load: Workload, server: Server) -> Iterator[tuple[str, float]]:
     for path, body in bodies.items():
         yield f"POST {path}, ms", time_endpoint(server, "POST", path, body)
     values = {"site": "demo", "version": load.version, "id": answer["id"]}
-    period = f"since={START:%Y-%m-%d}&until={now:%Y-%m-%d}"
+    # A summary refuses more than MOST_DAYS, so a larger database is asked for its latest days.
+    period = f"since={max(START, now - timedelta(days=MOST_DAYS - 1)):%Y-%m-%d}&until={now:%Y-%m-%d}"
     for path, methods in server.client.get("/openapi.json").json()["paths"].items():
         for method, operation in methods.items():
             if "requestBody" not in operation:
