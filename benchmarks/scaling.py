@@ -161,8 +161,9 @@ def measure(load: Workload, train: bool) -> Iterator[tuple[str, float]]:
         yield "simulate, s", time_command("simulate", *files, f"--url={server.url}", load.until(1))
     yield "replay, s", time_command("replay", newest, *stored)
     yield "export, s", time_command("export", "demo", *stored)
-    half = START + timedelta(days=load.days // 2)
-    yield "prune, s", time_command("prune", f"--before={half:%Y-%m-%d}", "--yes", *stored)
+    # Ten years from START run past today, and `prune` keeps what is recent.
+    before = START + timedelta(days=load.days // 20)
+    yield "prune, s", time_command("prune", f"--before={before:%Y-%m-%d}", "--yes", *stored)
 
 
 def main() -> None:
