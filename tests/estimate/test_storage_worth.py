@@ -35,7 +35,7 @@ def worths(of, *scenarios, export_price=0.0, **live):
         np.zeros((0, 4)),
         PastWeek(week, week, week == 0),
     )
-    return FirstEstimate(of, Experience.from_weights({}))(state(of, **live), forecast).storage_per_kwh
+    return FirstEstimate(of, Experience.from_weights({}))(state(of, **live), None, forecast).storage_per_kwh
 
 
 def steps(*levels):
@@ -134,7 +134,9 @@ def test_the_worth_is_what_the_many_step_formulation_saves_with_more_charge(trai
     world, now = random_world(trait, seed)
     unit, planner = world.site.batteries[0], Planner(world.site, 48, break_ties=False)
     forecast = world.dispatcher.forecast(world.observation(now))
-    found = FirstEstimate(world.site, Experience.from_weights({}))(now, forecast).storage_per_kwh
+    found = FirstEstimate(world.site, Experience.from_weights({}))(
+        now, world.observation(now), forecast
+    ).storage_per_kwh
 
     def cost_from(soc):
         charged = {"ess": now.batteries["ess"].model_copy(update={"soc": soc})}

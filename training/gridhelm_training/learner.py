@@ -18,7 +18,7 @@ class TrainingJob:
     training: list[range]
     """The stretches to learn from."""
     validation: list[range]
-    """Held out: for choosing between models, never for fitting one."""
+    """Held out: for choosing between models, never for fitting one, nor for deciding these days."""
     seed: int
     workers: int
     """Processes that may be used. The result does not depend on it."""

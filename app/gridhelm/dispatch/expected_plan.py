@@ -83,6 +83,7 @@ def expected_plan(
             readings[now],
             readings[played:now],
             ahead[played:][: len(observation.ahead)],
+            expected_steps=played,
         )
         dispatch = dispatcher.decide(state, dispatcher.context(seen, state), PLAN_SOLVE_LIMITS)
         plan.append(_planned(state, dispatch))

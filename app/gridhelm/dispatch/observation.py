@@ -32,6 +32,8 @@ class Observation:
     """A row for each step of the AHEAD_DAYS after this step."""
     earlier: Array | None = None
     """A row for each earlier reading of this step."""
+    expected_steps: int = 0
+    """In a plan: so many of the last steps of `past` are only expected."""
 
 
 def add_tariff(site: Site, time: datetime, ahead: Array) -> None:

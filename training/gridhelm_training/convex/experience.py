@@ -1,5 +1,7 @@
 """What the first estimate keeps of a history: its latest days, their jobs, and its outages."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
@@ -13,8 +15,9 @@ NEIGHBOURS = np.array([0.25, 0.5, 0.25])
 """Outages are few, so each also counts for the hours beside its own."""
 
 
-def experience_of(timeline: Timeline, stretches: list[range]) -> Experience:
-    site, rows = timeline.site, np.concatenate(stretches)
+def experience_of(timeline: Timeline, stretches: list[range], held_out: Sequence[range] = ()) -> Experience:
+    """Held-out days are kept too, and marked: they are the latest, and so say the most of what comes."""
+    site, rows = timeline.site, np.sort(np.concatenate([*stretches, *held_out]))
     local = timeline.times().tz_convert(site.zone).tz_localize(None)
     # The hour that a clock change repeats stands still.
     clock_h = np.maximum.accumulate(((local - pd.Timestamp(0)) / pd.Timedelta(hours=1)).to_numpy())
@@ -29,7 +32,10 @@ def experience_of(timeline: Timeline, stretches: list[range]) -> Experience:
     ]
     series = Series(*timeline.values[kept].T.astype(np.float32))
     outages = _outages(timeline, stretches, clock_h.astype(np.intp) % 24)
-    return Experience(clock_h[kept], series.load_kw, series.pv_kw, np.array(jobs).reshape(-1, 4), *outages)
+    held_out_days = np.unique(clock_h[np.setdiff1d(kept, np.concatenate(stretches))] // 24)
+    return Experience(
+        clock_h[kept], series.load_kw, series.pv_kw, np.array(jobs).reshape(-1, 4), *outages, held_out_days
+    )
 
 
 def _outages(timeline: Timeline, stretches: list[range], hour: Indices) -> tuple[Array, Array]:

@@ -38,7 +38,7 @@ def learn(job: TrainingJob, settings: ConvexSettings) -> Learned:
     job = replace(job, timeline=_tamed(timeline))
     plain = {
         **forecaster,
-        **experience_of(job.timeline, job.training).as_weights(),
+        **experience_of(job.timeline, job.training, job.validation).as_weights(),
         "power_unit_kw": np.array([_power_unit_kw(job)]),
     }
     site, curves = timeline.site, {"forecast_loss": forecast_losses}

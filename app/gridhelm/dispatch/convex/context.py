@@ -72,7 +72,7 @@ class ContextMaker:
 
     def __call__(self, observation: Observation, state: State) -> Context:
         forecast = self.forecaster(observation)
-        estimate = self._estimate(state, forecast)
+        estimate = self._estimate(state, observation, forecast)
         prices = np.array([forecast.import_price, forecast.export_price])
         price_unit = self._mean_price(prices)
         net = np.sort(forecast.load_kw - forecast.pv_kw, axis=1) / self._power_unit_kw

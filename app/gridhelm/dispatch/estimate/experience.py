@@ -6,7 +6,7 @@ tariff counts at once.
 
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property, lru_cache
 from typing import Self
 
@@ -56,6 +56,8 @@ class Experience:
     """[hour of the day]: the chance that one begins."""
     outage_hours: Array
     """[outage]: how long each lasted."""
+    held_out_days: Array
+    """Those of validation. They inform all other days, and never their own."""
 
     @classmethod
     def from_weights(cls, weights: Weights) -> Self:
@@ -68,6 +70,11 @@ class Experience:
         return {
             PREFIX + field.name: np.ascontiguousarray(getattr(self, field.name)) for field in fields(self)
         }
+
+    def without_held_out(self) -> Self:
+        rows, jobs = (~np.isin(each // 24, self.held_out_days) for each in (self.clock_h, self.jobs[:, 0]))
+        series = {name: getattr(self, name)[rows] for name in ("clock_h", "load_kw", "pv_kw")}
+        return replace(self, **series, jobs=self.jobs[jobs], held_out_days=np.zeros(0))
 
     @cached_property
     def days(self) -> Indices:

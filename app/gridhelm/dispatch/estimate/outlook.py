@@ -15,7 +15,7 @@ from gridhelm.dispatch.arrays import Array, Mask
 from gridhelm.dispatch.forecast import Forecast
 from gridhelm.plant.events import with_grid
 from gridhelm.plant.site import Site
-from gridhelm.plant.state import SERIES, State
+from gridhelm.plant.state import SERIES, State, cold_state
 
 POWER_RATINGS = ("charge_kw", "discharge_kw")
 MOST_CUTS = 16
@@ -39,6 +39,16 @@ class Pool:
     wear_cost_per_kwh: float
     inverter_share: float
     """Of its power, the part that passes the PV's inverter."""
+
+    @property
+    def kept_kwh(self) -> float:
+        """What shaving a peak may not use, as this step ends."""
+        return max(float(self.floor_kwh[1]), float(self.target_kwh[1]))
+
+    @property
+    def room_kwh(self) -> float:
+        """What it may use on later days."""
+        return float(self.ceiling_kwh[-1] - max(self.floor_kwh[-1], self.target_kwh.min()))
 
 
 @dataclass(frozen=True, slots=True)
@@ -153,6 +163,12 @@ def present_jobs(site: Site, state: State) -> Jobs:
         (0.0, (job.deadline - state.time) / HOUR, job.energy_kwh, unit.cap_kw(job)) for unit, job in jobs
     ]
     return Jobs(*np.array(facts).reshape(-1, 4).T)
+
+
+def rated_pool(site: Site) -> Pool:
+    """By the site file alone, in one stage."""
+    cold = cold_state(site)
+    return pool_for(site, cold, cold.ratings_at(site, np.zeros(1)), np.arange(2.0))
 
 
 def pool_for(site: Site, state: State, ratings: Ratings, edges_h: Array) -> Pool:

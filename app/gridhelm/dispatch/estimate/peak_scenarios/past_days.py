@@ -6,20 +6,15 @@ their kind, working days or weekends: from the past week, and from the same seas
 """
 
 from dataclasses import dataclass
-from functools import cache
 from typing import Self
 
 import numpy as np
 
 from gridhelm.dispatch.arrays import Array, Indices, Mask
-from gridhelm.dispatch.estimate.experience import days_apart_in_the_year, is_weekend
+from gridhelm.dispatch.estimate.experience import is_weekend
+from gridhelm.dispatch.estimate.like_days import WEEK_WEIGHT, fading, kind_weights, season_weights
 from gridhelm.dispatch.estimate.outlook import Pool
-from gridhelm.dispatch.estimate.shaving import Demand, needed_kwh, share_out_of_reach
-
-SEASON_DAYS = 35.0
-OUT_OF_SEASON_WEIGHT = 0.05
-WEEK_WEIGHT = 2.0
-"""Of a day of the past week, where one of the history in its season weighs 1."""
+from gridhelm.dispatch.estimate.peak_scenarios.shaving import Demand, needed_kwh, share_out_of_reach
 
 BLUR = 0.04
 """Of a day's level, as a share of it: no day repeats another."""
@@ -36,7 +31,6 @@ ALIKE = 0.3
 """A past step whose recent load differs from today's by this, as a logarithm, weighs a quarter."""
 PERSISTENCE = 0.7
 """The share of that difference which carries over to what followed."""
-OTHER_KIND_WEIGHT = 0.02
 MOST_DAYS_ALIKE = 48
 REPLAYED_SPANS = 24
 RANKED_LEVELS = np.linspace(0, 1, 18)
@@ -80,18 +74,11 @@ class PastDays:
         known, activity_kw = np.zeros(shape, bool), np.zeros(shape, np.float32)
         needed = np.zeros((*shape, len(levels_kw)), np.float32)
         known[place] = True
-        activity_kw[place] = np.convolve(demand.net_kw[:, 0].clip(min=0), fading(step_hours))[: len(day)]
+        weights = fading(step_hours, ACTIVITY_HOURS)
+        activity_kw[place] = np.convolve(demand.net_kw[:, 0].clip(min=0), weights)[: len(day)]
         needed[place] = np.maximum(beyond_room + demand.room_kwh.min(), 0)
         lowest_kw = share_out_of_reach(most_kwh, most_kw, levels_kw).sum(axis=1) * levels_kw[1]
         return cls(days, lowest_kw, np.full(len(days), levels_kw[1]), known, activity_kw, needed)
-
-
-@cache
-def fading(step_hours: float) -> Array:
-    """Weights on the latest steps, newest first, that give the recent load."""
-    weights = np.exp(-np.arange(0, 3 * ACTIVITY_HOURS, step_hours) / ACTIVITY_HOURS)
-    shares: Array = weights / weights.sum()
-    return shares
 
 
 class Precedents:
@@ -100,15 +87,13 @@ class Precedents:
     def __init__(self, week: PastDays, history: PastDays | None, today: int, days_left: Indices) -> None:
         pasts, weights = [week], np.full(len(week.days), WEEK_WEIGHT)
         if history:
-            season = np.exp(-0.5 * np.square(days_apart_in_the_year(history.days, today) / SEASON_DAYS))
-            pasts, weights = [week, history], np.append(weights, season + OUT_OF_SEASON_WEIGHT)
+            pasts, weights = [week, history], np.append(weights, season_weights(history.days, today))
         past = PastDays(
             *(np.concatenate([getattr(each, name) for each in pasts]) for name in PastDays.__slots__)
         )
-        weekend = is_weekend(past.days)
         self.later_kw, self.later_chance = _later_peak(past, weights * past.known.mean(axis=1), days_left)
         """Levels, and the chance that all of the period's later days stay under each."""
-        weights = weights * np.where(weekend == is_weekend(np.array(today)), 1, OTHER_KIND_WEIGHT)
+        weights = weights * kind_weights(past.days, weekend=bool(is_weekend(np.array(today))))
         kept = weights.argsort(kind="stable")[-MOST_DAYS_ALIKE:]
         self._alike = PastDays(*(getattr(past, name)[kept] for name in PastDays.__slots__))
         self._weights = weights[kept, None] * self._alike.known + 1e-12

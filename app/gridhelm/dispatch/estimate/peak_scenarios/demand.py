@@ -5,7 +5,7 @@ import numpy as np
 from gridhelm.dispatch.arrays import Array
 from gridhelm.dispatch.estimate.job_worth import Arrivals
 from gridhelm.dispatch.estimate.outlook import Jobs, Outlook
-from gridhelm.dispatch.estimate.shaving import TINY, Demand, job_envelopes
+from gridhelm.dispatch.estimate.peak_scenarios.shaving import TINY, Demand, job_envelopes
 
 STRESS_CHANCES = np.array([0.03, 0.01, 0.03, 0.01, 0.003, 0.0005])
 """Of the paths of `_stress_paths`. A peak is made in the tail, beyond the forecast's scenarios."""

@@ -1,26 +1,26 @@
 """A site's demand charges as the first estimate meets them: their windows ahead, and their past days."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from datetime import UTC, datetime
-from functools import cached_property, lru_cache
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from gridhelm.assets.demand_charge import DemandCharge, charges_at
 from gridhelm.dispatch.arrays import Array, Indices, Mask
-from gridhelm.dispatch.estimate.demand import coming_demand
+from gridhelm.dispatch.estimate.daily import DailyCache
 from gridhelm.dispatch.estimate.experience import Experience, PastJobs, is_weekend, weekday
 from gridhelm.dispatch.estimate.job_worth import Arrivals
-from gridhelm.dispatch.estimate.outlook import Jobs, Outlook, Pool, clock_hours, pool_for
-from gridhelm.dispatch.estimate.past_days import PastDays, Precedents, fading
-from gridhelm.dispatch.estimate.peak_worth import ChargeAhead, PeakWorth, peak_worth
-from gridhelm.dispatch.estimate.shaving import Demand, job_envelopes
+from gridhelm.dispatch.estimate.like_days import fading, last_day_of_period, windows_on
+from gridhelm.dispatch.estimate.outlook import Jobs, Outlook, Pool, rated_pool
+from gridhelm.dispatch.estimate.peak_scenarios.demand import coming_demand
+from gridhelm.dispatch.estimate.peak_scenarios.past_days import ACTIVITY_HOURS, PastDays, Precedents
+from gridhelm.dispatch.estimate.peak_scenarios.shaving import Demand, job_envelopes
+from gridhelm.dispatch.estimate.peak_scenarios.worth import ChargeAhead, peak_worth
+from gridhelm.dispatch.estimate.peak_worth import PeakWorth
 from gridhelm.dispatch.estimate.supply import Cap
 from gridhelm.dispatch.observation import PAST_DAYS
 from gridhelm.plant.site import Site
-from gridhelm.plant.state import State, cold_state
+from gridhelm.plant.state import State
 
 HOURS_OF_USE = 24.0
 """Energy is planned as if import above the aim paid for its kW within this time."""
@@ -33,8 +33,7 @@ class _Store(NamedTuple):
 
     @classmethod
     def of(cls, pool: Pool) -> Self:
-        room_kwh = pool.ceiling_kwh[-1] - max(pool.floor_kwh[-1], pool.target_kwh.min())
-        return cls(float(pool.charge_kw[-1]), float(pool.discharge_kw[-1]), float(room_kwh))
+        return cls(float(pool.charge_kw[-1]), float(pool.discharge_kw[-1]), pool.room_kwh)
 
 
 class _Week(NamedTuple):
@@ -54,11 +53,11 @@ class _Week(NamedTuple):
         return cls(_Store.of(outlook.pool), net_kw, b"" if grid_charging else pv_kw)
 
 
-class Charges:
+class PeakScenarios:
     def __init__(self, site: Site, experience: Experience, past_jobs: PastJobs) -> None:
         self._site, self._grid_charging = site, bool(site.grid and site.grid.allow_grid_charging)
-        cold = cold_state(site)
-        self._rated = pool_for(site, cold, cold.ratings_at(site, np.zeros(1)), np.arange(2.0))
+        self._rated = rated_pool(site)
+        self._precedents = DailyCache(self._weigh_precedents, size=2 * len(site.demand_charges))
         self._history: list[PastDays | None] = [None] * len(site.demand_charges)
         self._added_by_jobs_kw = np.zeros((len(site.demand_charges), 2))
         """[charge][working day, weekend]: the service keeps no jobs with the past week."""
@@ -90,7 +89,7 @@ class Charges:
             outlook, present, arrivals, grid_charging=self._grid_charging
         )
         today, hour = divmod(outlook.clock_h, 24)
-        weights = fading(site.step_hours)
+        weights = fading(site.step_hours, ACTIVITY_HOURS)
         activity_kw = float(outlook.week_kw[: -len(weights) - 1 : -1].clip(min=0) @ weights)
         week = _Week.of(site, outlook, grid_charging=self._grid_charging)
         allowed_kw, premium = outlook.import_limit_kw, 0.0
@@ -107,23 +106,17 @@ class Charges:
                 has_jobs=bool(state.flexible_loads),
                 hour=hour,
                 activity_kw=activity_kw,
-                precedents=self._precedents(c, int(today), float(period_end_s[c, 0]), week),
+                precedents=self._precedents(c, int(today), week),
             )
-            worth = peak_worth(ahead, demand, chances, outlook.pool, allowed_kw, float(even_kw[window].max()))
+            worth, price_at_aim = peak_worth(
+                ahead, demand, chances, outlook.pool, allowed_kw, float(even_kw[window].max())
+            )
             allowed_kw = np.where(applies[c], np.minimum(allowed_kw, worth.aim_kw), allowed_kw)
-            premium = max(premium, worth.price_at_aim / HOURS_OF_USE)
+            premium = max(premium, price_at_aim / HOURS_OF_USE)
             worths.append(worth)
         return worths, Cap(allowed_kw, premium)
 
-    def __getstate__(self) -> dict[str, object]:
-        """A backtest pickles its policies for its workers, and a cache cannot be pickled."""
-        return {name: value for name, value in vars(self).items() if name != "_precedents"}
-
-    @cached_property
-    def _precedents(self) -> Callable[[int, int, float, _Week], Precedents]:
-        return lru_cache(2 * len(self._site.demand_charges))(self._weigh_precedents)
-
-    def _weigh_precedents(self, c: int, today: int, period_end_s: float, week: _Week) -> Precedents:
+    def _weigh_precedents(self, c: int, today: int, week: _Week) -> Precedents:
         site, charge = self._site, self._site.demand_charges[c]
         net_kw, pv_kw = (np.frombuffer(each, np.float32) for each in (week.net_kw, week.pv_kw))
         clock_h = 24 * today + np.arange(-len(net_kw), 0) * site.step_hours
@@ -131,7 +124,7 @@ class Charges:
             clock_h, self._past(week.store, net_kw, pv_kw), self._rated, _in_window(charge, clock_h)
         )
         added_kw = self._added_by_jobs_kw[c, is_weekend(days.days).astype(np.intp)]
-        days_left = _days_left(charge, today, clock_hours(site, datetime.fromtimestamp(period_end_s, UTC)))
+        days_left = _days_left(site, charge, today)
         return Precedents(
             replace(days, lowest_kw=days.lowest_kw + added_kw), self._history[c], today, days_left
         )
@@ -153,11 +146,10 @@ def _in_window(charge: DemandCharge, clock_h: Array) -> Mask:
     return in_window
 
 
-def _days_left(charge: DemandCharge, today: int, end_h: float) -> Indices:
+def _days_left(site: Site, charge: DemandCharge, today: int) -> Indices:
     """The working days and the weekend days with a window, from tomorrow to the period's end."""
-    days = np.arange(today + 1, round(end_h / 24))
-    months = days.astype("datetime64[D]").astype("datetime64[M]").astype(np.intp) % 12 + 1
-    counted = charge.covers(months, weekday(days), charge.hours[0] % 24)
+    days = np.arange(today + 1, last_day_of_period(site, charge, today) + 1)
+    counted = windows_on(charge, days, np.array([charge.hours[0] % 24]))[:, 0]
     return np.bincount(is_weekend(days[counted]).astype(np.intp), minlength=2)
 
 

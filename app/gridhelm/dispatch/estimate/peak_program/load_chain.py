@@ -1,0 +1,113 @@
+"""How a site's net load moves through a day, as a Markov chain that is counted from past days.
+
+A node is a level of the net load in one stage, with the recent hours light, usual or heavy for that level.
+Each past day is shared among the nodes around it, and its weight is added to the moves between them.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from gridhelm.dispatch.arrays import Array
+from gridhelm.dispatch.estimate.like_days import fading
+from gridhelm.dispatch.estimate.peak_program.past import Days
+
+LOADS, RECENTS = 11, 3
+"""A stage has so many levels of net load, each with so many of the recent hours."""
+RECENT_HOURS = 1.5
+RECENT_DEVIATIONS = 1.6
+"""Between the nodes of the recent hours."""
+LOWEST_DEVIATIONS = 2.5
+"""Below the mean. No peak comes of a rare dip, so no level is spent on it."""
+SHIFT_HOURS = 0.25
+SHIFTS, SHIFT_WEIGHTS = np.array([-1, 0, 1]), np.array([0.25, 0.5, 0.25])
+"""What a day did may come a little earlier or later."""
+GROWTH = 0.4
+GROWTHS, GROWTH_WEIGHTS = np.array([-1, 0, 1]), np.array([0.25, 0.5, 0.25])
+"""Its load may also be lighter or heavier, by this share over the root of the number of days."""
+BORROWED = (1e-2, 1e-5, 1e-9)
+"""A node that few days passed borrows moves: of its own load, of the loads beside it, and of any."""
+
+
+@dataclass(frozen=True, slots=True)
+class LoadChain:
+    net_kw: Array
+    pv_kw: Array
+    """[stage][node]"""
+    moves: Array
+    """[stage][node][next node]: chances. The last stage's lead into the next day."""
+    scales: Array
+    """[stage]: where its nodes lie, as `_shares` reads it."""
+
+    @classmethod
+    def counted(cls, past: Days, weights: Array) -> Self:
+        """`weights` are by day. Those of weight 0 only say what went before and after the others."""
+        stages, used = past.net_kw.shape[1], np.flatnonzero(weights)
+        starts = stages * used[:, None] + SHIFTS * round(SHIFT_HOURS * stages / 24)
+        rows = np.arange(stages + 1)[:, None] + starts.ravel()
+        weights = weights[used] / weights.sum()
+        growths = GROWTH * np.sqrt(weights @ weights) * GROWTHS
+        weights = np.outer(np.outer(weights, SHIFT_WEIGHTS), GROWTH_WEIGHTS).ravel().astype(np.float32)
+        # [growth][stage of any day]
+        net = past.net_kw.ravel() + np.outer(growths, past.net_kw + past.pv_kw)
+        recent = [np.convolve(each, fading(24 / stages, RECENT_HOURS))[: len(each)] for each in net]
+        # [stage][path]
+        net_kw, recent_kw, pv_kw = (
+            np.transpose(each).take(rows, axis=0, mode="clip").reshape(stages + 1, -1).astype(np.float32)
+            for each in (net, np.array(recent), np.broadcast_to(past.pv_kw.ravel(), net.shape))
+        )
+        scales = _scales(net_kw[:-1], recent_kw[:-1], weights)
+        shares = _shares(np.vstack([scales, scales[:1]]).T[:, :, None], net_kw, recent_kw)
+        passed = (shares[:-1] * weights[:, None]).mT
+        levels_kw = (scales[:, :1] + scales[:, 1:2] * np.arange(LOADS, dtype=np.float32)).repeat(RECENTS, 1)
+        mean_pv_kw = np.vecdot(passed, pv_kw[:-1, None]) / (passed.sum(axis=2) + 1e-12)
+        return cls(levels_kw, np.maximum(mean_pv_kw, -levels_kw), _chances(passed @ shares[1:]), scales)
+
+    def shares(self, stage: int, latest_kw: Array) -> Array:
+        """[node]: how much each stands for a site with this net load in its latest stages, newest first."""
+        weights = fading(24 / len(self.scales), RECENT_HOURS)
+        return _shares(self.scales[stage], latest_kw[0], np.float32(latest_kw[: len(weights)] @ weights))
+
+
+def _scales(net_kw: Array, recent_kw: Array, weights: Array) -> Array:
+    """The lowest level and the step to the next; the line of recent on net load, and the step across it."""
+    mean_kw, mean_recent_kw = net_kw @ weights, recent_kw @ weights
+    more_kw, more_recent_kw = net_kw - mean_kw[:, None], recent_kw - mean_recent_kw[:, None]
+    least_kw = 1e-3 * np.abs(net_kw).max() + 1e-6
+    variance = np.square(more_kw) @ weights + least_kw**2
+    slope = (more_kw * more_recent_kw) @ weights / variance
+    across_kw = np.sqrt(np.square(more_recent_kw - slope[:, None] * more_kw) @ weights) + least_kw
+    lowest_kw = np.maximum(net_kw.min(axis=1), mean_kw - LOWEST_DEVIATIONS * np.sqrt(variance))
+    step_kw = np.maximum(net_kw.max(axis=1) - lowest_kw, least_kw) / (LOADS - 1)
+    intercept_kw = mean_recent_kw - slope * mean_kw
+    return np.column_stack([lowest_kw, step_kw, intercept_kw, slope, RECENT_DEVIATIONS * across_kw])
+
+
+def _shares(scales: Array, net_kw: Array | np.float32, recent_kw: Array | np.float32) -> Array:
+    """[…][node]: of the four nodes around each point, by how near it is to them."""
+    lowest_kw, step_kw, intercept_kw, slope, across_kw = scales
+    by_load = _nearness((net_kw - lowest_kw) / step_kw, LOADS)
+    by_recent = _nearness(
+        (recent_kw - intercept_kw - slope * net_kw) / across_kw + (RECENTS - 1) / 2, RECENTS
+    )
+    shares: Array = (by_load[..., :, None] * by_recent[..., None, :]).reshape(*by_load.shape[:-1], -1)
+    return shares
+
+
+def _nearness(position: Array, points: int) -> Array:
+    """[…][point]: weights that interpolate between the points 0, 1, 2 and so on, and hold at both ends."""
+    within = np.minimum(np.maximum(position, 0), points - 1)[..., None]
+    weights: Array = np.maximum(1 - np.abs(within - np.arange(points, dtype=np.float32)), 0)
+    return weights
+
+
+def _chances(counts: Array) -> Array:
+    by_node = counts.reshape(len(counts), LOADS, RECENTS, -1)
+    own = by_node.sum(axis=2, keepdims=True)
+    beside = np.pad(own, [(0, 0), (1, 1), (0, 0), (0, 0)])
+    lenders = (own, beside[:, :-2] + beside[:, 2:], own.sum(axis=1, keepdims=True))
+    borrowed = sum(share * each for share, each in zip(BORROWED, lenders, strict=True))
+    counts = (by_node + borrowed).reshape(counts.shape)
+    chances: Array = counts / counts.sum(axis=2, keepdims=True)
+    return chances
