@@ -165,3 +165,19 @@ def test_on_a_flat_tariff_a_rest_ends_with_the_target_that_caused_it():
     full = window(-1, 1, batteries={"ess": {"soc_min": 1}})
     run = world.play(world.state(ess={"soc": 1}, limits_ahead=[full]), 2)
     assert run.kw("ess") == pytest.approx([0] * 4 + [20] * 4)
+
+
+@pytest.mark.parametrize(("soc", "discharge_kw"), [(1.0, 45), (0.5, 10)])
+def test_under_a_demand_charge_a_jump_in_the_load_does_not_take_the_last_energy(soc, discharge_kw):
+    """The battery covers 10 kW in a dear hour, and the load is really 45 kW, which sets no peak."""
+    billed = site(grid(export_limit_kw=0, demand_charges=[charge(floor_kw=60)]), battery())
+    world = World(billed, load_kw=10, import_price=hourly(0.1, (12, 14, 0.3)))
+    order = None
+    for hour, each in ((12, 1.0), (13, soc)):
+        now = world.state(hour, ess={"soc": each})
+        dispatch = world.decide(now, order)
+        order = dispatch.order.model_copy(update={"valid_from": now.time})
+    followed = follow(billed, now.model_copy(update={"load_kw": 45.0}), dispatch.decision, order)
+    assert (dispatch.decision.battery_kw["ess"], followed.battery_kw["ess"]) == pytest.approx(
+        (10, discharge_kw)
+    )

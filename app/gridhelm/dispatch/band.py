@@ -16,6 +16,9 @@ from gridhelm.plant.physics import TOLERANCE_KW
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import State
 
+LAST_SHARE = 0.2
+"""Of the batteries' usable energy. Under a demand charge, a jump in the load gets it only above the peak."""
+
 
 def order_for(
     site: Site,
@@ -36,6 +39,8 @@ def order_for(
     link = Span(limits.grid.low_kw, max(decision.grid_kw, min(limits.grid.high_kw, caps.worthwhile_kw)))
     covers, stores = _local_uses(site, state, decision, limits.batteries, value_per_kwh)
     band = _band(site, state, decision, link, any(covers.values()), any(stores.values()))
+    if is_running_low(site, state, decision):
+        band = band.model_copy(update={"high_kw": link.high_kw})
     if (
         abs(sum(decision.battery_kw.values())) > TOLERANCE_KW
         and decision.grid_kw >= caps.free_kw - TOLERANCE_KW
@@ -49,6 +54,23 @@ def order_for(
         for name, power_kw in decision.battery_kw.items()
     }
     return Order(battery_kw=decision.battery_kw, modes=modes, grid_band=band, follower=None)
+
+
+def is_running_low(site: Site, state: State, decision: Decision) -> bool:
+    """Whether following the load until the step's end could leave too little for a peak.
+
+    The batteries then hold their power. That loses little, as what is left will be used anyway.
+    """
+    if not site.demand_charges or sum(decision.battery_kw.values()) < -TOLERANCE_KW:
+        return False
+    hours = state.hours_left(site)
+    spare_kwh = sum(
+        (state.batteries[b.name].soc - b.soc_min) * b.capacity_kwh
+        - LAST_SHARE * b.usable_kwh
+        - b.discharge_limit_kw * hours
+        for b in site.batteries
+    )
+    return spare_kwh < 0
 
 
 def gain_of_importing(

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from gridhelm.assets.demand_charge import import_ceilings_kw
 from gridhelm.assets.words import kw
 from gridhelm.dispatch.arrays import Context
-from gridhelm.dispatch.band import gain_of_importing, order_for
+from gridhelm.dispatch.band import gain_of_importing, is_running_low, order_for
 from gridhelm.dispatch.critic import Critic, SteadyCritic
 from gridhelm.dispatch.forecast import Forecast, Forecaster
 from gridhelm.dispatch.merit_order import merit_order_decision
@@ -164,7 +164,10 @@ class Dispatcher:
             gain = gain_of_importing(self.site, state, decision, values)
             caps_kw = self._steady.import_caps_kw(state, context, gain)
         order = order_for(self.site, state, decision, values, caps_kw)
-        return with_standing_band(order, standing.order, decision, caps_kw) if standing else order
+        if standing is None:
+            return order
+        running_low = is_running_low(self.site, state, decision)
+        return with_standing_band(order, standing.order, decision, caps_kw, running_low=running_low)
 
     def _by_rule(self, state: State, reason: str) -> Dispatch:
         decision = merit_order_decision(self.site, state)

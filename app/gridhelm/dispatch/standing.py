@@ -100,7 +100,9 @@ def batteries_kept(
     return bounds, BATTERY_HOURS * mean_price * sum(battery.discharge_limit_kw for battery in site.batteries)
 
 
-def with_standing_band(new: Order, standing: Order, decision: Decision, caps: ImportCaps) -> Order:
+def with_standing_band(
+    new: Order, standing: Order, decision: Decision, caps: ImportCaps, *, running_low: bool
+) -> Order:
     """The standing band, if it goes with the new decision and guards the peak: then nothing is written."""
     band, slack_kw = standing.grid_band, TOLERANCE_KW + 1e-6 * abs(decision.grid_kw)
     if band is None or new.grid_band is None:
@@ -109,6 +111,8 @@ def with_standing_band(new: Order, standing: Order, decision: Decision, caps: Im
         band.low_kw > caps.free_kw + slack_kw
         or band.high_kw > max(caps.free_kw, new.grid_band.high_kw) + slack_kw
     ):
+        return new
+    if running_low and band.high_kw <= slack_kw:
         return new
     changes_kw = (abs(standing.battery_kw[name] - power_kw) for name, power_kw in new.battery_kw.items())
     same_power = band.low_kw == band.high_kw or max(changes_kw, default=0.0) <= slack_kw
