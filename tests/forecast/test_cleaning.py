@@ -5,6 +5,8 @@ import pytest
 
 from gridhelm.dispatch.forecast import Forecaster
 from gridhelm.dispatch.forecast.cleaning import wild_readings, without_wild
+from gridhelm.dispatch.forecast.forecaster import day_one_weights
+from gridhelm.dispatch.observation import Observation
 from gridhelm.registry.loading import load_model
 from gridhelm.registry.store import DEMO_REGISTRY, Registry
 from gridhelm_training.closed_loop import model_policy, score
@@ -12,6 +14,7 @@ from gridhelm_training.demo import synthetic_history
 from gridhelm_training.timeline import Timeline
 from tests.backtest.histories import timeline
 from tests.forecast.support import LOAD, NEXT_STEP, PRICE, SITE, generated_history, steady_history
+from tests.sites import at
 
 EVENING = 7 * 24 + 19
 
@@ -86,3 +89,14 @@ def test_a_wild_reading_now_is_named_with_its_fence():
 def test_nothing_is_wild_on_the_first_day():
     history = steady_history(2)
     assert not any(wild_readings(history.observation(row)) for row in range(48))
+
+
+def test_a_quiet_day_does_not_fill_the_weeks_gaps_with_a_surplus():
+    """A trained site's first day is a holiday, at 10 kW where Mondays draw 400 and Sundays 10."""
+    typical = np.zeros((4, 168), np.float32)
+    typical[LOAD] = np.where(np.arange(168) < 120, 400, 10)
+    past = np.full((168, 4), np.nan)
+    past[-12:] = now = np.array([10.0, 0, 0.1, 0])
+    seen = Observation(at(12), now, past, np.full((48, 4), np.nan))
+    forecast = Forecaster(SITE, {**day_one_weights(), "typical_week": typical})(seen)
+    assert min(forecast.past.load_kw.min(), forecast.load_kw.min()) >= 0
