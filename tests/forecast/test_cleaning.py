@@ -91,7 +91,7 @@ def test_nothing_is_wild_on_the_first_day():
     assert not any(wild_readings(history.observation(row)) for row in range(48))
 
 
-def test_a_quiet_day_does_not_fill_the_weeks_gaps_with_a_surplus():
+def test_a_quiet_first_day_forecasts_no_surplus():
     """A trained site's first day is a holiday, at 10 kW where Mondays draw 400 and Sundays 10."""
     typical = np.zeros((4, 168), np.float32)
     typical[LOAD] = np.where(np.arange(168) < 120, 400, 10)
@@ -99,4 +99,4 @@ def test_a_quiet_day_does_not_fill_the_weeks_gaps_with_a_surplus():
     past[-12:] = now = np.array([10.0, 0, 0.1, 0])
     seen = Observation(at(12), now, past, np.full((48, 4), np.nan))
     forecast = Forecaster(SITE, {**day_one_weights(), "typical_week": typical})(seen)
-    assert min(forecast.past.load_kw.min(), forecast.load_kw.min()) >= 0
+    assert forecast.load_kw.min() >= 0

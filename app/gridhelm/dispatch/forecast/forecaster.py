@@ -46,10 +46,12 @@ class Forecaster:
         # [series][quantile][stage]
         quantiles = _follow_forecast(evidence.usual[:, None] + evidence.unit[:, None] * departures, evidence)
         import_price, export_price = quantiles[2:].sum(axis=1) / QUANTILES
+        # A filled gap can lie below 0, and must not show a surplus that the site never had.
+        lowest_kw = evidence.past.load_kw.min(initial=0, where=evidence.past.known)
         return Forecast(
             step_hours=self._site.step_hours,
             hours=dates.stages.hours,
-            load_kw=np.maximum(quantiles[0].take(self._scenarios[0]), min(0, evidence.past.load_kw.min())),
+            load_kw=np.maximum(quantiles[0].take(self._scenarios[0]), lowest_kw),
             pv_kw=np.maximum(quantiles[1].take(self._scenarios[1]), 0),
             import_price=import_price,
             export_price=export_price,

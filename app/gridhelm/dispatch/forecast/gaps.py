@@ -30,11 +30,7 @@ def fill_gaps(week: Array, known: Mask, ahead: Array, week_step: int, typical_we
     else:
         typical = _guess_day(week, ahead, week_step)[:, None]
     shift = np.where(known, week - typical, 0).sum(axis=1, keepdims=True) / np.maximum(known_days, 1)
-    filled = np.where(known, week, typical + shift)
-    # A quiet day must not push other days' power below 0: that would be a surplus to make room for.
-    lowest_kw = np.where(known[:2], week[:2], 0).min(axis=(1, 2), keepdims=True)
-    np.maximum(filled[:2], np.minimum(lowest_kw, 0), out=filled[:2])
-    return filled
+    return np.where(known, week, typical + shift)
 
 
 def _guess_day(week: Array, ahead: Array, week_step: int) -> Array:
