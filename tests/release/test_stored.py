@@ -1,6 +1,5 @@
-"""All that users stored with the first release opens whole. The recorded files are never made again."""
+"""All that users stored with a release opens whole. The recorded files are never made again."""
 
-import csv
 import json
 
 import pytest
@@ -13,13 +12,12 @@ from gridhelm.runtime.replay import replay
 from gridhelm.runtime.settings import load_settings
 from gridhelm_training.history import read_history
 from tests.api.support import running, stored_ids
-from tests.release.conftest import unpack
-from tests.release.ems import FILES, RECORDED, Ems
+from tests.release.ems import FIRST, SECOND, Ems, table
 
-COSTS = json.loads((RECORDED / "costs.json").read_text())
 MIP_DQN = "v2-439b5a3b"
 COST_TOLERANCE = 0.002
 """One start of an engine, more or less, in a week."""
+REGRET_TOLERANCE = 0.1
 
 
 def as_far_as(then, now):
@@ -31,8 +29,15 @@ def as_far_as(then, now):
     return pytest.approx(now) if isinstance(then, float) else now
 
 
-def table(text: str) -> list[dict]:
-    return list(csv.DictReader(text.splitlines()))
+def only(release):
+    return pytest.mark.parametrize("release", [release], ids=[release.name])
+
+
+def assert_meters_read(client, meters: list[dict]) -> None:
+    for then in meters:
+        now = client.post("/dispatch?dry_run=true", json=then["request"]).json()["demand_meter"]
+        assert now["peak_kw"] == pytest.approx(then["peak_kw"])
+        assert now["interval_kwh"] == pytest.approx(then["interval_kwh"])
 
 
 def test_decisions_summaries_and_exports_are_what_they_were(installation):
@@ -65,7 +70,12 @@ def test_every_decision_is_solved_again(installation):
     for decision in installation.shown["decisions"]:
         points = {point.name: point for point in replay(settings, decision["id"])[1]}
         assert points["ess"].stored_kw == decision["batteries"]["ess"]["power_kw"]
-        supplied_kw = sum(point.replayed_kw or 0 for name, point in points.items() if name != "PV cap")
+        jobs = decision.get("flexible_loads", {})
+        supplied_kw = sum(
+            (point.replayed_kw or 0) * (-1 if name in jobs else 1)
+            for name, point in points.items()
+            if name != "PV cap"
+        )
         assert supplied_kw == pytest.approx(
             decision["request"]["load_kw"], abs=decision["unbalance_kw"] + 0.01
         )
@@ -73,30 +83,57 @@ def test_every_decision_is_solved_again(installation):
             assert all(point.same for point in points.values())
 
 
-def test_the_spool_is_delivered_and_its_keys_still_hold(installation):
-    spooled = json.loads(unpack("shown.json"))["sqlite"]["spooled"]
-    load_settings(database_url=installation.database_url).spool_file.write_bytes(unpack("spool"))
+@only(SECOND)
+def test_peaks_are_what_they_were_though_their_decisions_were_pruned(installation):
+    with installation.serving() as client:
+        assert_meters_read(client, installation.shown["meters"])
+
+
+def test_the_spool_is_delivered_and_its_keys_still_hold(release, installation):
+    then = json.loads(release.unpack("shown.json"))["sqlite"]
+    spooled, first = then["spooled"], then["spooled"][0]
+    load_settings(database_url=installation.database_url).spool_file.write_bytes(release.unpack("spool"))
     with installation.serving() as client:
         wait_until(lambda: len(stored_ids(client)) == len(installation.shown["decisions"]) + len(spooled), 60)
         for answer in spooled:
             assert as_far_as(answer, client.get(f"/decisions/{answer['id']}").json()) == answer
-        works = Ems(client, "works")
-        assert works.call(works.week[60], {"Idempotency-Key": "spooled-0"}) == spooled[0]
-        day = client.get("/sites/works/summary", params={"since": "2026-05-05T06:00Z"}).json()["total"]
-        assert (day["hours"], day["cost"]) == pytest.approx((1.5, sum(each["cost"] for each in spooled)))
+        request = client.get(f"/decisions/{first['id']}").json()["request"]
+        assert (
+            client.post("/dispatch", json=request, headers={"Idempotency-Key": "spooled-0"}).json() == first
+        )
+        summary = client.get(f"/sites/{first['site']}/summary", params={"since": first["valid_from"]}).json()
+        hours = len(spooled) * Ems(release, client, first["site"]).site["step_minutes"] / 60
+        cost = sum(each["cost"] for each in spooled)
+        assert (summary["total"]["hours"], summary["total"]["cost"]) == pytest.approx((hours, cost))
+        assert_meters_read(client, then.get("meters_after_spool", []))
 
 
-@pytest.mark.parametrize("model", COSTS)
-def test_a_stored_model_serves_at_no_higher_cost(registry, model):
+@only(FIRST)
+@pytest.mark.parametrize("model", FIRST.costs)
+def test_a_stored_model_serves_at_no_higher_cost(release, registry, model):
     site, version = model.split("/")
     with running(registry) as client:
-        assert Ems(client, site).cost_of_week(version) <= COSTS[model] * (1 + COST_TOLERANCE)
+        cost = Ems(release, client, site).net_cost_of_week(version)
+    assert cost <= release.costs[model] * (1 + COST_TOLERANCE)
 
 
-def test_site_and_history_files_are_read_as_they_were():
-    site = read_site(FILES / "works.toml")
-    history, written = read_history(FILES / "history.csv", site), table((FILES / "history.csv").read_text())
+@only(SECOND)
+@pytest.mark.parametrize("model", SECOND.costs)
+def test_a_stored_model_serves_with_about_the_same_regret(release, registry, model):
+    (site, version), then = model.split("/"), release.costs[model]
+    with running(registry) as client:
+        regret = Ems(release, client, site).cost_of_week(version) - then["bound"]
+    assert 0 < regret <= (then["model"] - then["bound"]) * (1 + REGRET_TOLERANCE)
+
+
+@pytest.mark.parametrize(
+    ("release", "site_name", "history_name", "capacity_kwh"),
+    [(FIRST, "works", "history", 600), (SECOND, "mill", "mill", 600), (SECOND, "clinic", "clinic", 800)],
+)
+def test_site_and_history_files_are_read_as_they_were(release, site_name, history_name, capacity_kwh):
+    site, path = read_site(release.files / f"{site_name}.toml"), release.files / f"{history_name}.csv"
+    history, written = read_history(path, site), table(path.read_text())
     assert [time.isoformat() for time in history.index] == [row["timestamp"] for row in written]
-    for column in ("load_kw", "pv_kw", "import_price", "export_price"):
+    for column in written[0].keys() - {"timestamp"}:
         assert history[column].tolist() == [float(row[column]) for row in written]
-    assert (site.generators[0].start_cost, site.batteries[0].capacity_kwh) == (60, 600)
+    assert site.batteries[0].capacity_kwh == capacity_kwh
