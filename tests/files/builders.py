@@ -33,6 +33,15 @@ def table(times, values, header="time,value"):
     return "\n".join([header, *(f"{time},{value}" for time, value in zip(times, values, strict=True))])
 
 
+def row(*cells, separator=","):
+    return separator.join(map(str, cells)) + "\n"
+
+
+def hourly(first, values):
+    starts = pd.date_range(first, periods=len(values), freq="h").strftime("%Y-%m-%dT%H:%M:%SZ")
+    return dict(zip(starts, values, strict=True))
+
+
 def every(minutes, values, start="2024-01-15"):
     return table(pd.date_range(start, periods=len(values), freq=f"{minutes}min"), values)
 

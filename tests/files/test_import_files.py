@@ -34,10 +34,6 @@ def test_ways_to_name_columns(tmp_path, columns, kw):
     assert imported(tmp_path, WIDE, columns=columns) == kw
 
 
-def test_a_unit_that_contradicts_the_name_is_pointed_out(tmp_path):
-    assert "name says kW, but --unit is W" in run_import(tmp_path, WIDE, columns=("T1",), unit="W")[1]
-
-
 def test_tables_for_the_same_time_need_a_choice(tmp_path):
     text = (
         f"=====\n Sent\n{every(60, [1, 2])}\n\n=====\nBlock:, 2024-01-15 00:00 for 1 day\n{every(60, [3, 4])}"

@@ -4,20 +4,11 @@ import pandas as pd
 import pytest
 
 from gridhelm.plant.errors import InputError
-from tests.files.builders import every, imported, make_site, run_import, table, write
+from tests.files.builders import every, hourly, imported, make_site, row, run_import, table, write
 
 ROME, HELSINKI = make_site(timezone="Europe/Rome"), make_site(timezone="Europe/Helsinki")
 HOURS = list(range(1, 25))
 PERIODS = [f"{hour - 1:02d}:00-{hour % 24:02d}:00" for hour in HOURS]
-
-
-def row(*cells, separator=","):
-    return separator.join(map(str, cells)) + "\n"
-
-
-def hourly(first, values):
-    starts = pd.date_range(first, periods=len(values), freq="h").strftime("%Y-%m-%dT%H:%M:%SZ")
-    return dict(zip(starts, values, strict=True))
 
 
 @pytest.mark.parametrize(

@@ -109,6 +109,22 @@ def test_visits_become_jobs(tmp_path, text, options):
     assert import_visits(tmp_path, text, **options)[0] == CLEAN
 
 
+@pytest.mark.parametrize(
+    ("names", "first", "second"),
+    [
+        ("Meter start (kWh),Meter stop (kWh),Energy (kWh),Price/kWh", "10,30.5,20.5,0.3", "4,11.25,7.25,0.3"),
+        ("Anfangszählerstand (kWh),Energie (kWh),Preis pro kWh", "10,20.5,0.3", "4,7.25,0.3"),
+        ("Energy (K Wh),Price/K Wh", "20.5,0.3", "7.25,0.3"),
+        ("Energy cost,Battery capacity (kWh),Charged (kWh)", "6,60,20.5", "2,60,7.25"),
+        ("Meter start (Wh),Meter stop (Wh)", "1000,21500", "0,7250"),
+    ],
+)
+def test_the_energy_of_a_visit_is_found_among_other_columns(tmp_path, names, first, second):
+    text = f"Finished,Created,Point,{names}\n2024-03-13 07:00,2024-03-12 18:00,A-7,{first}\n"
+    text += f"2024-03-12 21:00,2024-03-12 19:00,A-9,{second}\n,2024-03-14 19:00,A-9,{second}"
+    assert import_visits(tmp_path, text, unit="")[0] == CLEAN
+
+
 def test_visits_that_make_no_job_are_counted(tmp_path):
     more = "3;A-7;14/03/2024 18:00;;;900;\n4;A-9;14/03/2024 18:00;14/03/2024 18:01;;0;\n"
     more += "5;A-7;13/03/2024 06:00;13/03/2024 08:00;;900;\n"
@@ -131,7 +147,8 @@ def test_a_later_export_extends_and_corrects(tmp_path):
 @pytest.mark.parametrize(
     ("text", "options", "message"),
     [
-        (VISITS, {"unit": "kWh"}, "is --unit kWh right?"),
+        (VISITS, {"unit": "kWh"}, "is in Wh, but --unit is kWh"),
+        (VISITS.replace(" (Wh)", ""), {"unit": "kWh"}, "is --unit kWh right?"),
         (VISITS, {"unit": "kW"}, "jobs takes Wh, kWh, MWh"),
         (VISITS, {"loads": ()}, "--load CHARGER=LOAD"),
         (VISITS, {"loads": SOCKETS[:1]}, "line 3: 'A-9' is no flexible load"),

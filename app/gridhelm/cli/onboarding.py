@@ -91,7 +91,9 @@ def import_(
         str, Option("--as", help="load_kw, pv_kw, import_price, export_price, grid_available or jobs.")
     ],
     into: Annotated[Path, Option(help="The plain history or jobs file to create or extend.")],
-    unit: Annotated[str, Option(help="W, kW, MW, Wh, kWh, MWh, per_kWh or per_MWh.")] = "",
+    unit: Annotated[
+        str, Option(help="W, kW, MW, Wh, kWh or MWh, unless the file states it; per_kWh or per_MWh.")
+    ] = "",
     column: Annotated[
         list[str] | None, Option(help="A column's name or a part of it, or a sensor. Repeat it to add up.")
     ] = None,
@@ -101,6 +103,10 @@ def import_(
     ] = None,
     counter: Annotated[
         bool, Option("--counter", help="The values are a meter's running total.", rich_help_panel=VALUES)
+    ] = False,
+    force_unit: Annotated[
+        bool,
+        Option("--force-unit", help="Use --unit though the file states another.", rich_help_panel=VALUES),
     ] = False,
     factor: Annotated[float, Option(help="Multiply each value.", rich_help_panel=VALUES)] = 1.0,
     fee: Annotated[float, Option(help="Add this per kWh, after the factor.", rich_help_panel=VALUES)] = 0.0,
@@ -157,6 +163,7 @@ def import_(
     request = ImportRequest(
         series=series,
         unit=unit,
+        force_unit=force_unit,
         columns=tuple(column or ()),
         loads=tuple(load or ()),
         stamps=stamps,

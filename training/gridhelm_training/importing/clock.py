@@ -20,10 +20,12 @@ from gridhelm_training.importing.stamps import (
 )
 from gridhelm_training.importing.table import TextTable, line_number
 from gridhelm_training.importing.zones import (
+    names_summer_time,
     offset_seconds,
     offsets_by_abbreviation,
     standard_time,
     zone_in_name,
+    zone_in_titles,
 )
 
 Floats = NDArray[np.float64]
@@ -84,15 +86,18 @@ def read_instants(
             as_ends = _localize(written.wall - 1, zone) + 1
             if _misfits(as_ends) < (_misfits(local) if position else 1):
                 local, position = as_ends, "end"
-        seconds = seconds.fillna(local)
+        seconds = seconds.fillna(_counted_from_midnight(written, zone)).fillna(local)
     has_value = values.notna().any(axis="columns")
     skipped = seconds.isna() & has_value
     if skipped.any():
         # By the old clock such a row is that of an hour later, which the meter may have left empty.
         later = pd.Series(from_wall(written.wall + 3600, zone), seconds.index)
         is_taken = later.isin(seconds[has_value].dropna())
-        if _fills_an_hour(written.wall, skipped & is_taken, values):
-            refuse_skipped(table, written.column, skipped, zone)
+        fills_an_hour = _fills_an_hour(written.wall, skipped & is_taken, values)
+        if fills_an_hour and not _keeps_summer_time(table, written, zone):
+            refuse_skipped(
+                table, written.column, skipped, zone, f"; if it keeps summer time, --timezone {zone}"
+            )
         seconds = seconds.mask(skipped & ~is_taken, later)
     return Instants(
         seconds.dropna(),
@@ -117,12 +122,14 @@ def read_moments(table: TextTable, columns: list[int], site_zone: tzinfo) -> "li
     return moments
 
 
-def refuse_skipped(table: TextTable, column: int, skipped: "pd.Series[bool]", zone: tzinfo | None) -> None:
+def refuse_skipped(
+    table: TextTable, column: int, skipped: "pd.Series[bool]", zone: tzinfo | None, advice: str = ""
+) -> None:
     table.refuse(
         skipped,
         column,
         f"does not exist in {zone}, where the clocks went forward; if the file ignores summer time, "
-        "give `gridhelm import` its zone, such as --timezone UTC or --timezone UTC+01:00",
+        f"give `gridhelm import` its zone, such as --timezone UTC or --timezone UTC+01:00{advice}",
     )
 
 
@@ -131,7 +138,25 @@ def _zone(table: TextTable, written: WrittenTimes, site_zone: tzinfo) -> tzinfo:
     name = table.names[written.column]
     if "standard time" in name.lower():
         site_zone = standard_time(site_zone, written.year)
-    return table.options.zone or zone_in_name(name) or site_zone
+    return table.options.zone or zone_in_name(name) or zone_in_titles(table.titles) or site_zone
+
+
+def _counted_from_midnight(written: WrittenTimes, zone: tzinfo) -> "pd.Series[float]":
+    """Markets number the hours of a 23-hour day from 1 to 23, whatever the clock shows. NaN on other days."""
+    if written.midnight is None or written.length is None:
+        return pd.Series(np.nan, written.wall.index)
+    start, end = (from_wall(written.midnight + days * SECONDS_PER_DAY, zone) for days in (0, 1))
+    elapsed = written.wall - written.midnight
+    numbered = (elapsed + written.length).groupby(written.midnight).transform("max")
+    return (elapsed + start).where(numbered == end - start)
+
+
+def _keeps_summer_time(table: TextTable, written: WrittenTimes, zone: tzinfo) -> bool:
+    """Whether the user or the file says so, or the file shows autumn's hour twice."""
+    statements = [table.options.timezone or "", table.names[written.column], *written.offset.unique()]
+    counts = written.wall.value_counts()
+    is_doubled = np.abs(from_wall(counts.index, zone) - from_wall(counts.index, zone, first_pass=False)) > 0
+    return names_summer_time(" ".join(statements)) or bool((counts[is_doubled] > counts.median()).any())
 
 
 def _offsets(table: TextTable, written: WrittenTimes, zone: tzinfo) -> "pd.Series[float]":

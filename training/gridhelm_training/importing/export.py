@@ -1,8 +1,6 @@
 """One series of someone else's export, at the site's step."""
 
-import re
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +8,7 @@ import pandas as pd
 
 from gridhelm.plant.errors import InputError
 from gridhelm.plant.site import Site
+from gridhelm_training.history import GRID_AVAILABLE
 from gridhelm_training.importing.clock import Instants, one_row_per_instant, read_instants
 from gridhelm_training.importing.counter import counter_energy, looks_like_counter, often_falls
 from gridhelm_training.importing.intervals import (
@@ -19,17 +18,20 @@ from gridhelm_training.importing.intervals import (
     reading_spans,
     step_means,
 )
-from gridhelm_training.importing.numbers import read_numbers, read_switch
+from gridhelm_training.importing.numbers import read_switch
 from gridhelm_training.importing.request import ImportRequest
 from gridhelm_training.importing.selection import (
     conditions,
+    flagged_missing,
     refuse_mixed_sensors,
     select_columns,
     select_rows,
 )
 from gridhelm_training.importing.table import TextTable, line_number, quoted, read_table
+from gridhelm_training.importing.units import read_amounts
 
-UNIT_IN_NAME = re.compile(r"(?<![A-Za-z])[kM]?Wh?(?![A-Za-z0-9])")
+MAX_READING_HOURS = 4
+"""A longer reading of power or energy hides the day's shape, which is what a model learns from."""
 LATE_OPENING = "the first time is one interval past midnight"
 
 
@@ -45,24 +47,38 @@ def read_export(path: Path, site: Site, request: ImportRequest, phase: float) ->
     table = select_rows(read_table(path, request), request)
     parts, notes = [], []
     for rows, columns in select_columns(table, request.columns):
-        terms, instants = _read_terms(rows, columns, site, request)
-        notes += _time_notes(instants, request) + _unit_notes(rows, columns, request.unit)
-        parts += [_to_steps(readings, table.source, instants, site, request, phase) for readings in terms]
+        numbers, with_unit = _read_values(rows, columns, request)
+        terms, instants = _read_terms(rows, columns, numbers, site, with_unit)
+        notes += _time_notes(instants, request)
+        parts += [_to_steps(readings, table.source, instants, site, with_unit, phase) for readings in terms]
     values = pd.concat([part.values for part in parts], axis="columns").dropna().sum(axis="columns")
     if values.empty:
         raise InputError(f"{table.source}: the readings cover no whole step of {site.step_minutes} minutes")
     return Steps(values.sort_index(), [*(note for part in parts for note in part.notes), *notes])
 
 
+def _read_values(
+    table: TextTable, columns: list[int], request: ImportRequest
+) -> tuple[pd.DataFrame, ImportRequest]:
+    """The columns by line, and the request with the file's unit if it had none."""
+    if request.series == GRID_AVAILABLE:
+        values = pd.concat([read_switch(table, column) for column in columns], axis="columns")
+    else:
+        amounts = [read_amounts(table, column, request) for column in columns]
+        requests = [replace(request, unit=each.unit) for each in amounts]
+        if len({each.quantity for each in requests}) > 1:
+            raise InputError(f"{table.source}: the columns mix power and energy; import each with --add")
+        values, request = pd.concat([each.values for each in amounts], axis="columns"), requests[0]
+        values.loc[flagged_missing(table)] = np.nan
+    return values.set_axis([quoted(table.captions[column]) for column in columns], axis="columns"), request
+
+
 def _read_terms(
-    table: TextTable, columns: list[int], site: Site, request: ImportRequest
+    table: TextTable, columns: list[int], values: pd.DataFrame, site: Site, request: ImportRequest
 ) -> "tuple[list[pd.Series[float]], Instants]":
     """The series to add up, by instant: each column's, and each register's that --where lets through."""
     where = conditions(table, request)
     refuse_mixed_sensors(table, [*columns, *where])
-    read = read_switch if request.quantity == "switch" else partial(read_numbers, unit=request.unit)
-    values = pd.concat([read(table, column) * request.scale for column in columns], axis="columns")
-    values.columns = pd.Index([quoted(table.captions[column]) for column in columns])
     instants = read_instants(table, site.zone, values, is_price=request.is_price)
     registers = [table.text(column) for column, allowed in where.items() if len(allowed) > 1]
     groups = values.groupby(registers) if registers else [((), values)]
@@ -101,6 +117,8 @@ def _to_steps(
         intervals = _from_counter(readings.dropna(), site, request, label, notes)
     else:
         intervals = _from_rates(readings, instants, request, label)
+    if request.quantity in ("power", "energy"):
+        intervals = _without_long_readings(intervals, label, notes)
     if not len(intervals.start):
         raise InputError(f"{label} has no readings close enough to each other; see --max-gap-minutes")
     filled = fill_short_gaps(intervals, request.max_gap_minutes * 60)
@@ -110,6 +128,24 @@ def _to_steps(
     if request.quantity == "switch":
         steps["value"] = steps["value"].round()
     return Steps(steps["value"], notes + _resampling_notes(filled, steps, site, request))
+
+
+def _without_long_readings(intervals: Intervals, label: str, notes: list[str]) -> Intervals:
+    """A long 0 stays, as it does say what each of its hours held."""
+    hours = (intervals.end - intervals.start) / 3600
+    is_measured = (intervals.rate != 0) & ~intervals.is_estimate
+    is_long = is_measured & (hours > MAX_READING_HOURS + 1 / 60)
+    if is_long.sum() > is_measured.sum() / 2:
+        raise InputError(
+            f"{label} has one reading for every {np.median(hours[is_long]):.0f} hours, and such a total says "
+            "nothing of its single hours; export the data by the hour or finer"
+        )
+    if is_long.any():
+        notes.append(
+            f"Left out {intervals.take(is_long).total_hours:,.2f} kWh in {is_long.sum():,} readings "
+            f"that each cover more than {MAX_READING_HOURS} hours."
+        )
+    return intervals.take(~is_long)
 
 
 def _twin_advice(table: TextTable) -> str:
@@ -167,9 +203,10 @@ def _reading_note(readings: "pd.Series[float]", instants: Instants, request: Imp
     minutes = np.median(np.diff(readings.index)) / 60
     clock = f"in {instants.zone} time" if instants.zone else "with UTC offsets"
     position = "" if request.counter else f" at the {instants.position} of each interval"
+    unit = f" in {request.unit}" if request.quantity in ("power", "energy") else ""
     return (
-        f"Read {readings.count():,} readings of {readings.name}, typically {minutes:.4g} minutes apart, "
-        f"stamped {clock}{position}."
+        f"Read {readings.count():,} readings of {readings.name}{unit}, "
+        f"typically {minutes:.4g} minutes apart, stamped {clock}{position}."
     )
 
 
@@ -185,13 +222,6 @@ def _time_notes(instants: Instants, request: ImportRequest) -> list[str]:
     if instants.may_be_ends and not request.counter:
         notes.append(f"warning: {LATE_OPENING}; if times are ends, add --stamps end.")
     return notes
-
-
-def _unit_notes(table: TextTable, columns: list[int], unit: str) -> list[str]:
-    named = UNIT_IN_NAME.findall(" ".join(table.names[column] for column in columns))
-    if named and unit.lower().removeprefix("per_") not in map(str.lower, named):
-        return [f"warning: the column's name says {named[0]}, but --unit is {unit}."]
-    return []
 
 
 def _resampling_notes(

@@ -24,6 +24,11 @@ UNITS: dict[str, tuple[Quantity, float]] = {
 QUANTITIES = {JOBS: ["energy"], GRID_AVAILABLE: ["switch"]} | {name: ["price"] for name in PRICES}
 
 
+def known_unit(text: str) -> str | None:
+    """As `UNITS` spells it."""
+    return next((unit for unit in UNITS if unit.lower() == text.lower()), None)
+
+
 @dataclass(frozen=True)
 class ImportRequest(ReadOptions):
     """The options of `gridhelm import`."""
@@ -41,22 +46,23 @@ class ImportRequest(ReadOptions):
     table: int | None = None
     max_gap_minutes: int = 120
     loads: tuple[str, ...] = ()
+    force_unit: bool = False
 
     def __post_init__(self) -> None:
         if self.series not in (known := (*COLUMNS, JOBS)):
             raise InputError(
                 f"--as: takes {', '.join(known)}, not {self.series!r}{suggestion(self.series, known)}"
             )
-        quantities = QUANTITIES.get(self.series, ["power", "energy"])
-        fitting = [unit for unit, (quantity, _) in UNITS.items() if quantity in quantities]
-        if self._unit not in fitting:
+        fitting = self.fitting_units
+        # A price's unit is never taken from the file, which may count in cents or in another currency.
+        if (self.unit or self.is_price or self.force_unit) and known_unit(self.unit) not in fitting:
             given = f"not {self.unit!r}" if self.unit else "so name one"
             raise InputError(f"--unit: {self.series} takes {', '.join(fitting) or 'none'}, {given}")
         if self.series in (JOBS, GRID_AVAILABLE) and (self.add or self.counter or self.factor != 1):
             raise InputError(f"--add, --counter and --factor are not for {self.series}")
         if self.shift_weeks if self.series == JOBS else self.loads:
             raise InputError("--load is for --as jobs only, and --shift-weeks for the other series")
-        if self.counter and self.quantity != "energy":
+        if self.counter and self.unit and self.quantity != "energy":
             raise InputError("--counter needs a unit of energy: Wh, kWh or MWh")
         if (self.fee or self.time_of_use) and not self.is_price:
             raise InputError("--fee and --time-of-use are for prices only")
@@ -66,8 +72,9 @@ class ImportRequest(ReadOptions):
             raise InputError("--time-of-use takes one --column and no --shift-weeks")
 
     @property
-    def _unit(self) -> str | None:
-        return next((unit for unit in UNITS if unit.lower() == self.unit.lower()), None)
+    def fitting_units(self) -> list[str]:
+        quantities = QUANTITIES.get(self.series, ["power", "energy"])
+        return [unit for unit, (quantity, _) in UNITS.items() if quantity in quantities]
 
     @property
     def is_price(self) -> bool:
@@ -75,9 +82,4 @@ class ImportRequest(ReadOptions):
 
     @property
     def quantity(self) -> Quantity:
-        return UNITS[str(self._unit)][0]
-
-    @property
-    def scale(self) -> float:
-        """To kW, kWh or money per kWh."""
-        return UNITS[str(self._unit)][1]
+        return UNITS[str(known_unit(self.unit))][0]

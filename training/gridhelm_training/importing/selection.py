@@ -3,15 +3,20 @@
 import re
 from collections import defaultdict
 
+import pandas as pd
+
 from gridhelm.plant.errors import InputError
 from gridhelm_training.importing.request import ImportRequest
 from gridhelm_training.importing.spelling import NUMBER_LIKE, name_key
+from gridhelm_training.importing.stamps import numbering_column
 from gridhelm_training.importing.table import TextTable, quoted, time_columns
 
 SENSOR_NAME = re.compile(
     r"(entity|statistic|sensor|meter|device|channel|register|metric|tag|series)(id|name)?"
 )
 VALUE_NAMES = ("state", "value", "reading")
+QUALITY_NAME = re.compile(r"(data|read(ing)?)?(quality|status|qualität|kvalitet)(flag|code|method)?")
+NO_DATA = ("n", "null", "missing", "nodata", "invalid", "bad", "fehlt", "fehlend", "mangler")
 
 
 def select_rows(table: TextTable, request: ImportRequest) -> TextTable:
@@ -28,6 +33,16 @@ def select_rows(table: TextTable, request: ImportRequest) -> TextTable:
     return table
 
 
+def flagged_missing(table: TextTable) -> "pd.Series[bool]":
+    """The rows whose quality flag says that there was no reading. Meters often write a 0 there."""
+    missing = pd.Series(False, table.cells.index)
+    for column, name in enumerate(table.names):
+        if QUALITY_NAME.fullmatch(name_key(name)):
+            flags = table.text(column)
+            missing |= flags.isin([flag for flag in flags.unique() if name_key(flag) in NO_DATA])
+    return missing
+
+
 def conditions(table: TextTable, request: ImportRequest) -> dict[int, list[str]]:
     """By column, the values that --where lets through."""
     values = defaultdict(list)
@@ -42,7 +57,7 @@ def conditions(table: TextTable, request: ImportRequest) -> dict[int, list[str]]
 def select_columns(table: TextTable, names: tuple[str, ...]) -> list[tuple[TextTable, list[int]]]:
     """Grouped by the rows that they share. With no name, the only column of numbers."""
     if not names:
-        labels = {*time_columns(table), *_label_columns(table)}
+        labels = {*time_columns(table), numbering_column(table), *_label_columns(table)}
         others = [column for column in range(len(table.names)) if column not in labels]
         numeric = [column for column in others if len(others) == 1 or table.mostly(column, NUMBER_LIKE)]
         if len(numeric) != 1:

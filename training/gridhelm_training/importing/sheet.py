@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import warnings
 import zipfile
 from collections.abc import Iterator
@@ -18,6 +19,14 @@ MAX_FILE_BYTES = 200_000_000
 SEPARATORS = "\t;|,"
 """The comma is last, since it may also be a decimal mark."""
 SAMPLE_LINES = 500
+OTHER_FORMATS = {
+    "HTML": re.compile(
+        r"\s*(?=<).{0,1000}?<(!doctype html|html|head|body|meta)\b|\s*<(table|div)\b", re.I | re.S
+    ),
+    "XML": re.compile(r"\s*<(\?xml|!|[\w:.-]+(\s+[\w:.-]+=|>\s*<))"),
+    "JSON": re.compile(r'\s*(\{\s*["}]|\[\s*([\[\]{"]|-?[\d.]+\s*,))'),
+}
+"""By how a file begins, since portals also give these the name of a spreadsheet."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +72,12 @@ def _read_csv(path: Path, options: ReadOptions) -> Sheet:
         ) from None
     except LookupError:
         raise InputError(f"--encoding: {options.encoding!r} is not such as cp1252 or utf-16") from None
+    for name, opening in OTHER_FORMATS.items():
+        if opening.match(text):
+            raise InputError(
+                f"{path}: this is {name}, and XML, JSON and HTML files are not read; "
+                "download the data as CSV or xlsx, or open it in a spreadsheet and save it so"
+            )
     separator = _separator(text)
     return Sheet(str(path), dict(_csv_rows(path, text, separator)), options, separator)
 

@@ -5,7 +5,7 @@ import unicodedata
 
 YEARS = range(1980, 2100)
 
-_DATE = (
+DATE = (
     r"\d{4}[-/.]\d\d?[-/.]\d\d?"
     r"|\d\d?[-/.]\d\d?[-/.](?:\d{4}|\d\d)"
     r"|\d\d?\.?[ -][a-z]{3,9}\.?[ -](?:\d{4}|\d\d)"
@@ -16,8 +16,8 @@ _OFFSET = r"Z|UTC|GMT|(?:UTC|GMT)?[+-]\d\d(?::?\d\d)?|\(?(?-i:[A-Z]{2,3}T)\)?"
 _TO = r"\s+(?:to|bis|-)\s+|\s*[–—/]\s*"
 
 STAMP = re.compile(
-    rf"(?P<date>{_DATE})(?:(?:T|,?\s+)(?P<clock>{_CLOCK})\s?(?P<offset>{_OFFSET})?)?"
-    rf"(?:(?:{_TO})(?P<end>(?:{_DATE})(?:(?:T|,?\s+){_CLOCK}\s?(?:{_OFFSET})?)?|{_CLOCK}))?",
+    rf"(?P<date>{DATE})(?:(?:T|,?\s+)(?P<clock>{_CLOCK})\s?(?P<offset>{_OFFSET})?)?"
+    rf"(?:(?:{_TO})(?P<end>(?:{DATE})(?:(?:T|,?\s+){_CLOCK}\s?(?:{_OFFSET})?)?|{_CLOCK}))?",
     re.IGNORECASE,
 )
 """A moment, or a period from one to another."""

@@ -12,6 +12,7 @@ from dateutil import parser
 from gridhelm.assets.local_time import SECONDS_PER_DAY
 from gridhelm.assets.tariff import clock_seconds
 from gridhelm.plant.errors import InputError
+from gridhelm_training.importing.hours import numbers_periods, period_seconds
 from gridhelm_training.importing.options import DateOrder, StampPosition
 from gridhelm_training.importing.spelling import CLOCK, CLOCK_CELL, COUNTED_TIME, STAMP, YEARS
 from gridhelm_training.importing.table import TextTable, quoted, time_columns
@@ -20,6 +21,7 @@ EPOCH = datetime.fromisoformat("1970-01-01")
 SPREADSHEET_DAYS_AT_EPOCH = 25_569
 MAX_OFFSETS_IN_A_FILE = 4
 YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)[-/.](\d+)")
+PERIOD_NUMBER = re.compile(r"[Hh]?\d{1,3}")
 START_NAME = re.compile(r"start|begin", re.IGNORECASE)
 END_NAME = re.compile(r"(?<![a-z])(end|ends|ending|ende|to|until|bis|tot)(?![a-z])|endtime", re.IGNORECASE)
 
@@ -35,6 +37,8 @@ class WrittenTimes:
     """As written: a UTC offset, an abbreviation such as CEST, or nothing."""
     length: "pd.Series[float] | None" = None
     """Of each period, where the file gives both ends."""
+    midnight: "pd.Series[float] | None" = None
+    """Of each row's day, where the file numbers the day's periods."""
 
     @property
     def year(self) -> int:
@@ -49,12 +53,42 @@ def read_written_times(table: TextTable) -> WrittenTimes:
     fields = _fields(_with_clock(table, column, clocks[:1]))
     order = _date_order(table, column, fields["date"])
     wall = _closing_midnights(_real_times(table, column, fields, order))
+    if (numbering := numbering_column(table)) is not None and not (wall % SECONDS_PER_DAY).any():
+        return _numbered_periods(table, WrittenTimes(column, wall, fields["offset"]), numbering)
     for other in others + clocks[1:]:
         if END_NAME.search(table.names[other]) and not END_NAME.search(table.names[column]):
             fields["end"] = _with_clock(table, other, clocks[1:2])
             break
     length = _period_lengths(fields, wall, order) if (fields["end"] != "").any() else None
     return WrittenTimes(column, wall, fields["offset"], length)
+
+
+def numbering_column(table: TextTable) -> int | None:
+    """The column that numbers the hours or periods of each day, if there is one."""
+    named = (column for column, name in enumerate(table.names) if numbers_periods(name))
+    return next((column for column in named if table.mostly(column, PERIOD_NUMBER)), None)
+
+
+def _numbered_periods(table: TextTable, days: WrittenTimes, column: int) -> WrittenTimes:
+    text, name = table.text(column), table.names[column]
+    table.refuse(~text.str.fullmatch(PERIOD_NUMBER), column, "is not the number of an hour or a period")
+    numbers = text.str.lstrip("Hh").astype(int)
+    if (length := period_seconds(name, numbers)) is None:
+        raise InputError(
+            f"{table.source}: column {quoted(name)} does not number 24, 48, 96 or 288 periods a day"
+        )
+    shows_one = numbers.max() * length >= SECONDS_PER_DAY or END_NAME.search(name)
+    if numbers.min() == 0:
+        first = 0
+    elif shows_one or table.options.stamps:
+        first = 1 if shows_one or table.options.stamps == "end" else 0
+    else:
+        raise InputError(
+            f"{table.source}: column {quoted(name)} may count from 0 or from 1; "
+            "add --stamps start if a day begins with 0, or --stamps end if with 1"
+        )
+    wall = days.wall + (numbers - first) * length
+    return WrittenTimes(days.column, wall, days.offset, pd.Series(length, wall.index), days.wall)
 
 
 def read_time_columns(table: TextTable, columns: list[int]) -> list[WrittenTimes]:

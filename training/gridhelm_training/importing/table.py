@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import Self
 
@@ -15,7 +15,9 @@ from gridhelm_training.importing.options import ReadOptions
 from gridhelm_training.importing.sheet import SAMPLE_LINES, Sheet, read_sheets
 from gridhelm_training.importing.spelling import COUNTED_TIME, NUMBER_LIKE, STAMP, SUMMARY, SWITCH, name_key
 
-TIME_NAME = re.compile(r"time|date|datum|zeit|tijd|stamp|epoch|start|^ts$|^last_", re.IGNORECASE)
+TIME_NAME = re.compile(
+    r"time|date|datum|zeit|tijd|stamp|epoch|start|created|finished|^ts$|^last_", re.IGNORECASE
+)
 LAYOUT_ADVICE = "`gridhelm import` can be told more with --time-format and --header-row"
 MAX_UNLABELLED_TOTALS = 3
 UNIT = re.compile(r"[\[(]?(-|[kM]?Wh?|[$€£%]|\S+/[kM]Wh|EUR|USD)[\])]?", re.IGNORECASE)
@@ -38,6 +40,10 @@ class TextTable:
     names: list[str]
     captions: list[str]
     """Each name with the lines stacked right above it, where an inverter says what a column holds."""
+    unit_row: list[str]
+    """Each column's cell in a row of units below the header, or nothing."""
+    titles: list[str]
+    """The lines above the header."""
     cells: pd.DataFrame
     """Text, indexed by line number; the columns are numbered from 0. One more holds what overflows."""
     parts: "pd.Series[int]"
@@ -56,8 +62,18 @@ class TextTable:
             stack.insert(0, above)
         captions = [" ".join(words).strip() for words in zip(*stack, strict=True)]
         is_header = (cells.iloc[:, :width] == sheet.rows[header_line]).all(axis="columns")
+        first_row = [cell.strip() for cell in next(iter(body.values()), [""] * width)[:width]]
+        is_reading = any(STAMP.fullmatch(cell) or NUMBER_LIKE.fullmatch(cell) for cell in first_row)
         table = cls(
-            sheet.source, sheet.separator, sheet.options, header, captions, cells, is_header.cumsum() + 1
+            source=sheet.source,
+            separator=sheet.separator,
+            options=sheet.options,
+            names=header,
+            captions=captions,
+            unit_row=[""] * width if is_reading else first_row,
+            titles=_titles(sheet, header_line),
+            cells=cells,
+            parts=is_header.cumsum() + 1,
         )
         return table.where(~is_header)
 
@@ -128,6 +144,13 @@ class TextTable:
         return ", ".join(quoted(caption) for caption in self.captions if caption)
 
 
+def _titles(sheet: Sheet, header_line: float) -> list[str]:
+    """Each line as one text. A row of names above a row of values also gives 'name: value' for each."""
+    rows = [row for line, row in islice(sheet.rows.items(), SAMPLE_LINES) if line < header_line]
+    pairs = (zip(*two, strict=True) for two in pairwise(rows) if len(two[0]) == len(two[1]) > 2)
+    return [*(" ".join(row) for row in rows), *map(": ".join, chain.from_iterable(pairs))]
+
+
 def read_table(path: Path, options: ReadOptions) -> TextTable:
     """The dated rows of a CSV file, or of the first sheet that has any."""
     for sheet in chain.from_iterable(map(readings_of, _chosen_sheets(path, options))):
@@ -136,7 +159,8 @@ def read_table(path: Path, options: ReadOptions) -> TextTable:
             if header_line and header_line in sheet.rows:
                 table = TextTable.below(sheet, header_line)
                 if columns := time_columns(table):
-                    return dated_rows(table, columns[0])
+                    # A visit that is still under way has no time in one of its columns.
+                    return dated_rows(table, max(columns, key=lambda column: len(table.sample(column))))
     raise InputError(
         f"{path}: found no rows with a time, such as {options.time_format or '2024-01-31 13:00'}, and a "
         f"number under a header; {LAYOUT_ADVICE}"

@@ -11,10 +11,10 @@ from gridhelm.plant.site import Site
 from gridhelm_training.history import tariff_prices
 from gridhelm_training.importing.clock import Floats
 from gridhelm_training.importing.export import Steps
-from gridhelm_training.importing.numbers import read_numbers
 from gridhelm_training.importing.request import ImportRequest
 from gridhelm_training.importing.spelling import name_key
 from gridhelm_training.importing.table import TextTable, quoted, table_headed
+from gridhelm_training.importing.units import read_amounts
 
 
 def read_time_of_use(path: Path, site: Site, request: ImportRequest, starts: Floats) -> Steps:
@@ -25,7 +25,7 @@ def read_time_of_use(path: Path, site: Site, request: ImportRequest, starts: Flo
     if len(table.cells) > MAX_RULES:
         raise InputError(f"{path}: a time-of-use table may have at most {MAX_RULES:,} rows")
     column = table.column(request.columns[0] if request.columns else "price", partly=True)
-    prices = read_numbers(table, column) * request.scale
+    prices = read_amounts(table, column, request).values
     table.refuse(prices.isna(), column, "is not a price")
     texts = [_texts(table, name) for name in ("from", "to", "days", "months")]
     try:

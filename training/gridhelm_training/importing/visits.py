@@ -8,11 +8,11 @@ import pandas as pd
 from gridhelm.plant.errors import InputError
 from gridhelm.plant.site import Site
 from gridhelm_training.importing.clock import read_moments
-from gridhelm_training.importing.numbers import read_numbers
 from gridhelm_training.importing.request import ImportRequest
 from gridhelm_training.importing.selection import holdings, select_column, select_rows
 from gridhelm_training.importing.spelling import NO_VALUE, NUMBER_LIKE
 from gridhelm_training.importing.table import TextTable, quoted, read_table, time_columns
+from gridhelm_training.importing.units import read_amounts
 from gridhelm_training.jobs import (
     JOB_COLUMNS,
     jobs_in,
@@ -26,7 +26,13 @@ from gridhelm_training.jobs import (
 from gridhelm_training.overview import describe_jobs
 
 ROLES = ("charger", "plug-in", "plug-out", "energy")
-ENERGY_NAME = re.compile(r"energ|(?<![/a-z])k?wh|kwh$", re.IGNORECASE)
+ENERGY_NAME = re.compile(r"nerg|(?<![a-z])k?wh|kwh$", re.IGNORECASE)
+NOT_DELIVERED = re.compile(
+    r"(/|per|pro)[ _]?k? ?wh|%|cost|kosten|price|preis|fee\b|capacit|kapazit|request", re.IGNORECASE
+)
+METER_NAME = re.compile(
+    r"meter(?!ed)|z(ä|ae)hler|compteur|conta[dtg]|metro|mätar|måler|reading", re.IGNORECASE
+)
 MAX_OVERLAPPING_SHARE = 0.1
 
 
@@ -37,7 +43,11 @@ def import_visits(export: Path, site: Site, request: ImportRequest, into: Path) 
     jobs = visits[(visits["energy_kwh"] > 0) & (visits["deadline"] > visits["start"])]
     if jobs.empty:
         raise InputError(f"{export}: no visit has both energy and a plug-out after its plug-in")
-    refuse_wrong_unit(site, jobs, f"{export}: is --unit {request.unit} right?")
+    refuse_wrong_unit(
+        site,
+        jobs,
+        f"{export}: is --unit {request.unit} right?" if request.unit else f"{export}: is its unit right?",
+    )
     notes = [f"Read {len(table.cells):,} visits."]
     if idle := len(table.cells) - len(jobs):
         notes.append(f"Left out {idle:,} without energy, or without a plug-out after their plug-in.")
@@ -73,22 +83,32 @@ def _read_visits(table: TextTable, site: Site, request: ImportRequest) -> pd.Dat
     times = [named[role] for role in ("plug-in", "plug-out") if role in named]
     if len(times) < 2 and len(times := time_columns(table)) != 2:
         raise _ask_for(table, "plug-in=COLUMN --column plug-out")
-    energies = [
-        column
-        for column, name in enumerate(table.names)
-        if ENERGY_NAME.search(name) and table.mostly(column, NUMBER_LIKE)
-    ]
-    if "energy" not in named and len(energies) != 1:
-        raise _ask_for(table, "energy")
+    energies = [named["energy"]] if "energy" in named else _energy_columns(table)
     for column in times:
         table = table.where(~table.text(column).str.lower().isin(NO_VALUE))
     start, deadline = read_moments(table, times, site.zone)
     if not {"plug-in", "plug-out"} <= set(named) and (start > deadline).mean() > 0.5:
         start, deadline = deadline, start
-    energy_kwh = read_numbers(table, named["energy"] if "energy" in named else energies[0], request.unit)
+    energy_kwh, *other_reading = (read_amounts(table, column, request).values for column in energies)
+    if other_reading:
+        energy_kwh = (other_reading[0] - energy_kwh).abs()
     names = _loads(table, site, request, named.get("charger"))
-    columns = [names, start, deadline, (energy_kwh * request.scale).round(6)]
+    columns = [names, start, deadline, energy_kwh.round(6)]
     return pd.DataFrame(dict(zip(JOB_COLUMNS, columns, strict=True)))
+
+
+def _energy_columns(table: TextTable) -> list[int]:
+    """The energy of each visit or, failing that, the meter's readings before and after it."""
+    energies = [
+        column
+        for column, name in enumerate(table.names)
+        if ENERGY_NAME.search(name) and not NOT_DELIVERED.search(name) and table.mostly(column, NUMBER_LIKE)
+    ]
+    meters = [column for column in energies if METER_NAME.search(table.names[column])]
+    delivered = [column for column in energies if column not in meters]
+    if len(delivered) == 1 or (not delivered and len(meters) == 2):
+        return delivered or meters
+    raise _ask_for(table, "energy")
 
 
 def _named_columns(table: TextTable, request: ImportRequest) -> dict[str, int]:

@@ -1,13 +1,30 @@
 """Time zones and UTC offsets, as files name them."""
 
 import re
-from datetime import datetime, timedelta, timezone, tzinfo
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo, available_timezones
 
 MARKET_ZONES = {"CET": "Europe/Brussels", "EET": "Europe/Athens", "WET": "Europe/Lisbon"}
 OFFSET_IN_NAME = re.compile(
     r"(?:UTC|GMT)(?![a-z]|/BST)(?: ?[+-](?:1[0-4]|0?\d)(?::?[0-5]\d)?)?", re.IGNORECASE
 )
+ZONE_STATEMENT = re.compile(
+    r"(?<![a-z_])(?:time ?zone|zeitzone|tijdzone|tz|(?:time(?:stamp)?|date|hour)s?(?: are| is)?(?: given)? in"
+    r"|time(?:stamp)?s (?:are|:))[\s:=]*(?P<zone>[\w/]+(?: ?[+-][\d:]+|-[\w/]+)?)",
+    re.IGNORECASE,
+)
+
+
+def zone_in_titles(titles: list[str]) -> tzinfo | None:
+    """Such as 'Time zone: UTC' or 'All times are in CET', but not the time at which the file was made."""
+    stated = (zone_in_name(match["zone"]) for title in titles for match in ZONE_STATEMENT.finditer(title))
+    implied = UTC if any(re.search(r"Radiation database\W*PVGIS", title) for title in titles) else None
+    return next(filter(None, stated), implied)
+
+
+def names_summer_time(text: str) -> bool:
+    """'CET' alone may also mean a clock that stays at UTC+1 all year."""
+    return bool(re.search(r"(?<![A-Za-z])[CEW]EST(?![A-Za-z])|[A-Z][a-z]+/[A-Z][a-z]+", text))
 
 
 def zone_in_name(name: str) -> tzinfo | None:
