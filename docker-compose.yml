@@ -55,6 +55,35 @@ services:
     depends_on:
       database: {condition: service_healthy}
 
+  # GRIDHELM_CONNECT in .env holds the site and the options, as in docs/connect.md.
+  connect:
+    <<: *confined
+    profiles: [connect]
+    build: {context: ., target: serve}
+    restart: unless-stopped
+    stop_grace_period: 30s
+    healthcheck: {disable: true}
+    extra_hosts: ["host.docker.internal:host-gateway"]
+    environment:
+      GRIDHELM_CONNECT: ${GRIDHELM_CONNECT:-}
+      GRIDHELM_API_KEY: ${GRIDHELM_API_KEY:-}
+      GRIDHELM_HOME_ASSISTANT_TOKEN: ${GRIDHELM_HOME_ASSISTANT_TOKEN:-}
+      GRIDHELM_MQTT_USERNAME: ${GRIDHELM_MQTT_USERNAME:-}
+      GRIDHELM_MQTT_PASSWORD: ${GRIDHELM_MQTT_PASSWORD:-}
+      GRIDHELM_CONNECT_CERTIFICATE: ${GRIDHELM_CONNECT_CERTIFICATE:-}
+    working_dir: /input
+    entrypoint:
+      - sh
+      - -efc
+      - |
+        export GRIDHELM_API_KEY="$${GRIDHELM_API_KEY:-$$(cat /secrets/api_key)}"
+        [ -z "$$GRIDHELM_CONNECT_CERTIFICATE" ] || export SSL_CERT_FILE="$$GRIDHELM_CONNECT_CERTIFICATE"
+        exec gridhelm connect --url http://service:8000 $$GRIDHELM_CONNECT "$$@"
+      - gridhelm
+    volumes: ["secrets:/secrets:ro", ".:/input:ro"]
+    depends_on:
+      service: {condition: service_healthy}
+
   # docker compose run --rm train train site.toml history.csv
   train:
     <<: *confined

@@ -1,14 +1,15 @@
 """A client for an EMS written in Python. It loads nothing of the solver."""
 
+import json
 import uuid
 from collections.abc import Iterator
 from datetime import datetime
 from time import sleep
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 from urllib.parse import quote
 
 import httpx
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, RootModel, ValidationError
 from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt
 
 from gridhelm.plant.request import DispatchRequest
@@ -138,6 +139,10 @@ class _Page(BaseModel):
     next: str | None
 
 
+class _JsonObject(RootModel[dict[str, Any]]):
+    pass
+
+
 class _ErrorBody(BaseModel):
     detail: str
 
@@ -195,14 +200,20 @@ class Client:
 
     def dispatch(self, request: DispatchRequest, *, dry_run: bool = False, plan: bool = False) -> Answer:
         """All attempts carry one idempotency key, so at most one decision is stored."""
-        sent = self._http.build_request(
-            "POST",
-            "/dispatch",
-            params={name: True for name, asked in (("dry_run", dry_run), ("plan", plan)) if asked},
-            headers={"Idempotency-Key": uuid.uuid4().hex, "Content-Type": "application/json"},
-            content=request.model_dump_json(exclude_unset=True),
-        )
-        return _parsed(self._send(sent), Answer)
+        return _parsed(self._post(request.model_dump_json(exclude_unset=True), dry_run, plan), Answer)
+
+    def dispatch_json(self, request: dict[str, Any], *, dry_run: bool = False) -> dict[str, Any]:
+        """As `dispatch`, in plain JSON, which keeps the fields that this client has no type for."""
+        response = self._post(json.dumps(request), dry_run, plan=False)
+        _parsed(response, Answer)
+        return _parsed(response, _JsonObject).root
+
+    def get_json(
+        self, path: str, query: dict[str, str] | None = None, timeout_s: float | None = None
+    ) -> dict[str, Any]:
+        """Any endpoint that is read with GET, such as `/sites`."""
+        sent = self._http.build_request("GET", path, params=query, timeout=timeout_s or self._http.timeout)
+        return _parsed(self._send(sent), _JsonObject).root
 
     def plan(self, site: str) -> list[PlanStep]:
         """That of the site's latest stored decision."""
@@ -231,6 +242,16 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _post(self, body: str, dry_run: bool, plan: bool) -> httpx.Response:
+        sent = self._http.build_request(
+            "POST",
+            "/dispatch",
+            params={name: True for name, asked in (("dry_run", dry_run), ("plan", plan)) if asked},
+            headers={"Idempotency-Key": uuid.uuid4().hex, "Content-Type": "application/json"},
+            content=body,
+        )
+        return self._send(sent)
+
     def _send(self, request: httpx.Request) -> httpx.Response:
         retrying = Retrying(
             retry=retry_if_exception_type(_AttemptError),
@@ -242,7 +263,8 @@ class Client:
         try:
             return retrying(self._attempt, request)
         except _AttemptError as last:
-            raise NoAnswerError(f"no answer after {self._attempts} attempts; the last gave {last}") from None
+            tries = f" after {self._attempts} attempts; the last gave" if self._attempts > 1 else ":"
+            raise NoAnswerError(f"no answer{tries} {last}") from None
 
     def _attempt(self, request: httpx.Request) -> httpx.Response:
         try:

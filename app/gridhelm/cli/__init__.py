@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from gridhelm.cli import backtest, decisions, models, onboarding, serve, simulate, train
+from gridhelm.cli import backtest, connect, decisions, models, onboarding, serve, simulate, train
 from gridhelm.plant.errors import InputError
 
 TRAINING_LIBRARIES = {
@@ -37,6 +37,7 @@ cli.command()(backtest.backtest)
 cli.command()(backtest.payback)
 cli.command()(serve.serve)
 cli.command()(serve.replay)
+cli.command()(connect.connect)
 cli.command()(simulate.simulate)
 cli.command()(decisions.export)
 cli.command()(decisions.prune)
