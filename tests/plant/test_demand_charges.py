@@ -26,6 +26,13 @@ def imported(plant, now, *powers_kw):
     return now, costs
 
 
+@pytest.mark.parametrize(("midnight", "hours"), [("2027-03-27T23:00Z", 23), ("2027-10-30T22:00Z", 25)])
+def test_a_clock_change_cuts_the_days_last_interval_short_and_lengthens_none(midnight, hours):
+    plant = billed(charge(minutes=120), step_minutes=60, timezone="Europe/Berlin")
+    after, costs = imported(plant, state(plant, time=datetime.fromisoformat(midnight)), *[100] * hours)
+    assert (sum(costs), after.grid.interval_kwh) == (1000, 0)
+
+
 def test_each_charge_bills_the_rise_above_its_floor_and_its_peak_in_its_window():
     plant = billed(charge("any", floor_kw=30), charge("late", price_per_kw=1, hours=[0.5, 1]))
     after, costs = imported(plant, state(plant), 20, 50, 40, 60, 70)

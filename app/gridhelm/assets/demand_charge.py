@@ -124,7 +124,8 @@ def metered(site: Site, state: State, import_kw: float, end: datetime) -> Meter:
     peaks_kw = {charge.name: state.grid.peak_kw.get(charge.name, 0.0) for charge in site.demand_charges}
     time, energy_kwh, cost = state.time, state.grid.interval_kwh, 0.0
     reached_kw: dict[str, float] = {}
-    while (close := (start := site.start_of(time, site.interval_minutes)) + length) <= end:
+    minutes = site.interval_minutes
+    while (close := site.start_of((start := site.start_of(time, minutes)) + length, minutes)) <= end:
         mean_kw = (energy_kwh + import_kw * ((close - time) / HOUR)) / (length / HOUR)
         for charge in site.demand_charges:
             if mean_kw > peaks_kw[charge.name] and charge.applies(zone, start):

@@ -131,7 +131,10 @@ class Site(SiteTable):
         return max(0, math.ceil(minutes / self.step_minutes - 1e-9))
 
     def start_of(self, time: datetime, minutes: int) -> datetime:
-        """Of the step or interval that holds a time. They are counted from local midnight."""
+        """Of the step or interval that holds a time. They are counted from local midnight.
+
+        A clock change moves none of them, but the next midnight may cut that day's last one short.
+        """
         return time - _into_interval(time - FIRST_TIME, minutes, self.timezone)
 
 
@@ -139,5 +142,5 @@ class Site(SiteTable):
 def _into_interval(elapsed: timedelta, minutes: int, timezone: str) -> timedelta:
     """A request asks some thirty times about the same few moments. `elapsed` counts from FIRST_TIME."""
     time = min(max(FIRST_TIME + elapsed, FIRST_LOCAL_TIME), LAST_LOCAL_TIME)
-    offset = time.astimezone(ZoneInfo(timezone)).utcoffset() or timedelta()
-    return min(elapsed, (elapsed + offset) % timedelta(minutes=minutes))
+    midnight = time.astimezone(ZoneInfo(timezone)).replace(hour=0, minute=0, second=0, microsecond=0, fold=0)
+    return min(elapsed, (elapsed - (midnight - FIRST_TIME)) % timedelta(minutes=minutes))
