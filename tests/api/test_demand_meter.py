@@ -7,12 +7,13 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from benchmarks.serving import wait_until
-from gridhelm.runtime.last_calls import MOST_KEPT
+from gridhelm.registry.store import Registry
+from gridhelm.runtime.past import MOST_CALLS
 from gridhelm.runtime.replay import replay
 from gridhelm.storage import pruning
 from gridhelm.storage.tables import to_ms
-from tests.api.support import body, codes, decide, running, service_of, stored_ids
-from tests.sites import battery, grid, site
+from tests.api.support import as_toml, body, codes, decide, running, service_of, stored_ids
+from tests.sites import battery, charge, grid, site
 
 MONTHLY = {"name": "month", "price_per_kw": 10}
 BY_DAY = {"name": "day", "price_per_kw": 4, "hours": [8, 20]}
@@ -88,7 +89,7 @@ def test_a_reading_that_still_shows_the_night_does_not_set_the_days_peak(client)
     eight = datetime(2027, 1, 21, 7, tzinfo=UTC)
     for minutes, load_kw, measured_kw in [(-15, 200, 200), (0, 50, 200), (15, 50, 52)]:
         send(client, minutes, load_kw, eight, power_kw=measured_kw)
-    assert meter_at(client, 15, eight)["peak_kw"] == pytest.approx({"month": 200, "day": 52})
+    assert meter_at(client, 16, eight)["peak_kw"] == pytest.approx({"month": 200, "day": 52})
 
 
 def test_what_the_site_sends_wins_and_is_carried_on(client):
@@ -141,6 +142,127 @@ def test_an_overload_that_lasts_does(client):
     assert peak_at(client, 30) == 300
 
 
+def spike(client, minutes=range(50)) -> None:
+    """50 kW, with the third minute at 200 kW: the first interval's mean is 60 kW."""
+    for minute in minutes:
+        sent = body(WORKS, **reading(minute, 200 if minute == 2 else 50))
+        client.post("/dispatch", json=sent, headers={"Idempotency-Key": str(minute)}).raise_for_status()
+
+
+def billed(client) -> list[float]:
+    found = client.get("/sites/works/summary").json()["peaks"]
+    return [each["peak_kw"] for each in found if each["name"] == "month"]
+
+
+def test_no_look_at_a_spike_nor_a_retry_or_a_late_call_changes_its_peak(client):
+    spike(client)
+    looks = [
+        lambda: meter_at(client, 2),
+        lambda: client.get("/sites/works/plan", params={"at": reading(2, 0)["timestamp"]}).raise_for_status(),
+        lambda: spike(client, [2]),
+        lambda: send(client, 2.5, 200),
+    ]
+    for minute, look in enumerate(looks, start=50):
+        look()
+        assert send(client, minute, 50)["demand_meter"]["peak_kw"]["month"] == 60
+    assert billed(client) == [60]
+
+
+def test_nor_does_an_outage_that_the_other_replica_rode_out(tmp_path, postgres):
+    url = postgres.new_database()
+    with (
+        running(tmp_path, WORKS, database_url=url) as one,
+        running(tmp_path, database_url=url, data_dir=tmp_path / "two") as two,
+    ):
+        spike(two, range(3))
+        wait_until(lambda: meter_at(one, 3)["interval_kwh"] == 5)
+        with postgres.stopped():
+            spike(one, range(3, 50))
+        wait_until(lambda: service_of(two).ledger.database_up and peak_at(two, 50) == 60)
+        assert send(two, 50, 50)["demand_meter"]["peak_kw"]["month"] == 60
+
+
+def test_reads_do_not_push_out_what_decisions_need_in_an_outage(client, monkeypatch):
+    spike(client, range(16))
+    for days in range(1, 30):
+        meter_at(client, -days * 30 * 1440)
+    monkeypatch.setattr(service_of(client).ledger, "read", None)
+    answer = send(client, 16, 50)
+    assert (answer["demand_meter"]["peak_kw"]["month"], codes(answer)) == (60, set())
+
+
+@pytest.mark.parametrize("calls_between", [0, MOST_CALLS + 5])
+@pytest.mark.parametrize(
+    "wrong", [{"load_kw": 280}, {"peak_kw": {"month": 280}}, {"interval_kwh": 70}, {"power_kw": 280}], ids=str
+)
+def test_a_correction_undoes_a_wrong_value(client, wrong, calls_between):
+    send(client, 0, 50)
+    send(client, 20, **{"load_kw": 50} | wrong)
+    for call in range(calls_between):
+        send(client, 30 + call, 50)
+    assert peak_at(client, 90) > 100
+    send(client, 20, 50)
+    assert [peak_at(client, 90)] == billed(client) == [50]
+
+
+def change(client, **keys):
+    changed = site(
+        grid(import_limit_kw=300, export_limit_kw=0, demand_charges=[charge(**keys)] if keys else []),
+        name="works",
+    )
+    changed = changed.model_copy(update={"step_minutes": 15, "timezone": WORKS.timezone})
+    Registry(service_of(client).settings.registry).put_site(as_toml(changed))
+    service_of(client).fleet.refresh()
+
+
+@pytest.mark.parametrize("sends_energy", [False, True])
+def test_a_shorter_interval_finds_the_same_steady_import(client, sends_energy):
+    change(client, name="month", minutes=60)
+    for minutes in range(0, 120, 5):
+        send(client, minutes, 100, **({"interval_kwh": minutes % 60 / 0.6} if sends_energy else {}))
+    change(client, name="month", minutes=15)
+    assert [peak_at(client, 120)] == billed(client) == [100]
+
+
+def test_a_charge_that_is_added_or_renamed_has_the_peak_so_far(client, monkeypatch):
+    change(client)
+    spike(client, range(16))
+    change(client, name="month")
+    assert peak_at(client, 16) == 60
+    send(client, 16, 50, peak_kw={"month": 75})
+    change(client, name="capacity")
+    assert send(client, 17, 50)["demand_meter"]["peak_kw"] == {"capacity": 75}
+    monkeypatch.setattr(service_of(client).ledger, "database_up", False)
+    change(client, name="month")
+    assert peak_at(client, 18) == 75
+
+
+def test_a_call_in_a_months_last_seconds_counts_for_the_next(client):
+    february = datetime(2027, 1, 31, 23, tzinfo=UTC)
+    send(client, -15, 40, february)
+    send(client, -3 / 60, 90, february, peak_kw={"month": 250})
+    assert send(client, 15, 20, february)["demand_meter"]["peak_kw"]["month"] == 90
+    assert billed(client) == [250, 90]
+
+
+@pytest.mark.parametrize("night", ["2027-03-27T22:00Z", "2027-10-30T22:00Z"])
+def test_a_clock_change_makes_no_peak_of_two_hour_intervals(client, night):
+    change(client, name="month", minutes=120)
+    answers = [send(client, 15 * n, 100, datetime.fromisoformat(night)) for n in range(26)]
+    assert answers[-1]["demand_meter"]["peak_kw"] == {"month": 100}
+    assert sum(each["costs"]["demand"] for each in answers) == pytest.approx(1000)
+
+
+def test_a_doubtful_load_that_is_left_out_is_named_in_the_answer_and_the_summary(client):
+    send(client, 0, 60)
+    assert "counts towards the peak only if" in str(send(client, 15, 400)["warnings"])
+    send(client, 30, 50)
+    month, *_ = (
+        each for each in client.get("/sites/works/summary").json()["peaks"] if each["name"] == "month"
+    )
+    assert (month["peak_kw"], month["doubted_kw"]) == (60, 300)
+
+
 def test_it_survives_a_restart_and_pruning(tmp_path, database_url):
     with running(tmp_path, WORKS, database_url=database_url) as client:
         for n, load_kw in enumerate([90, 50, 120]):
@@ -159,7 +281,7 @@ def test_it_survives_an_outage_with_a_restart_inside(tmp_path, postgres):
     with running(tmp_path, WORKS, database_url=url) as client:
         send(client, 0, 90)
     with postgres.stopped(), running(tmp_path, database_url=url) as client:
-        for n in range(1, MOST_KEPT + 5):
+        for n in range(1, MOST_CALLS + 5):
             assert "profile_incomplete" in codes(send(client, 15 * n, 50))
     with ExitStack() as outage:
         with running(tmp_path, database_url=url) as client:

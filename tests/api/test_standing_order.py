@@ -5,7 +5,7 @@ import pytest
 from benchmarks.serving import wait_until
 from gridhelm.dispatch.dispatcher import Dispatcher
 from gridhelm.runtime.answer import Answer
-from gridhelm.runtime.last_calls import MOST_KEPT
+from gridhelm.runtime.past import MOST_CALLS
 from tests.api.support import PLANT, body, decide, running
 
 
@@ -48,7 +48,7 @@ def test_it_is_the_last_at_or_before_the_request_while_recent_and_a_restart_keep
 
 def test_one_that_has_left_memory_comes_from_the_database(tmp_path, standing):
     with running(tmp_path, PLANT) as client:
-        orders = [order(client, f"10:{minute:02}:00") for minute in range(MOST_KEPT + 5)]
+        orders = [order(client, f"10:{minute:02}:00") for minute in range(MOST_CALLS + 5)]
         assert standing(client, "10:02:30") == orders[2]
         assert standing(client, "10:59:00") == orders[-1]
 

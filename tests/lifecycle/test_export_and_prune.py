@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from gridhelm.plant.errors import InputError
 from gridhelm.storage import export, pruning, queries
 from gridhelm.storage.database import create_engine, migrate, parse_url
-from gridhelm.storage.tables import decisions, demand_checkpoints, forecasts, to_ms
+from gridhelm.storage.tables import decisions, forecasts, to_ms
 from gridhelm.storage.writer import Writer
 from tests.api.support import PLANT, api_keys, as_toml, bearer, decide, running, service_of
 from tests.lifecycle.support import gridhelm, invoke, shop
@@ -115,16 +115,15 @@ def test_prune_deletes_nothing_unless_clearly_asked(monkeypatch):
     assert len(left()) == 10
 
 
-def test_prune_keeps_the_newest_peak_and_the_forecasts_still_in_use(database_url, monkeypatch):
+def test_prune_keeps_the_forecasts_still_in_use(database_url, monkeypatch):
     monkeypatch.setattr(pruning, "ROWS_PER_BATCH", 2)
     engine, hour_ms = create_engine(parse_url(database_url)), 3_600_000
     migrate(engine)
-    made = {"a": (0, "1"), "b": (1, "2"), "c": (24, "3"), "d": (25, None), "e": (40, "5")}
+    made = {"a": 0, "b": 1, "c": 24, "d": 25, "e": 40}
     request = '{"forecast":[1]}'
-    Writer(engine).add([row(n, time_ms=h * hour_ms, demand=d, request=request) for n, (h, d) in made.items()])
+    Writer(engine).add([row(n, time_ms=h * hour_ms, request=request) for n, h in made.items()])
     gridhelm(f"prune --before 1970-01-02T12:00Z --yes --database-url {database_url}")
     with engine.connect() as connection:
-        assert connection.execute(sa.select(demand_checkpoints)).all() == [("test", 24 * hour_ms, "3")]
         assert connection.scalars(sa.select(forecasts.c.day_ms)).all() == [24 * hour_ms]
         assert queries.find(connection, "e").request == request
     engine.dispose()
@@ -140,11 +139,10 @@ def test_prune_removes_what_a_wrong_clock_stamped(database_url, monkeypatch):
         "unset": now.replace(2000),
         "far": now.replace(2099),
     }
-    rows = [row(name, time_ms=to_ms(at), created_ms=to_ms(now), demand="1") for name, at in stamps.items()]
+    rows = [row(name, time_ms=to_ms(at), created_ms=to_ms(now)) for name, at in stamps.items()]
     Writer(engine).add([*rows, row("simulated", time_ms=0, created_ms=to_ms(now.replace(2025)))])
     options = f"--off-by-minutes 60 --received-since 2026-05-01 --database-url {database_url}"
     assert "Delete 3 decisions" in invoke(f"prune {options}", typed="y\n").output
     with engine.connect() as connection:
         assert set(connection.scalars(sa.select(decisions.c.id))) == {"right", "simulated"}
-        assert connection.execute(sa.select(demand_checkpoints)).all() == []
     engine.dispose()

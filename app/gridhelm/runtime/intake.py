@@ -19,10 +19,13 @@ from gridhelm.runtime.answer import Answer
 from gridhelm.runtime.fleet import ServedSite
 from gridhelm.runtime.forecast_checks import out_of_reach, without_wild_points
 from gridhelm.runtime.notices import unfamiliar
-from gridhelm.runtime.profile import Profile
+from gridhelm.runtime.recent_days import RecentDays
+from gridhelm.storage.calls import Place
+from gridhelm.storage.meter_reading import noted
 from gridhelm.storage.tables import DecisionRow, to_ms
 
 CONTEXT_DTYPE = "<f4"
+DOUBTED_SHARE_OF_TRAINING_PEAK = 1.5
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,10 +57,24 @@ class Intake:
         load_kw, pv_kw, import_price, export_price = self.state.readings
         return load_kw, math.nan if self.request.pv_capped else pv_kw, import_price, export_price
 
-    def observe(self, profile: Profile) -> tuple[Observation, list[Notice]]:
+    @property
+    def place(self) -> Place:
+        return Place(to_ms(self.state.time), to_ms(self.request.timestamp))
+
+    @property
+    def doubts_load(self) -> bool:
+        """Whether it is above what the training data or the site's supply makes likely.
+
+        No other call bears on this, so neither does the order in which they came.
+        """
+        _, trained_kw = self.served.training_ranges.get("load_kw", (0, math.inf))
+        supply_kw = self.served.site.supply_kw + self.state.pv_kw
+        return self.state.load_kw > min(DOUBTED_SHARE_OF_TRAINING_PEAK * trained_kw, supply_kw)
+
+    def observe(self, recent: RecentDays) -> tuple[Observation, list[Notice]]:
         """What the critic may see, and the warnings about the request and its site."""
         served, timestamp, now = self.served, self.state.time, np.array(self.readings)
-        past, earlier = profile.week_before(timestamp), profile.earlier_in_step(timestamp)
+        past, earlier = recent.past(to_ms(timestamp)), recent.earlier_in_step(to_ms(timestamp))
         rows = np.array(self.forecast).reshape(-1, 1 + len(SERIES))
         times_s, points = rows[:, 0], rows[:, 1:]
         notices = list(reading_warnings(served.site, self.request, self.state))
@@ -78,8 +95,6 @@ class Intake:
         *,
         replica: str,
         in_profile: bool,
-        demand: str | None,
-        peaks: str | None,
     ) -> DecisionRow:
         loads = answer.flexible_loads.values()
         return DecisionRow(
@@ -122,8 +137,9 @@ class Intake:
             metered_kw=self.request.grid.get("power_kw"),
             flexible_kw=sum(load.power_kw for load in loads) if self.state.flexible_loads else None,
             missed_kwh=sum(load.missed_kwh for load in loads) or None,
-            demand=demand,
-            peaks=peaks,
+            demand=noted(
+                self.request.timestamp, self.state.time, self.request.grid, is_doubted=self.doubts_load
+            ),
         )
 
     def _stored_share(self) -> float | None:

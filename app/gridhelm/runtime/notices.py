@@ -10,13 +10,20 @@ import numpy as np
 from gridhelm.dispatch.forecast.cleaning import Fence
 from gridhelm.dispatch.observation import Observation
 from gridhelm.plant.decision import Notice
+from gridhelm.plant.request import DispatchRequest
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import SERIES
+from gridhelm.storage.meter_reading import wild_fields
 
 RANGE_MARGIN = 0.1
 PROFILE_INCOMPLETE = Notice(
     code="profile_incomplete",
     message="The database did not give the site's past in time; what is in memory stands in.",
+)
+DOUBTED_LOAD = Notice(
+    code="wild_reading",
+    message="load_kw is above all supply, or far above the peak in training. The import decided for it "
+    "counts towards the peak only if the next call is as high, or as far as the grid meter shows it.",
 )
 
 
@@ -36,6 +43,12 @@ def wild(observation: Observation, fences: Mapping[str, Fence]) -> Iterator[Noti
             f"{fence.high:.3g} that the past week makes likely. It is used now, and not learned from. "
             "To correct it, send the same timestamp again."
         )
+        yield Notice(code="wild_reading", message=message)
+
+
+def wild_meter(site: Site, request: DispatchRequest) -> Iterator[Notice]:
+    for field in wild_fields(site, request.grid):
+        message = f"grid.{field} is far beyond the import limit, so it does not count towards the peak."
         yield Notice(code="wild_reading", message=message)
 
 

@@ -19,10 +19,11 @@ from gridhelm.runtime.fleet import Fleet, ServedSite
 from gridhelm.runtime.intake import Intake
 from gridhelm.runtime.ledger import Ledger
 from gridhelm.runtime.memory import Memory
-from gridhelm.runtime.profile import Profile
+from gridhelm.runtime.recent_days import RecentDays
 from gridhelm.runtime.replay import decide_again
 from gridhelm.runtime.threads import ThreadPool
 from gridhelm.storage import queries
+from gridhelm.storage.calls import Place
 from gridhelm.storage.tables import DecisionRow, from_ms
 
 STORED_PLAN_TIMEOUT_S = 30.0
@@ -83,17 +84,18 @@ class Plans:
     async def _of_row(self, served: ServedSite, row: DecisionRow, timeout_s: float) -> list[PlanStep]:
         if row.step_minutes != served.site.step_minutes:
             raise ConflictError("The site's step has changed since that decision.")
-        memory, time = self._memory.of(served.site), from_ms(row.time_ms)
-        await self._memory.recall(memory, time, timeout_s)
-        return await self._run(served, lambda: self._plan_again(served, row, memory.profile), timeout_s)
+        recalled = await self._memory.recall(served.site, Place.of(row), timeout_s, deciding=False)
+        return await self._run(
+            served, lambda: self._plan_again(served, row, recalled.before.recent), timeout_s
+        )
 
-    def _plan_again(self, served: ServedSite, row: DecisionRow, profile: Profile) -> list[PlanStep]:
+    def _plan_again(self, served: ServedSite, row: DecisionRow, recent: RecentDays) -> list[PlanStep]:
         try:
             again = decide_again(self._fleet.registry, row, served)
             call = Intake.read(replace(served, site=again.dispatcher.site), again.request, row.request, None)
         except InputError as error:
             raise ConflictError(f"That decision cannot be made again: {error}") from None
-        return expected_plan(again.dispatcher, call.observe(profile)[0], again.state, again.dispatch)
+        return expected_plan(again.dispatcher, call.observe(recent)[0], again.state, again.dispatch)
 
     async def _run(
         self, served: ServedSite, make: Callable[[], list[PlanStep]], timeout_s: float

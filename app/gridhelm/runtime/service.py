@@ -23,14 +23,15 @@ from gridhelm.runtime.intake import Intake, new_decision_id
 from gridhelm.runtime.ledger import Ledger
 from gridhelm.runtime.memory import Memory
 from gridhelm.runtime.metrics import Metrics
-from gridhelm.runtime.notices import PROFILE_INCOMPLETE, clock_skew
+from gridhelm.runtime.notices import clock_skew
 from gridhelm.runtime.plans import Plans
 from gridhelm.runtime.settings import Settings
 from gridhelm.runtime.situation import Situation
 from gridhelm.runtime.threads import ThreadPool
 from gridhelm.storage.store import Store
+from gridhelm.storage.tables import to_ms
 
-POLL_S = 1.0
+POLL_S, SETTLE_EVERY_S = 1.0, 1800.0
 SOLVER_THREADS = 4
 # Shares of the deadline by which each stage must have ended. What is left is the spool's.
 PROFILE_LOADED, SOLVER_STOPPED, SOLVER_GIVEN_UP, DATABASE_GIVEN_UP = 0.25, 0.55, 0.65, 0.8
@@ -48,7 +49,7 @@ class Service:
         self.fleet.refresh()
         self.metrics = Metrics(self.fleet, self.ledger)
         self._replica = secrets.token_hex(4)
-        self._memory = Memory(self.fleet, self.ledger, self._replica)
+        self._memory = Memory(self.ledger, self._replica)
         self._solvers = ThreadPool(threads=SOLVER_THREADS)
         self._admission = Admission(settings.max_in_flight)
         self.plans = Plans(self.fleet, self.ledger, self._memory, self._admission)
@@ -58,10 +59,11 @@ class Service:
         chores = (
             self._memory.follow_spool,
             self._memory.follow_database,
-            self._deliver,
+            self.ledger.catch_up,
             lambda: asyncio.to_thread(self.fleet.refresh),
         )
         tasks = [asyncio.create_task(repeat(chore, POLL_S)) for chore in chores]
+        tasks.append(asyncio.create_task(repeat(self.ledger.settle_meter_days, SETTLE_EVERY_S)))
         try:
             yield
         finally:
@@ -92,11 +94,11 @@ class Service:
         self, call: Intake, turn: asyncio.Lock, dry_run: bool, simulated: bool
     ) -> tuple[str, Callable[[], list[PlanStep]] | None]:
         """The answer, and what makes its plan unless it is an earlier call's."""
-        started, served, valid_from = time.monotonic(), call.served, call.state.time
-        memory = self._memory.of(served.site)
-        recalled = await self._memory.recall(memory, valid_from, self._seconds_until(PROFILE_LOADED, started))
-        situation = Situation.of(call, memory)
-        notices = situation.notices + ([] if recalled else [PROFILE_INCOMPLETE])
+        started, served = time.monotonic(), call.served
+        wait_s = self._seconds_until(PROFILE_LOADED, started)
+        recalled = await self._memory.recall(served.site, call.place, wait_s, deciding=not dry_run)
+        situation = Situation.of(call, recalled)
+        notices = situation.notices
         if not (dry_run or simulated):
             notices += clock_skew(served.site, call.request.timestamp, self.settings.clock_tolerance_s)
         context, dispatch = await self._decide(call, situation, turn, started)
@@ -114,9 +116,7 @@ class Service:
             context,
             dispatch.solve_ms,
             replica=self._replica,
-            in_profile=memory.profile.is_news(valid_from),
-            demand=situation.count.stored_with(answer) if situation.count else None,
-            peaks=situation.peaks_after(call, answer.grid_kw),
+            in_profile=recalled.before.recent.is_news(to_ms(call.state.time)),
         )
         wait_s = max(
             self._seconds_until(DATABASE_GIVEN_UP, started), LEAST_DATABASE_SHARE * self.settings.deadline_s
@@ -125,7 +125,7 @@ class Service:
             if earlier.request_hash != row.request_hash:
                 raise ConflictError("Idempotency-Key: it was used for this site with another body.")
             return earlier.answer, None
-        memory.record(row, answer)
+        self._memory.record(row, served.site)
         if not simulated:
             # This can wait until the answer is on its way.
             asyncio.get_running_loop().call_soon(
@@ -152,11 +152,6 @@ class Service:
             logger.exception("the model failed for site %s", call.served.name)
             why = "the model failed"
         return NO_CONTEXT, dispatcher.decide_by_rule(situation.state, why, pv_capped=pv_capped)
-
-    async def _deliver(self) -> None:
-        """A decision on its way from the spool to the database could be missed in both."""
-        await self._memory.backlog_read.wait()
-        await self.ledger.catch_up()
 
     def _seconds_until(self, share_of_deadline: float, started: float) -> float:
         return max(0.0, started + share_of_deadline * self.settings.deadline_s - time.monotonic())

@@ -1,28 +1,25 @@
 """A request joined to what the service remembers of its site: all that a decision depends on."""
 
-import math
+import logging
 from dataclasses import dataclass
+from datetime import datetime
 
-from gridhelm.dispatch.forecast.cleaning import Fence, wild_readings
+from gridhelm.dispatch.forecast.cleaning import wild_readings
 from gridhelm.dispatch.observation import Observation
 from gridhelm.dispatch.order import Order
 from gridhelm.plant.decision import Notice
+from gridhelm.plant.site import Site
 from gridhelm.plant.state import State
-from gridhelm.runtime.demand_meter import (
-    Count,
-    believed_import_kw,
-    count_on,
-    wild_meter,
-    with_count,
-    without_wild_meter,
-)
+from gridhelm.runtime.answer import Answer
 from gridhelm.runtime.intake import Intake
-from gridhelm.runtime.last_calls import standing_order
-from gridhelm.runtime.memory import SiteMemory
-from gridhelm.runtime.notices import wild
-from gridhelm.storage.peaks import stored_peaks
+from gridhelm.runtime.memory import Recalled
+from gridhelm.runtime.notices import DOUBTED_LOAD, PROFILE_INCOMPLETE, wild, wild_meter
+from gridhelm.storage.calls import Call
+from gridhelm.storage.meter import Meter
+from gridhelm.storage.meter_reading import MeterReading
+from gridhelm.storage.tables import to_ms
 
-DOUBTED_SHARE_OF_TRAINING_PEAK = 1.5
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,39 +27,51 @@ class Situation:
     state: State
     observation: Observation
     standing: Order | None
-    count: Count | None
-    """Of the demand meter, on a site with demand charges."""
-    earlier_counts: list[Count]
     notices: list[Notice]
 
     @classmethod
-    def of(cls, call: Intake, memory: SiteMemory) -> "Situation":
-        site, request, state = call.served.site, call.request, call.state
-        observation, notices = call.observe(memory.profile)
-        fences, calls, count = wild_readings(observation), memory.calls.up_to(state.time), None
-        notices += wild(observation, fences)
-        counts = [each.count for each in calls if each.count]
-        if site.demand_charges:
-            is_doubted, is_complete = _doubts_load(call, fences), memory.calls.knows(state.time)
-            count = count_on(site, request, state, counts, is_doubted=is_doubted, is_complete=is_complete)
-            state = with_count(site, request, state, count)
-            notices += wild_meter(site, request)
-        return cls(state, observation, standing_order(site, state.time, calls), count, counts, notices)
-
-    def peaks_after(self, call: Intake, grid_kw: float) -> str | None:
-        """For summaries. A period's last call is its last word, so a wild reading is left out at once."""
-        if self.count is None:
-            return None
-        site = call.served.site
-        state = without_wild_meter(site, call.request, self.state, self.count)
-        return stored_peaks(site, state, believed_import_kw(self.count, self.earlier_counts, grid_kw))
+    def of(cls, call: Intake, recalled: Recalled) -> "Situation":
+        site, state = call.served.site, call.state
+        observation, notices = call.observe(recalled.before.recent)
+        notices += wild(observation, wild_readings(observation))
+        if meter := recalled.before.meter:
+            state = _with_meter(call, meter)
+            notices += wild_meter(site, call.request)
+            notices += [DOUBTED_LOAD] if call.doubts_load else []
+        notices += [] if recalled.is_complete else [PROFILE_INCOMPLETE]
+        return cls(state, observation, _standing_order(site, state.time, recalled.last_call), notices)
 
 
-def _doubts_load(call: Intake, fences: dict[str, Fence]) -> bool:
-    """Whether it is above what the past week, the training data or the site's supply makes likely."""
-    _, trained_kw = call.served.training_ranges.get("load_kw", (0, math.inf))
-    return call.state.load_kw > min(
-        fences["load_kw"].high if "load_kw" in fences else math.inf,
-        DOUBTED_SHARE_OF_TRAINING_PEAK * trained_kw,
-        call.served.site.supply_kw + call.state.pv_kw,
+def _with_meter(call: Intake, meter: Meter) -> State:
+    """The request's state, with what it left out of the grid's meter filled in."""
+    site, state = call.served.site, call.state
+    stamp_ms, start_ms = to_ms(call.request.timestamp), to_ms(state.time)
+    meter = meter.after(
+        MeterReading.sent(
+            site,
+            call.request.grid,
+            stamp_ms,
+            start_ms,
+            start_ms,
+            0.0,
+            is_doubted=call.doubts_load,
+            keeps_wild=True,
+        )
     )
+    meter.run_to(start_ms)
+    if meter.time_ms != start_ms:
+        return state
+    grid = state.grid.model_copy(update={"peak_kw": meter.peaks_kw, "interval_kwh": meter.interval_kwh})
+    return state.model_copy(update={"grid": grid})
+
+
+def _standing_order(site: Site, time: datetime, last: Call | None) -> Order | None:
+    """That of the last call, unless it ran out over a step ago or was for other batteries."""
+    if last is None or to_ms(time - site.step_length) > last.meter.until_ms:
+        return None
+    try:
+        order = Answer.model_validate_json(last.answer).order
+    except ValueError:
+        logger.error("a stored decision of site %s cannot be read, and is passed over", site.name)
+        return None
+    return order if order.modes.keys() == {battery.name for battery in site.batteries} else None

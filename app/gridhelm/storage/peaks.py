@@ -1,36 +1,23 @@
-"""Each demand charge's peak, by billing period.
+"""Each demand charge's peak by billing period, for summaries. The meter is the one that decisions read."""
 
-A decision stores the peak that it was made against, and the one that it expected to leave. So the last
-decision of a period tells its peak, at any call rate, and whatever has been pruned.
-"""
-
+from bisect import bisect_left
 from datetime import datetime
-from typing import Any, NamedTuple
+from operator import itemgetter
 
+import numpy as np
 import sqlalchemy as sa
-from pydantic import BaseModel, Field, TypeAdapter
+from pydantic import BaseModel, Field
 
-from gridhelm.assets.demand_charge import metered
-from gridhelm.plant.site import Site
-from gridhelm.plant.state import State
-from gridhelm.storage.held import IN_ORDER, SINCE_MS, SITE, UNTIL_MS, bound
-from gridhelm.storage.tables import decisions, from_ms, to_ms
+from gridhelm.plant.site import DemandCharge, Site
+from gridhelm.storage.calls import StoredCalls
+from gridhelm.storage.held import IN_ORDER
+from gridhelm.storage.meter import FIRST_MS, LAST_MS, Meter, counted_since_ms, meter_terms
+from gridhelm.storage.meter_days import minutes_by_day
+from gridhelm.storage.minutes import Minutes
+from gridhelm.storage.queries import within
+from gridhelm.storage.tables import MS_PER_DAY, MS_PER_MINUTE, decisions, from_ms, to_ms
 
-
-class PeakRecord(NamedTuple):
-    """One demand charge, as a decision stores it: a JSON array, so new fields go last and need a default."""
-
-    name: str
-    since_ms: int
-    """Of the billing period."""
-    until_ms: int
-    price_per_kw: float
-    floor_kw: float
-    before_kw: float
-    after_kw: float
-
-    def bill(self, peak_kw: float) -> float:
-        return self.price_per_kw * max(peak_kw, self.floor_kw)
+_LAST = sa.select(decisions.c.time_ms, decisions.c.site_hash).order_by(*map(sa.desc, IN_ORDER)).limit(1)
 
 
 class Peak(BaseModel):
@@ -40,57 +27,111 @@ class Peak(BaseModel):
     peak_kw: float = Field(description="From the billing period's start, as far as the time asked about")
     cost: float = Field(description="What that peak bills, or the charge's floor if that is more")
     added_cost: float = Field(description="The part of `cost` that rises in the time asked about added")
+    doubted_kw: float | None = Field(
+        description="The highest import above `peak_kw` that does not count, as its load was a doubtful one"
+    )
 
 
-RECORDS = TypeAdapter(list[PeakRecord])
+class Peaks:
+    """Of one site within one stretch of time, which is read once however many parts of it are asked about."""
 
-_column = decisions.c
-_WITHIN = sa.select(_column.time_ms, _column.peaks).where(
-    _column.site == SITE, _column.time_ms >= SINCE_MS, _column.time_ms < UNTIL_MS, _column.peaks.is_not(None)
-)
-_FIRST, _LAST = _WITHIN.order_by(*IN_ORDER).limit(1), _WITHIN.order_by(*map(sa.desc, IN_ORDER)).limit(1)
+    def __init__(self, site: str, since_ms: int, until_ms: int) -> None:
+        self._site, self._since_ms, self._until_ms = site, since_ms, until_ms
+        self._histories: list[_History] = []
+
+    def between(self, connection: sa.Connection, since_ms: int, until_ms: int) -> list[Peak]:
+        """One for each charge and billing period with a decision in that time. Oldest first.
+
+        Each is billed by the site file of its last decision.
+        """
+        stored, found = StoredCalls(connection, self._site), dict[tuple[datetime, str], Peak]()
+        since_ms, until_ms = max(since_ms, FIRST_MS), min(until_ms, LAST_MS)
+        before_ms = until_ms
+        while last := connection.execute(_LAST.where(*within(self._site, since_ms, before_ms))).first():
+            site, starts_ms = stored.site_file(last.site_hash), [last.time_ms - MS_PER_DAY]
+            if site and site.demand_charges:
+                periods = [c.period_of(site.zone, from_ms(last.time_ms)) for c in site.demand_charges]
+                starts_ms = [to_ms(start) for start, _ in periods]
+                for charge, period in zip(site.demand_charges, periods, strict=True):
+                    if (period[0], charge.name) not in found:
+                        history = self._history(stored, site)
+                        found[period[0], charge.name] = history.peak(
+                            stored, charge, period, since_ms, until_ms
+                        )
+            before_ms = min(last.time_ms, max(starts_ms))
+        return [found[key] for key in sorted(found)]
+
+    def _history(self, stored: StoredCalls, site: Site) -> "_History":
+        for history in self._histories:
+            if meter_terms(history.site) == meter_terms(site):
+                return history
+        history = _History(site, counted_since_ms(site, self._since_ms))
+        until_ms = min(self._until_ms, LAST_MS) + site.interval_minutes * MS_PER_MINUTE
+        history.count(minutes_by_day(stored, history.time_ms, until_ms), until_ms - until_ms % MS_PER_MINUTE)
+        self._histories.append(history)
+        return history
 
 
-def stored_peaks(site: Site, state: State, grid_kw: float) -> str:
-    """For `DecisionRow.peaks`."""
-    reached_kw, records = metered(site, state, max(grid_kw, 0.0), state.end(site)).reached_kw, []
-    for charge in site.demand_charges:
-        since, until = charge.period_of(site.zone, state.time)
-        before_kw = state.grid.peak_kw.get(charge.name, 0.0)
-        terms = charge.name, to_ms(since), to_ms(until), charge.price_per_kw, charge.floor_kw
-        records.append(PeakRecord(*terms, before_kw, reached_kw.get(charge.name, before_kw)))
-    return RECORDS.dump_json(records).decode()
+class _History(Meter):
+    """A meter that notes each change of its peaks, with the start of the interval that brought it."""
 
+    def __init__(self, site: Site, time_ms: int) -> None:
+        super().__init__(site, time_ms)
+        self._changes = [(time_ms - 1, self.peaks_kw)]
+        self._doubted: list[tuple[int, float]] = []
 
-def peaks(connection: sa.Connection, site: str, since_ms: int, until_ms: int) -> list[Peak]:
-    """One for each charge and billing period with a decision in that time. Oldest first."""
-    last: dict[tuple[int, str], PeakRecord] = {}
-    while row := connection.execute(_LAST, bound(site, since_ms, until_ms)).first():
-        records = RECORDS.validate_json(row.peaks)
-        last = {(record.since_ms, record.name): record for record in records} | last
-        until_ms = min(row.time_ms, max(record.since_ms for record in records))
-    return [
-        Peak(
-            name=record.name,
-            since=from_ms(record.since_ms),
-            until=from_ms(record.until_ms),
-            peak_kw=record.after_kw,
-            cost=record.bill(record.after_kw),
-            added_cost=record.bill(record.after_kw)
-            - record.bill(_peak_at(connection, site, record, since_ms)),
+    def peak(
+        self,
+        stored: StoredCalls,
+        charge: DemandCharge,
+        period: tuple[datetime, datetime],
+        since_ms: int,
+        until_ms: int,
+    ) -> Peak:
+        start_ms, end_ms = map(to_ms, period)
+        since_ms, until_ms = max(since_ms, start_ms), min(until_ms, end_ms)
+        peak_kw, found_kw = (self._peak_kw(charge, start_ms, each) for each in (until_ms, since_ms))
+        if not stored.times_ms(start_ms, since_ms, 1):
+            # What the period's first decision found was not added in this time.
+            (first_ms,) = stored.times_ms(since_ms, None, 1)
+            found_kw = self._peak_kw(charge, start_ms, self._interval_start_ms(first_ms))
+            for first in stored.meter_readings(first_ms, first_ms + 1):
+                if first.stamp_ms >= start_ms:
+                    found_kw = self.by_name(first.peaks_kw).get(charge.name, found_kw)
+        doubted_kw = (
+            kw
+            for time_ms, kw in self._doubted
+            if since_ms <= time_ms < until_ms
+            and kw > peak_kw
+            and charge.applies(self.site.zone, from_ms(self._interval_start_ms(time_ms)))
         )
-        for _, record in sorted(last.items())
-    ]
+        cost, found_cost = (charge.price_per_kw * max(kw, charge.floor_kw) for kw in (peak_kw, found_kw))
+        return Peak(
+            name=charge.name,
+            since=period[0],
+            until=period[1],
+            peak_kw=peak_kw,
+            cost=cost,
+            added_cost=cost - found_cost,
+            doubted_kw=max(doubted_kw, default=None),
+        )
 
+    def _peak_kw(self, charge: DemandCharge, start_ms: int, time_ms: int) -> float:
+        """After the intervals that begin before then, in the period that begins at `start_ms`."""
+        changed_ms, peaks_kw = self._changes[
+            max(0, bisect_left(self._changes, time_ms, key=itemgetter(0)) - 1)
+        ]
+        return peaks_kw[charge.name] if changed_ms >= start_ms else 0.0
 
-def _peak_at(connection: sa.Connection, site: str, of: PeakRecord, time_ms: int) -> float:
-    """What the period's last decision before then left, or else what its first one found."""
+    def _interval_start_ms(self, time_ms: int) -> int:
+        return to_ms(self.site.start_of(from_ms(time_ms), self.site.interval_minutes))
 
-    def find(query: sa.Select[Any], since_ms: int, until_ms: int) -> PeakRecord | None:
-        row = connection.execute(query, bound(site, since_ms, until_ms)).first()
-        records = RECORDS.validate_json(row.peaks) if row else []
-        return next((each for each in records if (each.name, each.since_ms) == (of.name, of.since_ms)), None)
+    def _count_day(self, minutes: Minutes, until_ms: int) -> None:
+        super()._count_day(minutes, until_ms)
+        for minute in np.flatnonzero(minutes.doubted_kw).tolist():
+            self._doubted.append((minutes.day_ms + minute * MS_PER_MINUTE, minutes.doubted_kw.item(minute)))
 
-    if earlier := find(_LAST, of.since_ms, time_ms):
-        return earlier.after_kw
-    return (find(_FIRST, max(of.since_ms, time_ms), of.until_ms) or of).before_kw
+    def _close(self) -> None:
+        super()._close()
+        if self.peaks_kw is not self._changes[-1][1]:
+            self._changes.append((self._start_ms, self.peaks_kw))

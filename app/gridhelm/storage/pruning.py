@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from gridhelm.storage.database import insert_for
+from gridhelm.storage.meter_days import Mark, add_marks, keep_before_pruning, marks_between
+from gridhelm.storage.meter_reading import REACH_MS
 from gridhelm.storage.queries import Row, within
-from gridhelm.storage.tables import MS_PER_DAY, decisions, demand_checkpoints, forecasts
+from gridhelm.storage.tables import MS_PER_DAY, decisions, forecasts
 
 ROWS_PER_BATCH = 1000
 
@@ -18,12 +19,12 @@ _column = decisions.c
 
 class Selection(NamedTuple):
     conditions: list[sa.ColumnElement[bool]]
-    keeps_peak: bool
-    """Whether the peak so far, which these decisions may be the last to know, is to outlive them."""
+    kept_until_ms: int | None
+    """Before then, their import goes on counting towards peaks. None if it never should have."""
 
 
 def older_than(site: str | None, until_ms: int) -> Selection:
-    return Selection(within(site, None, until_ms), keeps_peak=True)
+    return Selection(within(site, None, until_ms), kept_until_ms=until_ms)
 
 
 def misstamped(site: str | None, off_by_ms: int, received_since_ms: int | None) -> Selection:
@@ -31,7 +32,7 @@ def misstamped(site: str | None, off_by_ms: int, received_since_ms: int | None) 
     conditions = [*within(site, None, None), sa.func.abs(_column.time_ms - _column.created_ms) > off_by_ms]
     if received_since_ms is not None:
         conditions.append(_column.created_ms >= received_since_ms)
-    return Selection(conditions, keeps_peak=False)
+    return Selection(conditions, kept_until_ms=None)
 
 
 def count(engine: sa.Engine, selection: Selection) -> int:
@@ -43,10 +44,12 @@ def count(engine: sa.Engine, selection: Selection) -> int:
 def delete(engine: sa.Engine, selection: Selection) -> int:
     """Oldest first, a transaction for each batch. Site snapshots stay: a running service relies on them."""
     total = 0
+    if selection.kept_until_ms is not None:
+        _keep_minutes(engine, selection, selection.kept_until_ms)
     for batch in _batches(engine, selection):
         with _short_transaction(engine) as connection:
-            if selection.keeps_peak:
-                _keep_peaks(connection, batch)
+            if selection.kept_until_ms is None:
+                add_marks(connection, _marks_around(batch))
             doomed = _column.seq.in_([row.seq for row in batch])
             total += connection.execute(sa.delete(decisions).where(doomed)).rowcount
     _delete_unused_forecasts(engine)
@@ -55,7 +58,7 @@ def delete(engine: sa.Engine, selection: Selection) -> int:
 
 def _batches(engine: sa.Engine, selection: Selection) -> Iterator[Sequence[Row]]:
     """Each goes on from the last, so that rows which stay are passed over only once."""
-    query = sa.select(_column.seq, _column.site, _column.time_ms, _column.demand).where(*selection.conditions)
+    query = sa.select(_column.seq, _column.site, _column.time_ms).where(*selection.conditions)
     rest = query = query.order_by(_column.time_ms, _column.seq).limit(ROWS_PER_BATCH)
     while True:
         with engine.connect() as connection:
@@ -66,16 +69,17 @@ def _batches(engine: sa.Engine, selection: Selection) -> Iterator[Sequence[Row]]
         rest = query.where(_column.time_ms >= batch[-1].time_ms)
 
 
-def _keep_peaks(connection: sa.Connection, batch: Sequence[Row]) -> None:
-    insert = insert_for(connection.engine, demand_checkpoints)
-    newer = insert.excluded
-    upsert = insert.on_conflict_do_update(
-        index_elements=["site"],
-        set_={"time_ms": newer.time_ms, "demand": newer.demand},
-        where=newer.time_ms >= demand_checkpoints.c.time_ms,
-    )
-    for row in {row.site: row for row in batch if row.demand}.values():
-        connection.execute(upsert, {"site": row.site, "time_ms": row.time_ms, "demand": row.demand})
+def _keep_minutes(engine: sa.Engine, selection: Selection, until_ms: int) -> None:
+    with engine.connect() as connection:
+        sites = connection.scalars(sa.select(_column.site).where(*selection.conditions).distinct()).all()
+    for site in sites:
+        keep_before_pruning(engine, site, until_ms)
+
+
+def _marks_around(batch: Sequence[Row]) -> Iterator[Mark]:
+    """No meter interval is longer than a day."""
+    for row in batch:
+        yield from marks_between(row.site, row.time_ms - MS_PER_DAY - REACH_MS, row.time_ms + REACH_MS)
 
 
 def _delete_unused_forecasts(engine: sa.Engine) -> None:

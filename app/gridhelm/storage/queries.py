@@ -86,5 +86,5 @@ def last_seq(connection: sa.Connection) -> int:
 def _decision_row(row: Row) -> DecisionRow:
     fields = row._asdict()
     fields["request"] = whole_request(row.request, fields.pop("content"))
-    del fields["seq"], fields["forecast_hash"]
+    del fields["seq"], fields["forecast_hash"], fields["peaks"]
     return DecisionRow(**fields)

@@ -99,10 +99,17 @@ class Spool:
     def depth(self) -> int:
         return self._file.run(lambda connection: connection.execute(_DEPTH).scalar_one())
 
-    def pending_after(self, seq: int) -> list[tuple[int, DecisionRow]]:
+    def last_seq(self) -> int:
+        return (
+            self._file.run(lambda connection: connection.scalar(sa.select(sa.func.max(pending.c.seq)))) or 0
+        )
+
+    def pending_after(self, seq: int, site: str | None = None) -> list[tuple[int, DecisionRow]]:
         """The next batch of readable rows, oldest first, with their numbers. No number is used twice."""
+        # A row's own JSON texts have their quotes escaped.
+        of_site = [sa.func.instr(_DECISION, f'"site":"{site}"'.encode()) > 0] if site else []
         rows: list[tuple[int, DecisionRow]] = []
-        while not rows and (batch := self._batch_after(seq)):
+        while not rows and (batch := self._batch_after(seq, *of_site)):
             for seq, content in batch:
                 with suppress(ValueError):
                     rows.append((seq, _decode(content)))
@@ -145,8 +152,12 @@ class Spool:
     def close(self) -> None:
         self._file.close()
 
-    def _batch_after(self, seq: int) -> list[tuple[int, bytes]]:
-        query = sa.select(pending.c.seq, _DECISION).where(pending.c.seq > seq).order_by(pending.c.seq)
+    def _batch_after(self, seq: int, *conditions: sa.ColumnElement[bool]) -> list[tuple[int, bytes]]:
+        query = (
+            sa.select(pending.c.seq, _DECISION)
+            .where(pending.c.seq > seq, *conditions)
+            .order_by(pending.c.seq)
+        )
         rows = self._file.run(lambda connection: connection.execute(query.limit(ROWS_PER_DELIVERY)).all())
         return [(number, content) for number, content in rows]
 
@@ -162,7 +173,7 @@ def peek_depth(path: Path) -> int:
 def _decode(content: bytes) -> DecisionRow:
     """Raises ValueError, also for a fault inside the row's own JSON, which would break its readers."""
     (row,) = _JSON.validate_json(content)
-    for text in filter(None, (row.request, row.answer, row.site_definition, row.peaks, row.demand)):
+    for text in filter(None, (row.request, row.answer, row.site_definition, row.demand)):
         from_json(text)
     return row
 

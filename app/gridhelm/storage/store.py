@@ -4,6 +4,7 @@ import hashlib
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -87,6 +88,15 @@ class Store:
         with _without_the_spool():
             return self.spool.find(decision_id)
         return None
+
+    def spooled(self, site: str) -> list[DecisionRow]:
+        """Its decisions that wait in the spool, without their bulk: the request and the context."""
+        rows, seq = list[DecisionRow](), 0
+        with _without_the_spool():
+            while batch := self.spool.pending_after(seq, site):
+                rows += [replace(row, request="", context=b"") for _, row in batch]
+                seq = batch[-1][0]
+        return rows
 
     def catch_up(self, *, after_failure: bool = False) -> int:
         """Deliver a batch from the spool, and give its size. Raises unless the database takes writes."""

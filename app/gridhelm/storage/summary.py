@@ -18,7 +18,7 @@ from gridhelm.storage.held import (
     greatest,
     held_decisions,
 )
-from gridhelm.storage.peaks import peaks
+from gridhelm.storage.peaks import Peaks
 from gridhelm.storage.queries import Row, within
 from gridhelm.storage.tables import MS_PER_HOUR, decisions
 
@@ -79,7 +79,12 @@ class Totals(BaseModel):
 
 
 def totals(
-    connection: sa.Connection, site: str, since_ms: int, until_ms: int, now_ms: int | None = None
+    connection: sa.Connection,
+    site: str,
+    since_ms: int,
+    until_ms: int,
+    now_ms: int | None = None,
+    peaks: Peaks | None = None,
 ) -> Totals:
     """Decisions that reach over either end count with the part within, and one under way up to `now_ms`."""
     if now_ms is not None and since_ms - LONGEST_HELD_MS < now_ms < until_ms:
@@ -90,12 +95,13 @@ def totals(
     if until_ms <= since_ms:
         return Totals()
     period = site, since_ms, until_ms
+    billed = (peaks or Peaks(*period)).between(connection, since_ms, until_ms)
     sums = connection.execute(_SUMS, bound(*period)).one()._asdict()
     misses = one_offs.misses(connection, *period) if sums["has_misses"] else []
     costs = CostsByName(
         **{name: sums[f"{name}_cost"] for name in (*ACCRUING_COSTS, "grid")},
         starts=one_offs.start_cost(connection, *period) if sums["has_starts"] else 0,
-        demand=sum(peak.added_cost for peak in peaks(connection, *period)) if sums["has_peaks"] else 0,
+        demand=sum(peak.added_cost for peak in billed),
         missed_jobs=sum(miss.cost for miss in misses),
     )
     metered = {name: sums[f"metered_{name}"] for name in Metered.model_fields}
@@ -142,7 +148,6 @@ def _sums() -> sa.Select[*tuple[Any, ...]]:
         UNTIL_MS,
         *(_column[name] for name in READ),
         *map(cost_part, ACCRUING_COSTS),
-        _column.peaks.is_not(None).label("has_peaks"),
     ).c
     valid_ms = sa.cast(of.valid_until_ms - of.time_ms, sa.Double)
 
@@ -181,7 +186,6 @@ def _sums() -> sa.Select[*tuple[Any, ...]]:
         "fallbacks": made_within & (of.status == "fallback"),
         "has_starts": made_within & (of.start_cost > 0),
         "has_misses": of.missed_kwh > 0,
-        "has_peaks": of.has_peaks,
     }
     return sa.select(
         *((sa.func.coalesce(total, 0.0) / MS_PER_HOUR).label(name) for name, total in sums.items()),

@@ -35,14 +35,27 @@ forecasts = sa.Table(
     sa.Column("content", sa.LargeBinary, nullable=False),
 )
 
-demand_checkpoints = sa.Table(
-    "demand_checkpoints",
+meter_days = sa.Table(
+    "meter_days",
     metadata,
     sa.Column("site", sa.Text, primary_key=True),
-    sa.Column("time_ms", sa.BigInteger, nullable=False),
-    sa.Column("demand", sa.Text, nullable=False),
+    sa.Column("day_ms", sa.BigInteger, primary_key=True),
+    sa.Column("content", sa.LargeBinary, nullable=False),
+    sa.Column("pruned_until_ms", sa.BigInteger),
 )
-"""The `demand` of each site's newest pruned decision."""
+"""Each UTC day's `Minutes`. Those before `pruned_until_ms` can no longer be counted from decisions."""
+
+meter_marks = sa.Table(
+    "meter_marks",
+    metadata,
+    sa.Column("seq", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
+    sa.Column("site", sa.Text, nullable=False),
+    sa.Column("day_ms", sa.BigInteger, nullable=False),
+    sa.Column("since_ms", sa.BigInteger, nullable=False),
+    sa.Index("meter_marks_by_day", "site", "day_ms", "since_ms"),
+    sqlite_autoincrement=True,
+)
+"""Each says from when on a day's row in `meter_days` is out of date."""
 
 decisions = sa.Table(
     "decisions",
@@ -87,7 +100,7 @@ decisions = sa.Table(
     sa.Column("flexible_kw", sa.Double),
     sa.Column("missed_kwh", sa.Double),
     sa.Column("forecast_hash", sa.Text),
-    sa.Column("peaks", sa.Text),
+    sa.Column("peaks", sa.Text),  # Only revision 0002 wrote it. To drop it would rewrite the table.
     sa.Column("demand", sa.Text),
     sa.Index("decisions_by_id", "id", unique=True),
     sa.Index("decisions_by_site_and_time", "site", "time_ms", "seq"),
@@ -147,7 +160,7 @@ class DecisionRow:
     """Stored energy over capacity, of all batteries, as measured. None without a battery."""
     solve_ms: float
     in_profile: bool
-    """Whether the recent profile needs this row: only a few in a step do, at any call rate."""
+    """Whether the recent days need this row: about one a minute does, at any call rate."""
     replica: str
     """The process that decided."""
     site_hash: str
@@ -172,10 +185,8 @@ class DecisionRow:
     """Drawn by the flexible loads. None if none has a job."""
     missed_kwh: float | None = None
     """Still owed at the deadlines that fall while the decision is valid."""
-    peaks: str | None = None
-    """For summaries: JSON of a `storage.peaks.PeakRecord` for each demand charge."""
     demand: str | None = None
-    """For the next decision: the runtime's record of the demand meter. `prune` keeps the newest."""
+    """What else the call says of the grid meter: see `meter_reading.noted`."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from gridhelm.storage.database import insert_for
 from gridhelm.storage.forecasts import split_request
+from gridhelm.storage.meter_days import add_marks, marks_of
 from gridhelm.storage.packing import pack
 from gridhelm.storage.tables import DecisionRow, Receipt, decisions, forecasts, site_snapshots
 
@@ -70,6 +71,7 @@ class Writer:
         if ahead:
             connection.execute(self._insert_forecast, [each._asdict() for each in sorted(ahead)])
         connection.execute(self._insert, columns)
+        add_marks(connection, (mark for row in rows for mark in marks_of(row)))
 
 
 _BLANK = {

@@ -18,7 +18,7 @@ from gridhelm.plant.telemetry import FieldError
 from gridhelm.runtime.errors import UnavailableError
 from gridhelm.runtime.fleet import ServedSite
 from gridhelm.storage import queries, series
-from gridhelm.storage.peaks import Peak, peaks
+from gridhelm.storage.peaks import Peak, Peaks
 from gridhelm.storage.periods import midnight_ms, period_ms
 from gridhelm.storage.summary import Totals, totals
 from gridhelm.storage.tables import MS_PER_DAY, MS_PER_HOUR, to_ms
@@ -104,14 +104,13 @@ async def site_series(
         points = series.points(connection, served.name, served.site.zone, since_ms, until_ms)
         heights = [max(incident, key=_by_unbalance) for incident in _incidents(points)]
         worst = nlargest(MOST_INCIDENTS_LISTED, heights, key=_by_unbalance)
-        total = totals(connection, served.name, since_ms, until_ms, to_ms(datetime.now(UTC)))
-        # To find that there is no peak takes another pass over the period.
-        is_billed = served.site.demand_charges or total.costs.demand
+        peaks = Peaks(served.name, since_ms, until_ms)
+        total = totals(connection, served.name, since_ms, until_ms, to_ms(datetime.now(UTC)), peaks)
         return Series(
             width_ms=series.width_for(until_ms - since_ms),
             points=points,
             total=total,
-            peaks=peaks(connection, served.name, since_ms, until_ms) if is_billed else [],
+            peaks=peaks.between(connection, since_ms, until_ms),
             unbalances=[series.worst_unbalance(connection, served.name, point) for point in worst],
         )
 

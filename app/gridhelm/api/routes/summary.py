@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 
 from gridhelm.api.dependencies import ReadableSite, TheService
 from gridhelm.plant.telemetry import FieldError
-from gridhelm.storage.peaks import Peak, peaks
+from gridhelm.storage.peaks import Peak, Peaks
 from gridhelm.storage.periods import LocalDay, local_days, period_ms
 from gridhelm.storage.summary import Totals, add_up, last_end_ms, totals
 from gridhelm.storage.tables import MS_PER_DAY, to_ms
@@ -56,12 +56,15 @@ async def summary(
         is_asked_for = sound_end_ms is not None and (since_ms is None or since_ms < sound_end_ms)
         until_ms = sound_end_ms if is_asked_for else await read(latest)
     asked, days, found_peaks = _days(site.zone, since_ms, until_ms), [], []
-    # A week at a time, so that a long period keeps no reader from other callers.
-    for first in range(0, len(asked), DAYS_PER_READ):
-        days += await read(partial(_day_totals, served.name, asked[first : first + DAYS_PER_READ], now_ms))
     if asked:
-        period_peaks = partial(peaks, since_ms=asked[0].since_ms, until_ms=asked[-1].until_ms)
-        found_peaks = await read(partial(period_peaks, site=served.name))
+        whole_ms = asked[0].since_ms, asked[-1].until_ms
+        peaks = Peaks(served.name, *whole_ms)
+        # A week at a time, so that a long period keeps no reader from other callers.
+        for first in range(0, len(asked), DAYS_PER_READ):
+            days += await read(
+                partial(_day_totals, served.name, asked[first : first + DAYS_PER_READ], now_ms, peaks)
+            )
+        found_peaks = await read(lambda connection: peaks.between(connection, *whole_ms))
     return Summary(
         site=served.name,
         timezone=site.timezone,
@@ -72,8 +75,10 @@ async def summary(
     )
 
 
-def _day_totals(site: str, days: list[LocalDay], now_ms: int, connection: sa.Connection) -> list[DayTotals]:
-    found = {each.day: totals(connection, site, each.since_ms, each.until_ms, now_ms) for each in days}
+def _day_totals(
+    site: str, days: list[LocalDay], now_ms: int, peaks: Peaks, connection: sa.Connection
+) -> list[DayTotals]:
+    found = {each.day: totals(connection, site, each.since_ms, each.until_ms, now_ms, peaks) for each in days}
     return [DayTotals(day=day, **dict(figures)) for day, figures in found.items() if figures.hours]
 
 

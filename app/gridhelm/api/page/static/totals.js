@@ -31,7 +31,8 @@ const metered = (meter, currency) =>
 /** For each demand charge, the billing period with the highest peak. */
 const highest = (peaks) => [...new Map([...peaks].sort((a, b) => a.peak_kw - b.peak_kw).map((peak) => [peak.name, peak])).values()];
 
-function billed({ name, since, until, peak_kw: peakKw, cost }, currency, clock) {
+function billed({ name, since, until, peak_kw: peakKw, cost, doubted_kw: doubtedKw }, currency, clock) {
   const days = new Set([Date.parse(since), Date.parse(until) - 1].map(clock.dayText));
-  return figure(`Peak, ${name}`, kw(peakKw), `${money(cost, currency)} for ${[...days].join(" to ")}`);
+  const doubted = doubtedKw ? `; a doubtful ${kw(doubtedKw)} is left out` : "";
+  return figure(`Peak, ${name}`, kw(peakKw), `${money(cost, currency)} for ${[...days].join(" to ")}${doubted}`);
 }

@@ -1,0 +1,149 @@
+"""One history is sent twice: in order, and mixed with all that may happen on its way."""
+
+import random
+from contextlib import ExitStack
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from numpy.testing import assert_array_equal
+
+from gridhelm.dispatch.dispatcher import Dispatcher
+from gridhelm.registry.store import Registry
+from tests.api.support import as_toml, body, running, service_of
+from tests.sites import battery, charge, grid, site
+
+CHARGES = [charge("month"), charge("evening", period="day", hours=[17, 24], price_per_kw=1)]
+WORKS = site(
+    grid(import_limit_kw=300, export_price_factor=0.5, demand_charges=CHARGES),
+    battery(),
+    name="works",
+    step_minutes=15,
+    timezone="Europe/Berlin",
+)
+CALLS = 45
+MISHAPS = ("retry", "correction", "late", "dry run", "plan", "restart", "outage", "other replica", "none")
+
+
+def history(rng: random.Random) -> list[dict]:
+    """At a month's end. Only the last two calls may use the battery, or their order changes the import."""
+    time, calls = datetime(2027, 1, 31, 22, tzinfo=UTC) - timedelta(hours=rng.choice([0, 1, 30])), []
+    for number in range(CALLS):
+        to_step_end_s = 900 - time.timestamp() % 900
+        time += timedelta(
+            seconds=rng.choice([10, 60, 60, 300, max(1, to_step_end_s - 3), to_step_end_s, 4000])
+        )
+        calls.append(request(rng, time, ess={"available": number >= CALLS - 2}))
+    return calls
+
+
+def request(rng: random.Random, time: datetime, **keys) -> dict:
+    load_kw = rng.choice([50, 50, 200, 400]) + rng.randrange(20)
+    meter = {
+        "power_kw": rng.randrange(290),
+        "interval_kwh": rng.randrange(40),
+        "peak_kw": {rng.choice(["month", "evening"]): rng.randrange(200)},
+    }
+    sent = {key: value for key, value in meter.items() if rng.random() < (0.4 if key == "power_kw" else 0.1)}
+    return body(
+        WORKS, timestamp=time.isoformat(), load_kw=load_kw, pv_kw=rng.randrange(30), grid=sent, **keys
+    )
+
+
+def post(client, sent: dict, **query) -> dict:
+    key = f"{sent['timestamp']} {hash(str(sent))}"
+    response = client.post("/dispatch", json=sent, params=query, headers={"Idempotency-Key": key})
+    assert response.status_code == 200, response.text
+    return response.json()
+
+
+class Replicas:
+    """Two of them. Their background work is done only when the test says so."""
+
+    def __init__(self, folder, stack: ExitStack) -> None:
+        self._folder, self._stacks = folder, [stack.enter_context(ExitStack()) for _ in range(2)]
+        self.clients = [each.enter_context(running(folder)) for each in self._stacks]
+
+    def swap(self) -> None:
+        self._stacks.reverse()
+        self.clients.reverse()
+
+    def restart(self) -> None:
+        self._stacks[0].close()
+        self.clients[0] = self._stacks[0].enter_context(running(self._folder))
+
+    def catch_up(self) -> None:
+        for client in self.clients:
+            client.portal.call(service_of(client).ledger.catch_up)
+        for client in self.clients:
+            client.portal.call(service_of(client)._memory.follow_database)
+            client.portal.call(service_of(client).ledger.settle_meter_days)
+
+
+def send_mixed(rng: random.Random, replicas: Replicas, calls: list[dict]) -> None:
+    sent, waiting = [calls[0]], []
+    post(replicas.clients[0], calls[0])
+    for call in calls[1:]:
+        client, mishap, earlier = replicas.clients[0], rng.choice(MISHAPS), rng.choice(sent)
+        then = datetime.fromisoformat(earlier["timestamp"])
+        if mishap == "correction":
+            post(client, request(rng, datetime.fromisoformat(call["timestamp"]), ess={"available": False}))
+        if mishap in ("correction", "late"):
+            waiting.append(call)
+        else:
+            post(client, call)
+            sent.append(call)
+        if mishap == "retry":
+            post(client, earlier)
+        elif mishap == "dry run":
+            post(client, request(rng, then + timedelta(days=rng.choice([0, 0, -40, 400]))), dry_run=True)
+        elif mishap == "plan":
+            assert client.get("/sites/works/plan", params={"at": then.isoformat()}).status_code in (200, 404)
+        elif mishap == "restart":
+            replicas.restart()
+        elif mishap == "outage":
+            service_of(client).ledger.database_up = False
+        elif mishap == "other replica":
+            replicas.swap()
+        elif mishap == "none":
+            replicas.catch_up()
+        if waiting and rng.random() < 0.15:
+            post(replicas.clients[0], waiting.pop())
+    for call in waiting:
+        post(rng.choice(replicas.clients), call)
+    replicas.catch_up()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_peak_and_the_next_decision_are_the_same(tmp_path, monkeypatch, seed):
+    async def never(*_):
+        pass
+
+    monkeypatch.setattr("gridhelm.runtime.service.repeat", never)
+    monkeypatch.setattr("gridhelm.runtime.service.Plans._plan_again", lambda *_: [])
+    monkeypatch.setattr("gridhelm.runtime.past.MOST_CALLS", 8)
+    monkeypatch.setattr("gridhelm.runtime.past.CALLS_READ_EACH_WAY", 3)
+    seen, context = [], Dispatcher.context
+    monkeypatch.setattr(Dispatcher, "context", lambda *given: seen.append(given[1]) or context(*given))
+    rng = random.Random(seed)
+    *calls, last_but_one, last = history(rng)
+
+    def outcome(client) -> tuple:
+        post(client, last_but_one)
+        answer = post(client, last) | {"id": None}
+        return answer, client.get("/sites/works/summary").json(), seen[-1].past, seen[-1].earlier
+
+    for folder in ("in order", "mixed"):
+        Registry(tmp_path / folder).put_site(as_toml(WORKS))
+    with running(tmp_path / "in order") as client:
+        for call in calls:
+            post(client, call)
+        answer, summary, past, earlier = outcome(client)
+    with ExitStack() as stack:
+        replicas = Replicas(tmp_path / "mixed", stack)
+        send_mixed(rng, replicas, calls)
+        mixed_answer, mixed_summary, mixed_past, mixed_earlier = outcome(replicas.clients[0])
+    assert mixed_answer == answer
+    assert mixed_summary["peaks"] == summary["peaks"] != []
+    assert mixed_summary["total"]["costs"]["demand"] == summary["total"]["costs"]["demand"]
+    assert_array_equal(mixed_past, past)
+    assert_array_equal(mixed_earlier, earlier)
