@@ -86,9 +86,8 @@ def running(folder: Path, *sites: Site, **settings) -> Iterator[TestClient]:
     registry = Registry(folder)
     for each in sites:
         publish(registry, each)
-    service = Service(
-        load_settings(**{"registry": folder, "deadline_s": PATIENT_S, **ANY_CLOCK} | settings), registry
-    )
+    usual = {"registry": folder, "database_url": f"sqlite:///{folder}/decisions.db", "deadline_s": PATIENT_S}
+    service = Service(load_settings(**usual | ANY_CLOCK | settings), registry)
     with TestClient(create_app(service), base_url="http://localhost") as client:
         yield client
 

@@ -1,10 +1,12 @@
 """`gridhelm serve` as users run it."""
 
 import json
+import os
 import shlex
 import signal
 import socket
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from itertools import permutations
@@ -17,7 +19,8 @@ import sqlalchemy as sa
 from benchmarks.postgres import PASSWORD
 from benchmarks.serving import GRIDHELM, serving, wait_until
 from gridhelm.registry.store import DEMO_REGISTRY, Registry
-from gridhelm.storage.database import open_database, parse_url
+from gridhelm.runtime.settings import load_settings
+from gridhelm.storage.database import open_database
 from gridhelm.storage.tables import decisions
 from tests.api.support import PLANT, api_keys, bearer, body, publish
 
@@ -67,7 +70,7 @@ def test_ending_the_process_under_load_loses_no_answered_decision(tmp_path, how)
         exit_code = server.process.wait()
         assert [caller.result() for caller in callers] == [None] * 4
     with (
-        open_database(parse_url(f"sqlite:///{tmp_path}/decisions.db")) as engine,
+        open_database(load_settings(registry=tmp_path, data_dir=tmp_path).database) as engine,
         engine.connect() as connection,
     ):
         stored = set(connection.scalars(sa.select(decisions.c.id)))
@@ -75,7 +78,7 @@ def test_ending_the_process_under_load_loses_no_answered_decision(tmp_path, how)
     assert how == signal.SIGKILL or (exit_code, stored) == (0, set(answered))
 
 
-def test_workers_share_counts_activations_and_the_database_and_end_with_their_parent(tmp_path):
+def test_workers_share_counts_activations_and_the_database_die_loudly_and_end_with_their_parent(tmp_path):
     registry = Registry(tmp_path)
     versions = [publish(registry, PLANT), publish(registry, PLANT, seed=1)]
     with serving(tmp_path, registry=tmp_path, workers=2, deadline_s=60) as server:
@@ -93,8 +96,28 @@ def test_workers_share_counts_activations_and_the_database_and_end_with_their_pa
                     assert client.post("/dispatch", json=body()).json()["model_version"] == version
         wait_until(lambda: server.metric('gridhelm_decisions_total{site="plant",status="optimal"}') == 2)
         wait_until(lambda: len(server.client.get("/decisions").json()["decisions"]) == 2)
+        workers[0].kill()
+        wait_until(lambda: "a worker died" in server.log.read_text())
+        (death,) = (json.loads(line) for line in server.log.read_text().splitlines() if "died" in line)
+        assert (death["level"], death["pid"], death["exit_code"]) == (
+            "error",
+            workers[0].pid,
+            -signal.SIGKILL,
+        )
+        family = psutil.Process(server.process.pid).children()
         server.process.kill()
-        wait_until(lambda: not any(is_alive(each) for each in workers))
+        wait_until(lambda: not any(is_alive(each) for each in family))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
+def test_numpy_starts_no_threads_whatever_the_environment_asks_for(tmp_path):
+    """At the moment when `serve` finds no registry, with all that it imports loaded."""
+    count = "import atexit, os; atexit.register(lambda: print(len(os.listdir('/proc/self/task'))));"
+    command = [*GRIDHELM[:-1], count + GRIDHELM[-1], "serve", "--registry", str(tmp_path / "missing")]
+    ended = subprocess.run(
+        command, env=os.environ | {"OPENBLAS_NUM_THREADS": "2"}, capture_output=True, text=True
+    )
+    assert (ended.stdout, "no such registry" in ended.stderr) == ("1\n", True)
 
 
 @contextmanager

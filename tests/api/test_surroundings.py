@@ -8,6 +8,7 @@ from urllib.parse import urljoin
 
 import pytest
 
+from benchmarks.serving import wait_until
 from gridhelm.api.server import _listen
 from gridhelm.runtime.metrics import WARNING_CODES
 from gridhelm.runtime.settings import load_settings
@@ -56,3 +57,20 @@ def test_a_stamp_far_from_the_servers_clock_is_used_with_a_warning(client, minut
     assert abs(datetime.fromisoformat(answer["valid_from"]) - stamp) < timedelta(seconds=6)
     what_if = client.post("/dispatch?dry_run=true", json=body(timestamp=stamp.isoformat())).json()
     assert "clock_skew" not in codes(what_if)
+
+
+def test_a_sites_last_call_is_a_metric_on_every_replica_and_after_a_restart(tmp_path):
+    def last_call_s(client) -> float | None:
+        lines = client.get("/metrics").text.splitlines()
+        name = 'gridhelm_last_call_timestamp_seconds{site="plant"}'
+        return next((float(line.split()[-1]) for line in lines if line.startswith(name)), None)
+
+    with running(tmp_path, PLANT) as one, running(tmp_path) as two:
+        wait_until(lambda: last_call_s(two) == 0)
+        decide(one, timestamp="2099-01-01T00:00Z")
+        made = one.get(f"/decisions/{decide(one, timestamp='2020-01-01T00:00Z')['id']}").json()["created_at"]
+        made_s = pytest.approx(datetime.fromisoformat(made).timestamp(), abs=1e-4, rel=0)
+        one.post("/dispatch?dry_run=true", json=body()).raise_for_status()
+        wait_until(lambda: last_call_s(one) == last_call_s(two) == made_s)
+    with running(tmp_path) as client:
+        wait_until(lambda: last_call_s(client) == made_s)

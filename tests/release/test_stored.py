@@ -2,6 +2,7 @@
 
 import json
 
+import psycopg
 import pytest
 from typer.testing import CliRunner
 
@@ -137,3 +138,37 @@ def test_site_and_history_files_are_read_as_they_were(release, site_name, histor
     for column in written[0].keys() - {"timestamp"}:
         assert history[column].tolist() == [float(row[column]) for row in written]
     assert site.batteries[0].capacity_kwh == capacity_kwh
+
+
+@only(SECOND)
+@pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)
+def test_a_backup_under_way_holds_up_neither_the_start_nor_other_readers(installation, monkeypatch):
+    monkeypatch.setattr("gridhelm.storage.store.START_PATIENCE_S", 0)
+    monkeypatch.setattr("gridhelm.storage.database.START_PATIENCE_S", 0)
+    url, request = installation.database_url, installation.shown["meters"][0]["request"]
+    with psycopg.connect(url) as backup:
+        backup.execute("LOCK TABLE decisions, demand_checkpoints IN ACCESS SHARE MODE")
+        assert "pg_dump" in str(CliRunner().invoke(cli, ["export", "mill", *installation.options]).exception)
+        with installation.serving() as client:
+            answer = client.post("/dispatch", json=request).json()
+            with psycopg.connect(url) as reader:
+                reader.execute("SET statement_timeout = '10s'")
+                assert reader.execute("SELECT count(*) FROM demand_checkpoints").fetchone() == (2,)
+            backup.rollback()
+            wait_until(lambda: client.get("/decisions").is_success and answer["id"] in stored_ids(client))
+
+
+def test_a_database_in_the_registry_moves_out_once_and_whole(release, registry):
+    then = json.loads(release.unpack("shown.json"))["sqlite"]
+    former, expected = registry / "decisions.db", {each["id"] for each in then["decisions"] + then["spooled"]}
+    former.write_bytes(release.unpack("decisions.db"))
+    (registry / "decisions.db-spool").write_bytes(release.unpack("spool"))
+    assert load_settings(registry=registry).database.database == str(former)
+    with running(registry, database_url=None) as client:
+        wait_until(lambda: set(stored_ids(client)) == expected)
+    assert list(registry.glob("decisions.db*")) == []
+    # The folder is replaced, by one that brings along an old copy.
+    former.write_bytes(release.unpack("decisions.db"))
+    with running(registry, database_url=None) as client:
+        assert set(stored_ids(client)) == expected
+    assert former.read_bytes() == release.unpack("decisions.db")

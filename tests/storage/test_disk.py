@@ -13,7 +13,9 @@ import sqlalchemy as sa
 
 from benchmarks.serving import serving, wait_until
 from gridhelm.api.routes import decisions as route
+from gridhelm.plant.errors import InputError
 from gridhelm.registry.store import Registry
+from gridhelm.runtime.settings import load_settings
 from gridhelm.storage import queries
 from gridhelm.storage.database import sqlite_url
 from gridhelm.storage.store import Store
@@ -47,6 +49,31 @@ def test_decisions_go_to_the_registry_folder_that_replaced_the_served_one(tmp_pa
         assert client.get(f"/decisions/{later[0]}/explanation").status_code == 200
     with running(tmp_path / "old") as client:
         assert stored_ids(client) == [earlier]
+
+
+def test_the_default_database_stays_when_its_registry_is_replaced_and_serves_no_other(tmp_path):
+    served, other = tmp_path / "models", tmp_path / "other"
+    with running(served, PLANT, database_url=None) as client:
+        made = [decide(client)["id"]]
+        shutil.rmtree(served)
+        publish(Registry(served), PLANT)
+        service_of(client).fleet.refresh()
+        made.append(decide(client)["id"])
+    with running(served, database_url=None) as client, running(other, PLANT, database_url=None) as another:
+        assert (sorted(stored_ids(client)), stored_ids(another)) == (sorted(made), [])
+
+
+def test_a_database_is_not_moved_while_in_use_and_what_a_crash_left_in_its_log_moves_with_it(tmp_path):
+    served, crashed = tmp_path / "models", tmp_path / "crashed"
+    with running(served, PLANT) as client:
+        made = decide(client)["id"]
+        shutil.copytree(served, crashed)
+        with pytest.raises(InputError, match="Stop any program that uses it"):
+            load_settings(registry=served).open_store()
+        assert stored_ids(client) == [made]
+    assert (crashed / "decisions.db-wal").stat().st_size
+    with running(crashed, database_url=None) as client:
+        assert stored_ids(client) == [made]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="limits another process")

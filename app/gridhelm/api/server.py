@@ -29,13 +29,23 @@ from gridhelm.runtime.metrics import SHARED_COUNTS_VARIABLE
 from gridhelm.runtime.service import Service
 from gridhelm.runtime.settings import Settings
 from gridhelm.storage.database import describe
-from gridhelm.storage.store import Store
 
 KEEP_ALIVE_S = 75
 DRAIN_S = 8
 WORKER_HUNG_AFTER_S = 60
 
 logger = logging.getLogger(__name__)
+
+
+class _Workers(Multiprocess):
+    def keep_subprocess_alive(self) -> None:
+        before = list(self.processes)
+        super().keep_subprocess_alive()
+        for process in before:
+            if process not in self.processes:
+                # Below 0 it is a signal: -9 after the system ran out of memory, or after the worker hung.
+                fields = {"pid": process.pid, "exit_code": process.process.exitcode}
+                logger.error("a worker died, and was replaced", extra=fields)
 
 
 def serve(settings: Settings) -> None:
@@ -58,12 +68,12 @@ def _serve_in_workers(settings: Settings, registry: Registry) -> None:
     """Each worker is a replica on the one socket. uvicorn replaces any that dies."""
     # What would stop every worker is reported here, once.
     Keys(settings.api_keys.get_secret_value(), registry.site_names)
-    Store(settings.database, settings.spool_file).close()
+    settings.open_store().close()
     with tempfile.TemporaryDirectory(prefix="gridhelm-metrics-") as counts, _listen(settings) as listener:
         os.environ[SHARED_COUNTS_VARIABLE] = counts
         _announce(settings, registry, listener)
         config = _config(settings, partial(_load_worker, settings, registry))
-        Multiprocess(config, sockets=[listener]).run()
+        _Workers(config, sockets=[listener]).run()
 
 
 def _config(settings: Settings, app: FastAPI | Callable[[], FastAPI]) -> uvicorn.Config:

@@ -1,9 +1,12 @@
 """Commands that run the service, or repeat what it did."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+BLAS_THREADS = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 
 ServedRegistry = Annotated[
     Path | None, typer.Option("--registry", help="Folder of sites and models. Default: the bundled demo.")
@@ -12,7 +15,7 @@ DatabaseUrl = Annotated[
     str | None,
     typer.Option(
         "--database-url",
-        help="sqlite:///FILE or postgresql://USER:PASSWORD@HOST/NAME. Default: decisions.db in the registry.",
+        help="sqlite:///FILE or postgresql://USER:PASSWORD@HOST/NAME. Default: a file in the data folder.",
     ),
 ]
 
@@ -29,6 +32,8 @@ def serve(
     ] = None,
 ) -> None:
     """Answer POST /dispatch for every site in a registry."""
+    # Before NumPy loads. A solve's arrays are small, and on a busy machine threads only wait for each other.
+    os.environ.update(dict.fromkeys(BLAS_THREADS, "1"))
     from gridhelm.api import server
     from gridhelm.runtime.settings import load_settings
 

@@ -15,6 +15,7 @@ import sqlalchemy as sa
 
 from gridhelm.plant.site import Site
 from gridhelm.runtime.errors import UnavailableError
+from gridhelm.runtime.last_calls import LastCalls
 from gridhelm.runtime.ledger import Ledger
 from gridhelm.runtime.past import Past, Recollection
 from gridhelm.storage import queries
@@ -74,8 +75,8 @@ class _SiteMemory:
 
 
 class Memory:
-    def __init__(self, ledger: Ledger, replica: str) -> None:
-        self._ledger, self._replica = ledger, replica
+    def __init__(self, ledger: Ledger, replica: str, last_calls: LastCalls) -> None:
+        self._ledger, self._replica, self._last_calls = ledger, replica, last_calls
         self._sites: dict[str, _SiteMemory] = {}
         self._last_seqs: deque[int] = deque(maxlen=POLLS_TO_LOOK_BACK)
         self._followed: set[tuple[int, int]] = set()
@@ -102,6 +103,7 @@ class Memory:
 
     def record(self, row: DecisionRow, site: Site) -> None:
         """A call that this process has stored."""
+        self._last_calls.note(row.site, row.created_ms)
         memory, call = self._sites[row.site], Call.of(row, site)
         if used := memory.best(call.place, deciding=True):
             used.stretch_to(call.place)
@@ -115,6 +117,7 @@ class Memory:
             while batch := await asyncio.to_thread(spool.pending_after, self._spool_seq):
                 self._spool_seq = batch[-1][0]
                 for _, row in batch:
+                    self._last_calls.note(row.site, row.created_ms)
                     if row.replica != self._replica and (memory := self._sites.get(row.site)):
                         memory.add(Call.of(row, stored_site(row.site_definition)))
         except FAILURES as error:
@@ -123,7 +126,10 @@ class Memory:
     async def follow_database(self) -> None:
         if self._ledger.database_up:
             with suppress(UnavailableError):
-                for name, calls in (await self._ledger.read(self._follow)).items():
+                made_ms, by_site = await self._ledger.read(self._follow)
+                for name, created_ms in made_ms:
+                    self._last_calls.note(name, created_ms)
+                for name, calls in by_site.items():
                     for call in calls:
                         self._sites[name].add(call)
 
@@ -171,8 +177,8 @@ class Memory:
             shelf.loading, shelf.calls_while_loading = None, []
         return past is not None and past.is_from_database
 
-    def _follow(self, connection: sa.Connection) -> dict[str, list[Call]]:
-        """The others' new calls, of the sites that are in memory."""
+    def _follow(self, connection: sa.Connection) -> tuple[list[tuple[str, int]], dict[str, list[Call]]]:
+        """When the others' new calls were made, by site, and the calls of the sites that are in memory."""
         last_seq = queries.last_seq(connection)
         rows = made_by_others(connection, self._replica, min(self._last_seqs, default=last_seq))
         seqs: dict[str, list[int]] = defaultdict(list)
@@ -182,4 +188,4 @@ class Memory:
         calls = {name: list(StoredCalls(connection, name).numbered(each)) for name, each in seqs.items()}
         self._followed = {(row.seq, row.created_ms) for row in rows}
         self._last_seqs.append(last_seq)
-        return calls
+        return [(row.site, row.created_ms) for row in rows], calls

@@ -15,6 +15,7 @@ from gridhelm.dispatch.dispatcher import Status
 from gridhelm.dispatch.order import Order
 from gridhelm.runtime.answer import Answer
 from gridhelm.runtime.fleet import Fleet
+from gridhelm.runtime.last_calls import LastCalls
 from gridhelm.runtime.ledger import Ledger
 
 BUCKETS_S = (0.001, 0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5)
@@ -34,8 +35,8 @@ logger = logging.getLogger(__name__)
 
 
 class Metrics(Collector):
-    def __init__(self, fleet: Fleet, ledger: Ledger) -> None:
-        self._fleet, self._ledger = fleet, ledger
+    def __init__(self, fleet: Fleet, ledger: Ledger, last_calls: LastCalls) -> None:
+        self._fleet, self._ledger, self._last_calls = fleet, ledger, last_calls
         self._exposed = CollectorRegistry()
         self._exposed.register(self)
         if SHARED_COUNTS_VARIABLE in os.environ:
@@ -138,3 +139,10 @@ class Metrics(Collector):
         for served in self._fleet.sites.values():
             active.add_metric([served.name, served.version or ""], served.version is not None)
         yield active
+        last_call = GaugeMetricFamily(
+            "gridhelm_last_call_timestamp_seconds", "Of the site's last stored decision", labels=["site"]
+        )
+        for site in self._fleet.sites:
+            if (made_ms := self._last_calls.made_ms.get(site)) is not None:
+                last_call.add_metric([site], made_ms / 1e3)
+        yield last_call

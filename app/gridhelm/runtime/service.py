@@ -20,6 +20,7 @@ from gridhelm.runtime.answer import build_answer
 from gridhelm.runtime.errors import ConflictError
 from gridhelm.runtime.fleet import Fleet, ServedSite
 from gridhelm.runtime.intake import Intake, new_decision_id
+from gridhelm.runtime.last_calls import LastCalls
 from gridhelm.runtime.ledger import Ledger
 from gridhelm.runtime.memory import Memory
 from gridhelm.runtime.metrics import Metrics
@@ -28,7 +29,6 @@ from gridhelm.runtime.plans import Plans
 from gridhelm.runtime.settings import Settings
 from gridhelm.runtime.situation import Situation
 from gridhelm.runtime.threads import ThreadPool
-from gridhelm.storage.store import Store
 from gridhelm.storage.tables import to_ms
 
 POLL_S, SETTLE_EVERY_S = 1.0, 1800.0
@@ -44,12 +44,13 @@ logger = logging.getLogger(__name__)
 class Service:
     def __init__(self, settings: Settings, registry: Registry) -> None:
         self.settings = settings
-        self.ledger = Ledger(Store(settings.database, settings.spool_file), settings.deadline_s)
+        self.ledger = Ledger(settings.open_store(), settings.deadline_s)
         self.fleet = Fleet(registry)
         self.fleet.refresh()
-        self.metrics = Metrics(self.fleet, self.ledger)
+        self._last_calls = LastCalls(self.ledger)
+        self.metrics = Metrics(self.fleet, self.ledger, self._last_calls)
         self._replica = secrets.token_hex(4)
-        self._memory = Memory(self.ledger, self._replica)
+        self._memory = Memory(self.ledger, self._replica, self._last_calls)
         self._solvers = ThreadPool(threads=SOLVER_THREADS)
         self._admission = Admission(settings.max_in_flight)
         self.plans = Plans(self.fleet, self.ledger, self._memory, self._admission)
@@ -60,6 +61,7 @@ class Service:
             self._memory.follow_spool,
             self._memory.follow_database,
             self.ledger.catch_up,
+            lambda: self._last_calls.read_new_sites(self.fleet.sites),
             lambda: asyncio.to_thread(self.fleet.refresh),
         )
         tasks = [asyncio.create_task(repeat(chore, POLL_S)) for chore in chores]

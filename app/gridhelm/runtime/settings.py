@@ -8,8 +8,9 @@ from pydantic import Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from gridhelm.plant.errors import InputError
+from gridhelm.runtime.default_database import default_database, move_out_of_registry
 from gridhelm.storage.database import parse_url, sqlite_url
-from gridhelm.storage.store import spool_path
+from gridhelm.storage.store import Store, spool_path
 
 
 def _user_data_dir() -> Path:
@@ -37,11 +38,19 @@ class Settings(BaseSettings):
     def database(self) -> sa.URL:
         if self.database_url:
             return parse_url(self.database_url.get_secret_value())
-        return sqlite_url(self.registry / "decisions.db" if self.registry else self.data_dir / "demo.db")
+        if self.registry:
+            return sqlite_url(default_database(self.registry, self.data_dir))
+        return sqlite_url(self.data_dir / "demo.db")
 
     @property
     def spool_file(self) -> Path:
         return spool_path(self.database, self.data_dir)
+
+    def open_store(self) -> Store:
+        """For `serve`. No other command moves the database: it may run as a user with another data folder."""
+        if self.registry and not self.database_url:
+            move_out_of_registry(self.registry, self.data_dir)
+        return Store(self.database, self.spool_file)
 
 
 def load_settings(**options: object) -> Settings:

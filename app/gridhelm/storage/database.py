@@ -11,7 +11,8 @@ from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
 from sqlalchemy.dialects import postgresql, sqlite
-from sqlalchemy.exc import ArgumentError, SQLAlchemyError
+from sqlalchemy.exc import ArgumentError, OperationalError, SQLAlchemyError
+from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_fixed
 
 from gridhelm.bundled import BUNDLED
 from gridhelm.plant.errors import InputError
@@ -29,7 +30,13 @@ POSTGRESQL_DEFAULTS = {
     # By default it is the database's, and psycopg reads SQL_ASCII as bytes.
     "client_encoding": "utf8",
 }
-LOCK_TIMEOUT = "2s"
+LOCK_TIMEOUT, MIGRATION_LOCK_TIMEOUT = "2s", "100ms"
+LOCK_NOT_AVAILABLE = "55P03"
+START_PATIENCE_S, RETRY_PAUSE_S = 3.0, 1.0
+
+
+class TablesInUseError(SQLAlchemyError):
+    """The database answers, but cannot be migrated yet."""
 
 
 def parse_url(text: str) -> sa.URL:
@@ -111,22 +118,43 @@ def insert_for(engine: sa.Engine, table: sa.Table) -> postgresql.Insert | sqlite
     return postgresql.insert(table) if engine.dialect.name == "postgresql" else sqlite.insert(table)
 
 
-def migrate(engine: sa.Engine) -> None:
-    """In one transaction and under a lock, so that replicas may start at once."""
+def migrate(engine: sa.Engine, patience_s: float = 0) -> None:
+    """In one transaction and under a lock, so that replicas may start at once.
+
+    While it waits for a table, all other readers of that table queue behind it. So it gives up at once, and
+    tries again for `patience_s`.
+    """
+    retrying = Retrying(
+        retry=retry_if_exception_type(TablesInUseError),
+        stop=stop_after_delay(patience_s),
+        wait=wait_fixed(RETRY_PAUSE_S),
+        reraise=True,
+    )
+    retrying(_migrate_once, engine)
+
+
+def _migrate_once(engine: sa.Engine) -> None:
     config = Config()
     config.set_main_option("script_location", str(BUNDLED / "migrations").replace("%", "%%"))
-    with engine.begin() as connection:
-        if engine.dialect.name == "postgresql":
-            connection.execute(sa.select(sa.func.pg_advisory_xact_lock(MIGRATION_LOCK)))
-        else:
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
-        config.attributes["connection"] = connection
-        try:
+    try:
+        with impatient(engine).begin() as connection:
+            if engine.dialect.name == "postgresql":
+                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(MIGRATION_LOCK)))
+                connection.exec_driver_sql(f"SET LOCAL lock_timeout = '{MIGRATION_LOCK_TIMEOUT}'")
+            else:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            config.attributes["connection"] = connection
             command.upgrade(config, "head")
-        except CommandError as error:
-            raise InputError(
-                f"database {describe(engine.url)} belongs to a newer gridhelm or to another program: {error}"
-            ) from None
+    except CommandError as error:
+        raise InputError(
+            f"database {describe(engine.url)} belongs to a newer gridhelm or to another program: {error}"
+        ) from None
+    except OperationalError as error:
+        if getattr(error.orig, "sqlstate", None) != LOCK_NOT_AVAILABLE:
+            raise
+        raise TablesInUseError(
+            f"another program, such as pg_dump, holds a lock that its upgrade needs: {reason(error)}"
+        ) from None
 
 
 @contextmanager
@@ -136,7 +164,7 @@ def open_database(url: sa.URL) -> Iterator[sa.Engine]:
         raise InputError(f"{url.database}: no such database; name it with --database-url")
     engine = create_engine(url)
     try:
-        migrate(engine)
+        migrate(engine, START_PATIENCE_S)
         yield engine
     except SQLAlchemyError as error:
         raise InputError(f"database {describe(url)}: {reason(error)}") from None

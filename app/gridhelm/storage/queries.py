@@ -7,7 +7,14 @@ from typing import Any, NamedTuple, TypeAlias
 import sqlalchemy as sa
 
 from gridhelm.storage.forecasts import whole_request
-from gridhelm.storage.tables import OF_ALL_SITES, DecisionRow, decisions, forecasts, site_snapshots
+from gridhelm.storage.tables import (
+    MS_PER_HOUR,
+    OF_ALL_SITES,
+    DecisionRow,
+    decisions,
+    forecasts,
+    site_snapshots,
+)
 
 Row: TypeAlias = sa.Row[*tuple[Any, ...]]
 
@@ -77,6 +84,13 @@ def newest(connection: sa.Connection, site: str, until_ms: int | None = None) ->
 def find(connection: sa.Connection, decision_id: str) -> DecisionRow | None:
     row = connection.execute(_WHOLE.where(_column.id == decision_id)).first()
     return None if row is None else _decision_row(row)
+
+
+def last_made_ms(connection: sa.Connection, site: str, now_ms: int) -> int:
+    """When the site's latest decision was made, or 0. One from a clock far ahead does not hide the others."""
+    query = sa.select(_column.created_ms).order_by(_column.time_ms.desc(), _column.seq.desc()).limit(1)
+    ends_ms = (None, now_ms + MS_PER_HOUR)
+    return max(connection.scalar(query.where(*within(site, None, end_ms))) or 0 for end_ms in ends_ms)
 
 
 def last_seq(connection: sa.Connection) -> int:

@@ -11,7 +11,16 @@ import sqlalchemy as sa
 from sqlalchemy.exc import SQLAlchemyError
 
 from gridhelm.plant.errors import InputError
-from gridhelm.storage.database import create_engine, describe, impatient, migrate, reason, without_secrets
+from gridhelm.storage.database import (
+    START_PATIENCE_S,
+    TablesInUseError,
+    create_engine,
+    describe,
+    impatient,
+    migrate,
+    reason,
+    without_secrets,
+)
 from gridhelm.storage.spool import Spool, peek_depth
 from gridhelm.storage.tables import DecisionRow, Receipt
 from gridhelm.storage.writer import Writer
@@ -50,10 +59,11 @@ class Store:
         self._writer, self._courier = Writer(self.engine), Writer(self.impatient_engine)
         self.migrated = False
         try:
-            migrate(self.engine)
+            migrate(self.engine, START_PATIENCE_S)
             self.migrated = True
         except SQLAlchemyError as error:
-            if url.get_backend_name() == "sqlite" or not spool_file.exists():
+            has_answered = isinstance(error, TablesInUseError) or spool_file.exists()
+            if url.get_backend_name() == "sqlite" or not has_answered:
                 raise InputError(f"database {describe(url)}: {reason(error)}") from None
             logger.error("starting without the database: %s", reason(error))
         spool_file.parent.mkdir(parents=True, exist_ok=True)
@@ -105,7 +115,7 @@ class Store:
             depth = self.spool_depth = self.spool.depth()
         if after_failure or not self.migrated:
             # What has come back may be a new file, or an older backup.
-            migrate(self.impatient_engine)
+            migrate(self.engine)
             self.migrated = True
         if depth and (delivered := self.spool.deliver(self._courier.add_answered)):
             self.spool_depth = self.spool.depth()
