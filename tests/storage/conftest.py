@@ -1,9 +1,17 @@
 import pytest
 import sqlalchemy as sa
 
-from gridhelm.storage.database import parse_url
+from gridhelm.storage.database import create_engine, migrate, parse_url
 from gridhelm.storage.store import Store
 from gridhelm.storage.tables import decisions
+
+
+@pytest.fixture
+def engine(database_url):
+    engine = create_engine(parse_url(database_url))
+    migrate(engine)
+    yield engine
+    engine.dispose()
 
 
 @pytest.fixture

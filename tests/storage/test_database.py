@@ -5,17 +5,9 @@ from alembic.migration import MigrationContext
 
 from benchmarks.postgres import PASSWORD
 from gridhelm.plant.errors import InputError
-from gridhelm.storage.database import create_engine, describe, migrate, open_database, parse_url
+from gridhelm.storage.database import describe, migrate, open_database, parse_url
 from gridhelm.storage.store import Store, spool_path
 from gridhelm.storage.tables import metadata
-
-
-@pytest.fixture
-def engine(database_url):
-    engine = create_engine(parse_url(database_url))
-    migrate(engine)
-    yield engine
-    engine.dispose()
 
 
 def test_migrations_make_the_schema_of_the_tables_and_may_run_again(engine):

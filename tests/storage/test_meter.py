@@ -11,7 +11,6 @@ import sqlalchemy as sa
 from gridhelm.runtime.past import Past
 from gridhelm.storage import meter_days, pruning
 from gridhelm.storage.calls import Place, StoredCalls
-from gridhelm.storage.database import create_engine, migrate, parse_url
 from gridhelm.storage.meter_reading import noted
 from gridhelm.storage.peaks import Peaks
 from gridhelm.storage.tables import MS_PER_DAY, decisions, from_ms, to_ms
@@ -20,14 +19,6 @@ from tests.sites import charge, grid, site
 from tests.storage.rows import row
 
 NEVER_MS = 2**62
-
-
-@pytest.fixture
-def engine(database_url):
-    engine = create_engine(parse_url(database_url))
-    migrate(engine)
-    yield engine
-    engine.dispose()
 
 
 def works(minutes=15, zone="UTC", step_minutes=15):
