@@ -2,7 +2,7 @@
 
 import json
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from time import sleep
 from typing import Any, Self, TypeVar
@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 import httpx
 from pydantic import BaseModel, RootModel, ValidationError
+from pydantic_core import to_json
 from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt
 
 from gridhelm.plant.request import DispatchRequest
@@ -20,6 +21,7 @@ __all__ = [
     "DispatchRequest",
     "GridhelmError",
     "NoAnswerError",
+    "OverrideAnswer",
     "PlanStep",
     "RefusedError",
 ]
@@ -127,7 +129,33 @@ class Answer(BaseModel):
     cost: float
     costs: dict[str, float]
     warnings: list[Remark]
+    overrides: list[dict[str, Any]] = []
     plan: list[PlanStep] | None = None
+
+
+class OverrideCost(BaseModel):
+    words: list[str]
+    extra_cost: float | None
+    """None if it cannot be estimated; `words` says why."""
+    demand_cost: float | None
+    unserved_kwh: float | None
+    short_kwh: float | None
+    until: datetime | None
+
+
+class OverrideAnswer(BaseModel):
+    override: dict[str, Any]
+    words: str
+    cost: OverrideCost | None
+    """Only in a dry run."""
+
+
+class _Overrides(BaseModel):
+    overrides: dict[str, dict[str, Any]]
+
+
+class _Choices(BaseModel):
+    choices: list[dict[str, Any]]
 
 
 class _StoredPlan(BaseModel):
@@ -217,8 +245,33 @@ class Client:
 
     def plan(self, site: str) -> list[PlanStep]:
         """That of the site's latest stored decision."""
-        sent = self._http.build_request("GET", f"/sites/{quote(site, safe='')}/plan")
-        return _parsed(self._send(sent), _StoredPlan).plan
+        return _parsed(self._send(self._http.build_request("GET", _path(site, "plan"))), _StoredPlan).plan
+
+    def overrides(self, site: str) -> dict[str, dict[str, Any]]:
+        """Those that have not ended, by name."""
+        sent = self._http.build_request("GET", _path(site, "overrides"))
+        return _parsed(self._send(sent), _Overrides).overrides
+
+    def override_choices(self, site: str) -> list[dict[str, Any]]:
+        """The usual ones for the site's assets, each with its `name`, `label` and `limits`."""
+        sent = self._http.build_request("GET", _path(site, "override-choices"))
+        return _parsed(self._send(sent), _Choices).choices
+
+    def set_override(
+        self, site: str, name: str, window: Mapping[str, Any], *, dry_run: bool = False
+    ) -> OverrideAnswer:
+        """`window` is one of `limits_ahead`. A dry run sets nothing, and gives the expected cost."""
+        sent = self._http.build_request(
+            "PUT",
+            _path(site, "overrides", name),
+            params={"dry_run": dry_run},
+            headers={"Content-Type": "application/json"},
+            content=to_json(window),
+        )
+        return _parsed(self._send(sent), OverrideAnswer)
+
+    def end_override(self, site: str, name: str) -> None:
+        _accepted(self._send(self._http.build_request("DELETE", _path(site, "overrides", name))))
 
     def decisions(
         self, site: str, since: datetime | None = None, until: datetime | None = None
@@ -285,11 +338,19 @@ def _pause_s(attempt: RetryCallState) -> float:
     return min(FIRST_PAUSE_S * 2.0 ** (attempt.attempt_number - 1), LONGEST_PAUSE_S)
 
 
-def _parsed(response: httpx.Response, shape: type[Body]) -> Body:
+def _path(site: str, *below: str) -> str:
+    return "/sites/" + "/".join(quote(part, safe="") for part in (site, *below))
+
+
+def _accepted(response: httpx.Response) -> httpx.Response:
     if not response.is_success:
         raise RefusedError(response.status_code, _detail(response))
+    return response
+
+
+def _parsed(response: httpx.Response, shape: type[Body]) -> Body:
     try:
-        return shape.model_validate_json(response.content)
+        return shape.model_validate_json(_accepted(response).content)
     except ValidationError as error:
         raise NoAnswerError("what answered is not a gridhelm service") from error
 

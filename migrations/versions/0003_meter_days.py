@@ -1,4 +1,4 @@
-"""Each day's grid import by the minute, in place of a count that each decision carried on.
+"""Overrides, and each day's grid import by the minute in place of a count that each decision carried on.
 
 No decision is rewritten. Their days are only marked, and the service counts them in the background.
 """
@@ -20,6 +20,13 @@ REACH_MS = 62 * MINUTE_MS
 
 
 def upgrade() -> None:
+    op.create_table(
+        "overrides",
+        sa.Column("site", sa.Text, primary_key=True),
+        sa.Column("name", sa.Text, primary_key=True),
+        sa.Column("content", sa.Text, nullable=False),
+        sa.Column("set_ms", sa.BigInteger, nullable=False),
+    )
     days = op.create_table(
         "meter_days",
         sa.Column("site", sa.Text, primary_key=True),

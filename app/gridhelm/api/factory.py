@@ -13,7 +13,18 @@ from gridhelm.api.middleware import LocalOnly, Observed
 from gridhelm.api.openapi import DESCRIPTION, PROBLEM_RESPONSES, DocumentedApi
 from gridhelm.api.page import routes as page
 from gridhelm.api.problems import install_handlers
-from gridhelm.api.routes import decisions, dispatch, explanation, export, health, models, plan, sites, summary
+from gridhelm.api.routes import (
+    decisions,
+    dispatch,
+    explanation,
+    export,
+    health,
+    models,
+    overrides,
+    plan,
+    sites,
+    summary,
+)
 from gridhelm.runtime.service import Service
 
 # Matched in this order. A route asks for a key by taking `Caller` or `ReadableSite`.
@@ -23,6 +34,7 @@ ROUTERS = (
     explanation.router,
     sites.router,
     plan.router,
+    overrides.router,
     summary.router,
     export.router,
     models.router,

@@ -59,6 +59,21 @@ DISPATCH_OPERATION = {
     },
 }
 
+OVERRIDE_OPERATION = {
+    "parameters": [
+        {
+            "name": "dry_run",
+            "in": "query",
+            "description": "Set nothing, and give what it is expected to cost",
+            "schema": {"type": "boolean", "default": False},
+        }
+    ],
+    "requestBody": {
+        "required": True,
+        "content": {"application/json": {"schema": {"$ref": f"{SCHEMAS}WindowReading"}}},
+    },
+}
+
 PROBLEM_RESPONSES: dict[int | str, dict[str, Any]] = {
     status: {"description": meaning, "content": {MEDIA_TYPE: {"schema": {"$ref": f"{SCHEMAS}Problem"}}}}
     for status, meaning in {

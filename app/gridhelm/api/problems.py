@@ -18,7 +18,6 @@ from gridhelm.plant.limits_ahead import WindowReading
 from gridhelm.plant.request import (
     METERS_TAG,
     NUMBER_TAG,
-    DispatchRequest,
     ForecastPoint,
 )
 from gridhelm.plant.telemetry import FieldError
@@ -91,7 +90,7 @@ def _fault(error: Mapping[str, Any]) -> Fault:
 def _message(error: Mapping[str, Any], path: list[Any]) -> str:
     if error["type"] == "extra_forbidden":
         within = path[2] if path[0] == "limits_ahead" and len(path) > 3 else path[0]
-        known = FIELDS_WITHIN[within] if len(path) > 1 else DispatchRequest.model_fields
+        known = FIELDS_WITHIN[within] if len(path) > 1 else error["known"]
         return f"unknown field{suggestion(path[-1][:64], known)}"
     if error["type"] == "less_than_equal" and path[-1] in FRACTIONS:
         return "a fraction of 1 is expected, such as 0.65 for 65%"

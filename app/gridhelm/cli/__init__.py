@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from gridhelm.cli import backtest, connect, decisions, models, onboarding, serve, simulate, train
+from gridhelm.cli import backtest, connect, decisions, models, onboarding, overrides, serve, simulate, train
 from gridhelm.plant.errors import InputError
 
 TRAINING_LIBRARIES = {
@@ -38,6 +38,7 @@ cli.command()(backtest.payback)
 cli.command()(serve.serve)
 cli.command()(serve.replay)
 cli.command()(connect.connect)
+cli.add_typer(overrides.overrides, name="overrides")
 cli.command()(simulate.simulate)
 cli.command()(decisions.export)
 cli.command()(decisions.prune)

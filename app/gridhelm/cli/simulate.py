@@ -1,6 +1,5 @@
 """`gridhelm simulate`."""
 
-import os
 from collections import Counter
 from statistics import median
 from typing import TYPE_CHECKING, Annotated
@@ -10,23 +9,20 @@ from typer import Option
 
 from gridhelm.cli import backtest_options as shared
 from gridhelm.cli.onboarding import JobsFile, SiteFile
+from gridhelm.cli.remote import LOCAL_URL, ServiceUrl, connected
 from gridhelm.plant.errors import InputError
 
 if TYPE_CHECKING:
-    from gridhelm.client import Client
     from gridhelm_training.simulation import Tally
 
 MOST_FAULTS_SHOWN = 10
-TIMEOUT_S = 30
 
 
 def simulate(
     site_file: SiteFile,
     history_file: shared.HistoryFile,
     jobs_file: JobsFile = None,
-    url: Annotated[
-        str, Option(help="The service. A key goes in GRIDHELM_API_KEY.")
-    ] = "http://127.0.0.1:8000",
+    url: ServiceUrl = LOCAL_URL,
     since: shared.Since = None,
     until: shared.Until = None,
     exact: shared.Exact = False,
@@ -37,7 +33,6 @@ def simulate(
     force: Annotated[bool, Option("--force", help="Play a period that has stored decisions.")] = False,
 ) -> None:
     """Play a history against a running service, as an EMS would. Exits with 1 if a limit is broken."""
-    from gridhelm.client import GridhelmError
     from gridhelm.plant.site_file import read_site
     from gridhelm_training import simulation
     from gridhelm_training.backtest.period import select_stretches
@@ -49,30 +44,16 @@ def simulate(
     jobs = read_jobs(site, jobs_file) if jobs_file else None
     timeline = Timeline.from_history(site, read_history(history_file, site), jobs)
     stretches = select_stretches(timeline, since=since, until=until)
-    try:
-        with _client(url) as client:
-            if not (dry_run or force) and simulation.meets_stored_decisions(client, timeline, stretches):
-                raise InputError(
-                    f"site {site.name} has stored decisions in this period, and simulated ones would take "
-                    "their place in its accounts; pass --dry-run, or --force if they are simulated too"
-                )
-            tally = simulation.simulate(client, timeline, stretches, ems, dry_run=dry_run)
-    except GridhelmError as error:
-        raise InputError(f"the service: {error}") from None
+    with connected(url) as client:
+        if not (dry_run or force) and simulation.meets_stored_decisions(client, timeline, stretches):
+            raise InputError(
+                f"site {site.name} has stored decisions in this period, and simulated ones would take "
+                "their place in its accounts; pass --dry-run, or --force if they are simulated too"
+            )
+        tally = simulation.simulate(client, timeline, stretches, ems, dry_run=dry_run)
     _print(tally)
     if tally.faults:
         raise typer.Exit(1)
-
-
-def _client(url: str) -> "Client":
-    import httpx
-
-    from gridhelm.client import Client
-
-    try:
-        return Client(url, os.environ.get("GRIDHELM_API_KEY"), timeout_s=TIMEOUT_S)
-    except (ValueError, httpx.InvalidURL) as error:
-        raise InputError(str(error)) from None
 
 
 def _print(tally: "Tally") -> None:

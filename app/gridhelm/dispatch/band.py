@@ -49,6 +49,17 @@ def order_for(
         high_kw = max(decision.grid_kw, caps.free_kw)
         low_kw = high_kw if high_kw - caps.free_kw <= TOLERANCE_KW else caps.free_kw
         band = GridBand(low_kw=low_kw, high_kw=high_kw, curtail_below_kw=min(band.curtail_below_kw, low_kw))
+    # An inverter knows of no window, so the order must not ask it for what one forbids.
+    named = {name for each in state.limits_ahead if each.holds_at(state.time) for name in each.batteries}
+    spans = {
+        b.name: span for b, span in zip(site.batteries, limits.batteries, strict=True) if b.name in named
+    }
+    keep = {name for name, span in spans.items() if span.high_kw <= TOLERANCE_KW}
+    refuse = {name for name, span in spans.items() if span.low_kw >= -TOLERANCE_KW}
+    covers, stores = covers | dict.fromkeys(keep, False), stores | dict.fromkeys(refuse, False)
+    for held, edge in ((keep, "high_kw"), (refuse, "low_kw")):
+        if held and len(held) == len(site.batteries):
+            band = band.model_copy(update={edge: getattr(limits.grid, edge)})
     modes = {
         name: _mode(power_kw, decision.grid_kw, covers.get(name, False), stores.get(name, False))
         for name, power_kw in decision.battery_kw.items()

@@ -8,7 +8,7 @@ from gridhelm.assets.generator import GeneratorSetPoint
 from gridhelm.assets.records import Notice, Record
 from gridhelm.plant.state import State
 
-__all__ = ["Costs", "Decision", "GeneratorSetPoint", "Notice", "Outcome"]
+__all__ = ["PENALTIES", "Costs", "Decision", "GeneratorSetPoint", "Notice", "Outcome"]
 
 
 class Decision(Record):
@@ -20,6 +20,10 @@ class Decision(Record):
     pv_kw: float
     flexible_kw: dict[str, float] = Field(default_factory=dict)
     """The mean that each load with a job draws, as a positive number."""
+
+
+PENALTIES = ("unbalance", "missed_jobs")
+"""The parts of `Costs` that put a price on a failure, and that nobody pays."""
 
 
 class Costs(Record):
@@ -39,6 +43,14 @@ class Costs(Record):
     @property
     def total(self) -> float:
         return float(sum(vars(self).values()))
+
+    @property
+    def penalties(self) -> float:
+        return float(sum(getattr(self, part) for part in PENALTIES))
+
+    @property
+    def paid(self) -> float:
+        return float(sum(cost for part, cost in vars(self).items() if part not in PENALTIES))
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,5 +1,6 @@
 """What POST /dispatch answers."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 from pydantic import BaseModel, Field
@@ -17,6 +18,7 @@ from gridhelm.plant.site import Site
 from gridhelm.plant.state import State
 from gridhelm.plant.telemetry import ANY_POWER, read_state
 from gridhelm.runtime.fleet import ServedSite
+from gridhelm.runtime.override import Override, joined
 
 
 class DemandMeter(BaseModel):
@@ -54,6 +56,7 @@ class Answer(BaseModel):
     )
     costs: Costs
     warnings: list[Notice]
+    overrides: list[Override] = Field(default_factory=list, description="They joined `limits_ahead`")
 
     @property
     def order(self) -> Order:
@@ -68,6 +71,7 @@ class Answer(BaseModel):
 
 def decided_state(site: Site, request: DispatchRequest, answer: Answer) -> State:
     """The state that an answer was made for, again."""
+    request = joined(request, answer.overrides)
     state = read_state(site, request, ANY_POWER).covering(answer.valid_from, answer.valid_until)
     if answer.demand_meter is None:
         return state
@@ -80,6 +84,7 @@ def build_answer(
     state: State,
     dispatch: Dispatch,
     notices: list[Notice],
+    overrides: Sequence[Override] = (),
 ) -> Answer:
     decision, outcome = dispatch.decision, dispatch.outcome
     parts = [kind.answer(served.site, state, decision, outcome.after) for kind in KINDS]
@@ -111,5 +116,6 @@ def build_answer(
             *(each for kind in limits.kinds for each in kind.warnings(case)),
             *notices,
         ],
+        overrides=list(overrides),
         **assets,
     )

@@ -5,6 +5,7 @@ import json
 import math
 import secrets
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,6 +20,7 @@ from gridhelm.runtime.answer import Answer
 from gridhelm.runtime.fleet import ServedSite
 from gridhelm.runtime.forecast_checks import out_of_reach, without_wild_points
 from gridhelm.runtime.notices import unfamiliar
+from gridhelm.runtime.override import Override, beginning_within_step, fitted, joined
 from gridhelm.runtime.recent_days import RecentDays
 from gridhelm.storage.calls import Place
 from gridhelm.storage.meter_reading import noted
@@ -36,12 +38,23 @@ class Intake:
     idempotency_key: str | None
     state: State
     forecast: list[list[float]]
+    overrides: list[Override]
+    """They are in `state`, and not in `request`."""
+    override_notices: list[Notice]
 
     @classmethod
     def read(
-        cls, served: ServedSite, request: DispatchRequest, body: str, idempotency_key: str | None
+        cls,
+        served: ServedSite,
+        request: DispatchRequest,
+        body: str,
+        idempotency_key: str | None,
+        overrides: Sequence[Override] = (),
     ) -> "Intake":
-        state = read_state(served.site, request, served.plausible)
+        fitting = [fitted(served.site, each) for each in overrides]
+        overrides = [each for each, _ in fitting]
+        notices = [notice for _, own in fitting for notice in own]
+        state = read_state(served.site, joined(request, overrides), served.plausible)
         return cls(
             served,
             request,
@@ -49,6 +62,8 @@ class Intake:
             idempotency_key,
             state,
             read_forecast(served.site, request, served.plausible),
+            overrides,
+            [*notices, *beginning_within_step(served.site, state, overrides)],
         )
 
     @property
@@ -77,7 +92,7 @@ class Intake:
         past, earlier = recent.past(to_ms(timestamp)), recent.earlier_in_step(to_ms(timestamp))
         rows = np.array(self.forecast).reshape(-1, 1 + len(SERIES))
         times_s, points = rows[:, 0], rows[:, 1:]
-        notices = list(reading_warnings(served.site, self.request, self.state))
+        notices = [*reading_warnings(served.site, self.request, self.state), *self.override_notices]
         if self.forecast:
             points, left_out = without_wild_points(served, now, past, times_s, points)
             notices += [*left_out, *out_of_reach(served, timestamp, times_s, points)]

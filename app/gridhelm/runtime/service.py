@@ -25,6 +25,7 @@ from gridhelm.runtime.ledger import Ledger
 from gridhelm.runtime.memory import Memory
 from gridhelm.runtime.metrics import Metrics
 from gridhelm.runtime.notices import clock_skew
+from gridhelm.runtime.overrides import FOLLOW_EVERY_S, Overrides
 from gridhelm.runtime.plans import Plans
 from gridhelm.runtime.settings import Settings
 from gridhelm.runtime.situation import Situation
@@ -45,6 +46,7 @@ class Service:
     def __init__(self, settings: Settings, registry: Registry) -> None:
         self.settings = settings
         self.ledger = Ledger(settings.open_store(), settings.deadline_s)
+        self.overrides = Overrides(self.ledger)
         self.fleet = Fleet(registry)
         self.fleet.refresh()
         self._last_calls = LastCalls(self.ledger)
@@ -64,8 +66,10 @@ class Service:
             lambda: self._last_calls.read_new_sites(self.fleet.sites),
             lambda: asyncio.to_thread(self.fleet.refresh),
         )
+        await self.overrides.follow_database()
         tasks = [asyncio.create_task(repeat(chore, POLL_S)) for chore in chores]
         tasks.append(asyncio.create_task(repeat(self.ledger.settle_meter_days, SETTLE_EVERY_S)))
+        tasks.append(asyncio.create_task(repeat(self.overrides.follow_database, FOLLOW_EVERY_S)))
         try:
             yield
         finally:
@@ -105,7 +109,7 @@ class Service:
             notices += clock_skew(served.site, call.request.timestamp, self.settings.clock_tolerance_s)
         context, dispatch = await self._decide(call, situation, turn, started)
         answer = build_answer(
-            None if dry_run else new_decision_id(), served, situation.state, dispatch, notices
+            None if dry_run else new_decision_id(), served, situation.state, dispatch, notices, call.overrides
         )
         make_plan = partial(
             expected_plan, served.dispatcher, situation.observation, situation.state, dispatch

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from gridhelm.storage.forecasts import whole_request
 from gridhelm.storage.tables import (
+    MS_PER_DAY,
     MS_PER_HOUR,
     OF_ALL_SITES,
     DecisionRow,
@@ -79,6 +80,15 @@ def at_positions(
 def newest(connection: sa.Connection, site: str, until_ms: int | None = None) -> DecisionRow | None:
     positions = newest_positions(connection, [site], 1, until_ms=until_ms)
     return next((row for _, row in at_positions(connection, positions)), None)
+
+
+def latest(connection: sa.Connection, site: str, now_ms: int) -> DecisionRow | None:
+    """The one that the site acts on. One stamped over a day ahead counts only if all are."""
+    around_now = within(site, now_ms - MS_PER_HOUR, now_ms + MS_PER_DAY)
+    query = sa.select(_column.time_ms).where(*around_now).order_by(sa.desc(_column.seq + 0)).limit(1)
+    # Earlier calls from a clock that ran ahead must not hide those made since it was mended.
+    last_made_ms = connection.scalar(query) or now_ms
+    return newest(connection, site, max(now_ms, last_made_ms) + 1) or newest(connection, site)
 
 
 def find(connection: sa.Connection, decision_id: str) -> DecisionRow | None:

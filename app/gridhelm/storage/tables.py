@@ -57,6 +57,15 @@ meter_marks = sa.Table(
 )
 """Each says from when on a day's row in `meter_days` is out of date."""
 
+overrides = sa.Table(
+    "overrides",
+    metadata,
+    sa.Column("site", sa.Text, primary_key=True),
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("content", sa.Text, nullable=False),
+    sa.Column("set_ms", sa.BigInteger, nullable=False),
+)
+
 decisions = sa.Table(
     "decisions",
     metadata,

@@ -46,7 +46,8 @@ async def simulate(service: Service, now: datetime) -> None:
             body = to_json({"site": name, "timestamp": start, **readings(served.site, start, first, last)})
             request = DispatchRequest.model_validate_json(body)
             # The key keeps two demos that share a data folder from storing a step twice.
-            call = Intake.read(served, request, body.decode(), f"{KEY_PREFIX}{to_ms(start)}")
+            key = f"{KEY_PREFIX}{to_ms(start)}"
+            call = Intake.read(served, request, body.decode(), key, service.overrides.joining(name, start))
             last = Call(request, Answer.model_validate_json(await service.dispatch(call, simulated=True)))
 
 

@@ -3,6 +3,8 @@
 import asyncio
 import codecs
 import re
+from collections.abc import Callable, Collection
+from typing import TypeVar
 
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -20,8 +22,10 @@ from gridhelm.runtime.plans import PlannedAnswer
 MAX_BODY_BYTES = 1_000_000
 BODY_TIMEOUT_S = 10
 # Pydantic would read "2027012114" as Unix time. One search costs less than a validator on each point.
-DIGITS_FOR_A_TIME = re.compile(rb'"timestamp"\s*:\s*"[-+]?[\d.]+"')
+DIGITS_FOR_A_TIME = re.compile(rb'"(timestamp|from|until)"\s*:\s*"[-+]?[\d.]+"')
 FLAGS = {"true": True, "1": True, "false": False, "0": False}
+
+Body = TypeVar("Body")
 
 router = APIRouter(tags=["dispatch"])
 
@@ -31,22 +35,25 @@ async def dispatch(request: Request) -> Response:
     """Decide the rest of this step from live readings. The decision is stored before it is answered."""
     service = service_of(request)
     grant = grant_of(request)
-    flags, key = _flags(request), _idempotency_key(request)
+    flags, key = read_flags(request, "dry_run", "plan"), _idempotency_key(request)
     body = await read_body(request)
-    sent = _parse(body)
+    sent = parse_body(DispatchRequest.model_validate_json, DispatchRequest.__annotations__, body)
     served = site_for(service.fleet, grant, sent.site, Role.READ if "dry_run" in flags else Role.DISPATCH)
     served = await service.up_to_date(served)
-    call = Intake.read(served, sent, body.decode(), key)
+    call = Intake.read(
+        served, sent, body.decode(), key, service.overrides.joining(served.name, sent.timestamp)
+    )
     answer = await service.dispatch(call, dry_run="dry_run" in flags, plan="plan" in flags)
     return Response(answer, media_type="application/json")
 
 
-def _flags(request: Request) -> set[str]:
+def read_flags(request: Request, *known: str) -> set[str]:
     """Those that are true. A misspelt flag must not turn a what-if into a stored decision."""
     given = request.query_params.multi_items() if request.scope["query_string"] else []
     for name, value in given:
-        if name not in ("dry_run", "plan") or value.lower() not in FLAGS:
-            raise FieldError(name[:64], "the query may only hold dry_run=true, plan=true, or either as false")
+        if name not in known or value.lower() not in FLAGS:
+            flags = " and ".join(f"{each}=true" for each in known)
+            raise FieldError(name[:64], f"the query may only hold {flags}, or false in place of true")
     return {name for name, value in given if FLAGS[value.lower()]}
 
 
@@ -75,13 +82,16 @@ def _check_size(size: int) -> None:
         raise HTTPException(413, f"body: it may hold at most {MAX_BODY_BYTES:,} bytes.")
 
 
-def _parse(body: bytes) -> DispatchRequest:
-    if DIGITS_FOR_A_TIME.search(body):
-        raise FieldError("timestamp", "must be ISO 8601 with an offset, such as 2027-01-21T14:00:00+01:00")
+def parse_body(validate: Callable[[bytes], Body], known: Collection[str], body: bytes) -> Body:
+    """`known` are its fields, to suggest for a misspelt one."""
+    if found := DIGITS_FOR_A_TIME.search(body):
+        raise FieldError(
+            found[1].decode(), "must be ISO 8601 with an offset, such as 2027-01-21T14:00:00+01:00"
+        )
     try:
-        return DispatchRequest.model_validate_json(body)
+        return validate(body)
     except ValidationError as error:
         faults = error.errors(include_url=False, include_input=False, include_context=False)
         raise RequestValidationError(
-            [{**fault, "loc": ("body", *fault["loc"])} for fault in faults]
+            [{**fault, "loc": ("body", *fault["loc"]), "known": known} for fault in faults]
         ) from None

@@ -11,12 +11,14 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
 from gridhelm.api.dependencies import Caller, ReadableSite, TheService
+from gridhelm.api.page.wording import Wording
 from gridhelm.api.routes.decisions import shown
 from gridhelm.plant.decision import Notice
 from gridhelm.plant.site import Site
 from gridhelm.plant.telemetry import FieldError
 from gridhelm.runtime.errors import UnavailableError
 from gridhelm.runtime.fleet import ServedSite
+from gridhelm.runtime.override import Override
 from gridhelm.storage import queries, series
 from gridhelm.storage.peaks import Peak, Peaks
 from gridhelm.storage.periods import midnight_ms, period_ms
@@ -34,9 +36,14 @@ router = APIRouter(tags=["sites"])
 
 class Activity(BaseModel):
     last_decision: dict[str, Any] | None = Field(
-        description="As `GET /decisions/{id}` gives it. One stamped in the future counts only if all are"
+        description="As `GET /decisions/{id}` gives it. One stamped over a day ahead counts only if all are"
     )
     today: Totals = Field(description="Of the site's local day, up to now")
+
+
+class OverrideInWords(BaseModel):
+    override: Override
+    words: str
 
 
 class Glance(BaseModel):
@@ -44,6 +51,7 @@ class Glance(BaseModel):
     definition: Site = Field(description="The current site file")
     model_version: str | None = Field(description="Null while the day-one critic decides")
     warnings: list[Notice] = Field(description="What is wrong in the registry")
+    overrides: list[OverrideInWords] = Field(description="Those that have not ended")
     activity: Activity | None = Field(description="Null while the database does not answer")
 
 
@@ -69,10 +77,17 @@ class Series(BaseModel):
 
 
 @router.get("/sites")
-async def list_sites(service: TheService, grant: Caller) -> SiteList:
+async def list_sites(
+    service: TheService, grant: Caller, site: Annotated[str | None, Query(description="Only this one")] = None
+) -> SiteList:
     """Those that the key may read."""
     now, glances = datetime.now(UTC), []
-    for served in [each for each in service.fleet.sites.values() if grant.sees(each.name)]:
+
+    def is_listed(name: str) -> bool:
+        return grant.sees(name) and site in (None, name)
+
+    for served in [each for each in service.fleet.sites.values() if is_listed(each.name)]:
+        words, standing = Wording(served.site, now), await service.overrides.standing(served.name)
         activity = None
         if service.ledger.database_up:
             with suppress(UnavailableError):
@@ -83,12 +98,13 @@ async def list_sites(service: TheService, grant: Caller) -> SiteList:
                 definition=served.site,
                 model_version=served.version,
                 warnings=list(served.notices),
+                overrides=[OverrideInWords(override=each, words=words.override(each)) for each in standing],
                 activity=activity,
             )
         )
     demo = service.settings.registry is None
     refused = [
-        RefusedSite(name=name, reason=why) for name, why in service.fleet.refused.items() if grant.sees(name)
+        RefusedSite(name=name, reason=why) for name, why in service.fleet.refused.items() if is_listed(name)
     ]
     return SiteList(now=now, role=grant.role.name.lower(), demo=demo, sites=glances, refused=refused)
 
@@ -118,9 +134,7 @@ async def site_series(
 
 
 def _activity(connection: sa.Connection, served: ServedSite, now: datetime) -> Activity:
-    # One request from an EMS whose clock was wrong must not stay the last decision for years.
-    soon_ms = to_ms(now + served.site.step_length)
-    last = queries.newest(connection, served.name, soon_ms) or queries.newest(connection, served.name)
+    last = queries.latest(connection, served.name, to_ms(now))
     zone = served.site.zone
     today = totals(connection, served.name, midnight_ms(zone, now.astimezone(zone).date()), to_ms(now))
     return Activity(last_decision=shown(last) if last else None, today=today)

@@ -1,0 +1,83 @@
+"""Times, money and limits in words, as they read at one site and moment."""
+
+from dataclasses import dataclass
+from datetime import MAXYEAR, MINYEAR, datetime, timedelta
+
+from gridhelm.assets.words import kw, percent, when
+from gridhelm.plant.limits_ahead import Limit, LimitsWindow
+from gridhelm.plant.site import Site
+from gridhelm.runtime.override import Override, fitted, window_of
+
+LIMITS = {
+    "import_limit_kw": "imports at most",
+    "export_limit_kw": "exports at most",
+    "max_kw": "gives at most",
+    "charge_limit_kw": "charges at most",
+    "discharge_limit_kw": "discharges at most",
+    "soc_min": "is to hold at least",
+    "soc_max": "holds at most",
+    "state_of_health": "has a state of health of",
+    "available": "is out",
+}
+AT_ZERO = {"charge_limit_kw": "does not charge", "discharge_limit_kw": "does not discharge"}
+
+
+@dataclass(frozen=True, slots=True)
+class Wording:
+    site: Site
+    now: datetime
+
+    def when(self, time: datetime) -> str:
+        """With its date, unless that is today's."""
+        if not all(MINYEAR < each.year < MAXYEAR for each in (time, self.now)):
+            return when(time, self.site.zone)
+        local, today = (each.astimezone(self.site.zone) for each in (time, self.now))
+        year = "" if local.year == today.year else f" {local.year}"
+        return f"{local:%H:%M}" + (
+            "" if local.date() == today.date() else f" on {local.day} {local:%b}{year}"
+        )
+
+    def span(self, start: datetime, end: datetime) -> str:
+        return f"from {'now' if start <= self.now else self.when(start)} until {self.when(end)}"
+
+    def money(self, amount: float) -> str:
+        return f"{amount:z,.2f} {self.site.currency or ''}".rstrip()
+
+    def price(self, per_kwh: float) -> str:
+        digits = f"{per_kwh:,.0f}" if abs(per_kwh) >= 100 else f"{round(per_kwh, 4) + 0.0:.3g}"
+        return f"{digits} {self.site.currency}/kWh" if self.site.currency else f"{digits} per kWh"
+
+    def window(self, window: LimitsWindow) -> str | None:
+        """None for one that limits nothing."""
+        if limits := [_limit(limit) for limit in window.announced() if limit.value is not True]:
+            return f"{self.span(window.start, window.until)}, {listed(limits)}"
+        return None
+
+    def override(self, override: Override) -> str:
+        limits = self.window(window_of(self.site, fitted(self.site, override)[0]))
+        return f"Override {override['name']}: {limits or 'its assets have left the site file'}."
+
+
+def listed(parts: list[str]) -> str:
+    """As in "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+
+
+def duration(length: timedelta) -> str:
+    minutes = round(length / timedelta(minutes=1))
+    amount, unit = (minutes, "minute") if minutes < 60 else (round(minutes / 60, 1), "hour")
+    return f"{amount:,g} {unit}{'' if amount == 1 else 's'}"
+
+
+def sentence(words: str) -> str:
+    return f"{words[0].upper()}{words[1:]}."
+
+
+def _limit(limit: Limit) -> str:
+    unit = limit.unit or "the grid"
+    if limit.field in AT_ZERO and not limit.value:
+        return f"{unit} {AT_ZERO[limit.field]}"
+    if limit.field == "available":
+        return f"{unit} {LIMITS[limit.field]}"
+    amount = kw(limit.value) if limit.field.endswith("_kw") else percent(limit.value)
+    return f"{unit} {LIMITS[limit.field]} {amount}"

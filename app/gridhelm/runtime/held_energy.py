@@ -1,0 +1,26 @@
+"""The energy that a plant holds, and its worth: two runs that end differently are compared with it."""
+
+from gridhelm.plant.site import Site
+from gridhelm.plant.state import State
+
+
+def held_kwh(site: Site, state: State) -> dict[str, float]:
+    """By unit, as the bus would get it. A job holds the energy that it is still owed, as a debt."""
+    stored = {
+        unit.name: unit.capacity_kwh * now.state_of_health * now.soc * unit.discharge_efficiency
+        for unit in site.batteries
+        if (now := state.batteries.get(unit.name))
+    }
+    return stored | {name: -job.energy_kwh for name, job in state.flexible_loads.items()}
+
+
+def worth(site: Site, energy_kwh: dict[str, float], mean_import_price: float) -> float:
+    """What that energy spares: the import or, on an island, the cheapest fuel; less the wear of using it."""
+    fuel_price = min((unit.full_load_price() for unit in site.generators), default=0.0)
+    price = mean_import_price if site.grid else fuel_price
+    wear = {unit.name: unit.wear_cost_per_kwh for unit in site.batteries}
+    return sum(kwh * max(0.0, price - wear.get(name, 0.0)) for name, kwh in energy_kwh.items())
+
+
+def difference_kwh(first: dict[str, float], second: dict[str, float]) -> dict[str, float]:
+    return {name: first.get(name, 0.0) - second.get(name, 0.0) for name in first | second}
