@@ -1,4 +1,4 @@
-"""Overrides, and each day's grid import by the minute in place of a count that each decision carried on.
+"""Overrides, the saving's baseline, and each day's import by the minute in place of a running count.
 
 No decision is rewritten. Their days are only marked, and the service counts them in the background.
 """
@@ -27,10 +27,19 @@ def upgrade() -> None:
         sa.Column("content", sa.Text, nullable=False),
         sa.Column("set_ms", sa.BigInteger, nullable=False),
     )
+    op.create_table(
+        "baseline_spans",
+        sa.Column("site", sa.Text, primary_key=True),
+        sa.Column("since_ms", sa.BigInteger, primary_key=True),
+        sa.Column("until_ms", sa.BigInteger, nullable=False),
+        sa.Column("accounts", sa.Text, nullable=False),
+        sa.Column("shadow", sa.Text, nullable=False),
+    )
     days = op.create_table(
         "meter_days",
         sa.Column("site", sa.Text, primary_key=True),
         sa.Column("day_ms", sa.BigInteger, primary_key=True),
+        sa.Column("checksum", sa.BigInteger, nullable=False),
         sa.Column("content", sa.LargeBinary, nullable=False),
         sa.Column("pruned_until_ms", sa.BigInteger),
     )
@@ -79,5 +88,6 @@ def _days_of(site: str, count: dict[str, Any]) -> list[dict[str, object]]:
         for name, (_, peak_kw) in count.get("peaks", {}).items():
             arrays[json.dumps({"name": name})] = np.where(is_then, peak_kw, np.nan)
         content = zlib.compress(safetensors.numpy.save(arrays))
-        days.append({"site": site, "day_ms": day_ms, "content": content, "pruned_until_ms": until_ms})
+        stored = {"content": content, "checksum": zlib.crc32(content), "pruned_until_ms": until_ms}
+        days.append({"site": site, "day_ms": day_ms, **stored})
     return days

@@ -76,7 +76,7 @@ class Replicas:
             client.portal.call(service_of(client).ledger.catch_up)
         for client in self.clients:
             client.portal.call(service_of(client)._memory.follow_database)
-            client.portal.call(service_of(client).ledger.settle_meter_days)
+            client.portal.call(service_of(client).keeper.keep_all)
 
 
 def send_mixed(rng: random.Random, replicas: Replicas, calls: list[dict]) -> None:
@@ -130,7 +130,10 @@ def test_the_peak_and_the_next_decision_are_the_same(tmp_path, monkeypatch, seed
     def outcome(client) -> tuple:
         post(client, last_but_one)
         answer = post(client, last) | {"id": None}
-        return answer, client.get("/sites/works/summary").json(), seen[-1].past, seen[-1].earlier
+        summary = client.get("/sites/works/summary").json()
+        # These two rest on the stored answers, which differ with the order.
+        summary["peaks"] = [peak | dict.fromkeys(("decision_id", "baseline_kw")) for peak in summary["peaks"]]
+        return answer, summary, seen[-1].past, seen[-1].earlier
 
     for folder in ("in order", "mixed"):
         Registry(tmp_path / folder).put_site(as_toml(WORKS))

@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from gridhelm.registry.store import Registry
-from gridhelm.storage.summary import totals
+from gridhelm.storage.summary import counted_until_ms, totals
 from gridhelm.storage.tables import decisions, to_ms
 from gridhelm.storage.writer import Writer
 from tests.api.support import api_keys, as_toml, bearer, decide, running, service_of
@@ -190,8 +190,9 @@ def test_a_correction_holds_though_a_spool_delivers_the_wrong_call_later(on_each
 def test_a_decision_under_way_counts_up_to_now(client):
     store(client, NOON, 60, 1, unbalance_kw=224)
     with service_of(client).ledger.store.engine.connect() as connection:
-        day_ms = (to_ms(NOON.replace(hour=hour)) for hour in (0, 23))
-        found = totals(connection, "test", *day_ms, now_ms=to_ms(NOON + timedelta(minutes=2)))
+        since_ms, until_ms = (to_ms(NOON.replace(hour=hour)) for hour in (0, 23))
+        until_ms = counted_until_ms(connection, "test", since_ms, until_ms, to_ms(NOON) + 120_000)
+        found = totals(connection, "test", since_ms, until_ms)
     assert found.unserved_kwh == pytest.approx(224 * 2 / 60)
 
 

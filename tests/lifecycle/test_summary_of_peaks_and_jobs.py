@@ -67,6 +67,7 @@ def test_a_rise_counts_once_at_any_call_rate_and_the_peak_outlives_prune(
         ("daily", "02-01", 0, 0, 0),
         ("monthly", "02-01", 5, 200, 0),
     ]
+    assert [peak["set_at"] for peak in whole["peaks"][:2]] == ["2021-01-31T23:00:00Z", "2021-01-30T13:00:00Z"]
     assert peaks(last_day) == [("monthly", "01-01", 70, 700, 200), ("daily", "01-31", 70, 70, 70)]
 
 

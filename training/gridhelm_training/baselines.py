@@ -9,6 +9,7 @@ import numpy as np
 from gridhelm.dispatch.arrays import Inputs
 from gridhelm.dispatch.compiler import Model, parameter
 from gridhelm.dispatch.forecast.plain import plain_forecast
+from gridhelm.dispatch.inverter_rule import charge_on_arrival, self_consumption
 from gridhelm.dispatch.merit_order import merit_order_decision
 from gridhelm.dispatch.observation import Observation
 from gridhelm.dispatch.planner import Planner
@@ -35,29 +36,11 @@ def myopic_policy(site: Site) -> Policy:
 
 
 def charge_on_arrival_policy(site: Site) -> Policy:
-    """Each job runs at once on what PV and the link can spare. Batteries serve the rest of the load.
-
-    Like any inverter's rule it exports at any price, and knows of no peak and nothing announced.
-    """
-
-    def decide(state: State, _: object) -> Decision:
-        return merit_order_decision(site, state.model_copy(update={"export_price": 0.0}), guard_peaks=False)
-
-    return decide
+    return lambda state, _: charge_on_arrival(site, state)
 
 
 def self_consumption_policy(site: Site) -> Policy:
-    """What inverters ship with: store any surplus, and discharge before buying, into a car too."""
-    rule = charge_on_arrival_policy(site)
-
-    def decide(state: State, observation: Observation) -> Decision:
-        first = rule(state, observation)
-        if not (drawn_kw := sum(first.flexible_kw.values())):
-            return first
-        as_load = state.model_copy(update={"load_kw": state.load_kw + drawn_kw, "flexible_loads": {}})
-        return rule(as_load, observation).model_copy(update={"flexible_kw": first.flexible_kw})
-
-    return decide
+    return lambda state, _: self_consumption(site, state)
 
 
 def mpc_policy(site: Site) -> Policy:

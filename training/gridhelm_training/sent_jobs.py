@@ -8,13 +8,11 @@ import pandas as pd
 import sqlalchemy as sa
 
 from gridhelm.plant.site import Site
+from gridhelm.runtime.saving.shadow import NEW_JOB_SHARE
 from gridhelm.storage.database import open_database
 from gridhelm.storage.one_offs import deadline_ms
 from gridhelm.storage.readings import sent_jobs
 from gridhelm_training.jobs import JOB_COLUMNS
-
-NEW_JOB_SHARE = 0.1
-"""What is owed wavers with a car's own estimate. A larger rise, with another deadline, is a new job."""
 
 
 @dataclass(slots=True)

@@ -22,6 +22,7 @@ from gridhelm.api.routes import (
     models,
     overrides,
     plan,
+    report,
     sites,
     summary,
 )
@@ -36,6 +37,7 @@ ROUTERS = (
     plan.router,
     overrides.router,
     summary.router,
+    report.router,
     export.router,
     models.router,
     health.router,

@@ -10,7 +10,6 @@ from gridhelm.plant.errors import InputError
 TRAINING_LIBRARIES = {
     "dateutil",
     "gymnasium",
-    "jinja2",
     "joblib",
     "openpyxl",
     "pandas",

@@ -5,13 +5,13 @@ from datetime import datetime
 
 from pydantic import BaseModel, Field
 
-from gridhelm.assets import KINDS
+from gridhelm.assets import KINDS, kinds_of
 from gridhelm.assets.battery import BatterySetPoint
 from gridhelm.assets.flexible_load import LoadSetPoint
-from gridhelm.assets.kind import Decided
+from gridhelm.assets.kind import Decided, Fields
 from gridhelm.dispatch.dispatcher import Dispatch, Status
 from gridhelm.dispatch.order import GridBand, Order
-from gridhelm.plant.decision import Costs, GeneratorSetPoint, Notice
+from gridhelm.plant.decision import Costs, Decision, GeneratorSetPoint, Notice
 from gridhelm.plant.limits import step_limits
 from gridhelm.plant.request import DispatchRequest
 from gridhelm.plant.site import Site
@@ -76,6 +76,14 @@ def decided_state(site: Site, request: DispatchRequest, answer: Answer) -> State
     if answer.demand_meter is None:
         return state
     return state.model_copy(update={"grid": state.grid.model_copy(update=dict(answer.demand_meter))})
+
+
+def decision_in(site: Site, state: State, answer: object) -> Decision:
+    """The set-points of an answer, or of anything with its fields."""
+    fields: Fields = {}
+    for kind in kinds_of(site):
+        fields |= kind.decide(site, state, kind.answered(site, answer))
+    return Decision(**fields)
 
 
 def build_answer(

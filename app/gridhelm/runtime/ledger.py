@@ -1,11 +1,7 @@
 """The store as the event loop sees it: nothing blocks, and an absent database costs one wait only."""
 
-import asyncio
 import logging
-import time
 from collections.abc import Callable
-from contextlib import suppress
-from functools import partial
 from typing import TypeVar
 
 import sqlalchemy as sa
@@ -14,7 +10,6 @@ from gridhelm.runtime.errors import UnavailableError
 from gridhelm.runtime.threads import Batches, ThreadPool
 from gridhelm.storage import queries
 from gridhelm.storage.database import reason
-from gridhelm.storage.meter_days import marked_days, settle
 from gridhelm.storage.store import FAILURES, Store
 from gridhelm.storage.tables import DecisionRow, Receipt
 
@@ -35,7 +30,7 @@ class Ledger:
         self._to_database = Batches(store.add_to_database, deadline_s)
         self._to_spool = Batches(store.add_to_spool, self._spool_timeout_s)
         self._readers = ThreadPool(threads=4)
-        self._courier, self._settler = ThreadPool(threads=1), ThreadPool(threads=1)
+        self._courier = ThreadPool(threads=1)
 
     @property
     def ready(self) -> bool:
@@ -92,16 +87,6 @@ class Ledger:
                 self.spool_works = True
             except FAILURES as error:
                 self._note_spool_fails(error)
-
-    async def settle_meter_days(self) -> None:
-        """A day at a time, and for a third of the time at most, as requests share the interpreter."""
-        engine = self.store.impatient_engine
-        with suppress(UnavailableError, *FAILURES):
-            if self.database_up:
-                for site, day_ms in await self.read(marked_days):
-                    started = time.monotonic()
-                    await self._settler.run(partial(settle, engine, site, day_ms), READ_TIMEOUT_S)
-                    await asyncio.sleep(2 * (time.monotonic() - started))
 
     def close(self) -> None:
         self.store.close()

@@ -14,6 +14,7 @@ from gridhelm.dispatch.arrays import Context
 from gridhelm.dispatch.dispatcher import Dispatch
 from gridhelm.dispatch.expected_plan import PlanStep, expected_plan
 from gridhelm.dispatch.solver import SolveLimits
+from gridhelm.plant.site import Site
 from gridhelm.registry.store import Registry
 from gridhelm.runtime.admission import Admission
 from gridhelm.runtime.answer import build_answer
@@ -27,9 +28,12 @@ from gridhelm.runtime.metrics import Metrics
 from gridhelm.runtime.notices import clock_skew
 from gridhelm.runtime.overrides import FOLLOW_EVERY_S, Overrides
 from gridhelm.runtime.plans import Plans
+from gridhelm.runtime.saving.keeper import Keeper
+from gridhelm.runtime.saving.period import Period, read_period
 from gridhelm.runtime.settings import Settings
 from gridhelm.runtime.situation import Situation
 from gridhelm.runtime.threads import ThreadPool
+from gridhelm.storage.periods import LocalDay
 from gridhelm.storage.tables import to_ms
 
 POLL_S, SETTLE_EVERY_S = 1.0, 1800.0
@@ -49,6 +53,7 @@ class Service:
         self.overrides = Overrides(self.ledger)
         self.fleet = Fleet(registry)
         self.fleet.refresh()
+        self.keeper = Keeper(self.fleet, self.ledger)
         self._last_calls = LastCalls(self.ledger)
         self.metrics = Metrics(self.fleet, self.ledger, self._last_calls)
         self._replica = secrets.token_hex(4)
@@ -68,13 +73,14 @@ class Service:
         )
         await self.overrides.follow_database()
         tasks = [asyncio.create_task(repeat(chore, POLL_S)) for chore in chores]
-        tasks.append(asyncio.create_task(repeat(self.ledger.settle_meter_days, SETTLE_EVERY_S)))
+        tasks.append(asyncio.create_task(repeat(self.keeper.keep_all, SETTLE_EVERY_S)))
         tasks.append(asyncio.create_task(repeat(self.overrides.follow_database, FOLLOW_EVERY_S)))
         try:
             yield
         finally:
             for task in tasks:
                 task.cancel()
+            self.keeper.stop()
             await asyncio.wait(tasks)
             if self.ledger.database_up and self.ledger.store.spool_depth:
                 await self.ledger.catch_up()
@@ -85,6 +91,9 @@ class Service:
         if self.settings.workers > 1 and self.fleet.has_changed(served.name):
             await asyncio.to_thread(self.fleet.refresh)
         return self.fleet.sites.get(served.name, served)
+
+    async def period(self, site: Site, days: list[LocalDay], now_ms: int, *, patient: bool = True) -> Period:
+        return await read_period(self.ledger, self.keeper, site, days, now_ms, patient=patient)
 
     async def dispatch(
         self, call: Intake, *, dry_run: bool = False, plan: bool = False, simulated: bool = False

@@ -43,3 +43,16 @@ def whole_request(rest: str, content: bytes | None) -> str:
     if content is None:
         return rest
     return to_json(from_json(rest) | from_json(zlib.decompress(content))).decode()
+
+
+def announced_request(rest: str, content: bytes | None) -> str:
+    """As `whole_request`, but with a null forecast, which is far quicker to read."""
+    if content is None or not (windows := _windows(bytes(content))):
+        return rest
+    return to_json(from_json(rest) | {"limits_ahead": windows}).decode()
+
+
+@lru_cache(maxsize=16)
+def _windows(content: bytes) -> object:
+    text = zlib.decompress(content)
+    return from_json(text).get("limits_ahead") if b'"limits_ahead"' in text else None

@@ -4,12 +4,14 @@ A decision is committed with a mark on each day that it bears on. From its earli
 from its decisions whenever it is read, until `settle` stores it. So what is stored changes no result.
 """
 
+import zlib
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from gridhelm.plant.site import Site
+from gridhelm.storage import baseline_spans
 from gridhelm.storage.calls import StoredCalls, stored_site
 from gridhelm.storage.database import insert_for
 from gridhelm.storage.meter_reading import LATE_CALL_MS, REACH_MS
@@ -67,10 +69,30 @@ def minutes_by_day(stored: StoredCalls, since_ms: int, until_ms: int) -> Iterato
             yield Minutes.unpacked(day_ms, settled[day_ms].content)
 
 
-def marked_days(connection: sa.Connection) -> list[tuple[str, int]]:
+def settled_until_ms(connection: sa.Connection, site: str, since_ms: int, until_ms: int) -> int:
+    """The start of the first day in that time that has a mark, or else of the last day."""
+    marked = sa.select(sa.func.min(_mark.day_ms)).where(
+        *_of(meter_marks, site, utc_midnight_ms(since_ms), until_ms)
+    )
+    marked_ms = connection.scalar(marked)
+    return utc_midnight_ms(until_ms) if marked_ms is None else int(marked_ms)
+
+
+def checksum(connection: sa.Connection, site: str, since_ms: int, until_ms: int) -> object:
+    """Of the stored days that meet that time."""
+    query = sa.select(sa.func.count(), sa.func.sum(_day.checksum), sa.func.min(_day.day_ms))
+    return tuple(
+        connection.execute(query.where(*_of(meter_days, site, utc_midnight_ms(since_ms), until_ms))).one()
+    )
+
+
+def marked_days(connection: sa.Connection, site: str | None = None) -> list[tuple[str, int]]:
     """Each with its site, the latest first."""
     query = sa.select(_mark.site, _mark.day_ms).distinct().order_by(_mark.day_ms.desc())
-    return [(site, day_ms) for site, day_ms in connection.execute(query)]
+    return [
+        (name, day_ms)
+        for name, day_ms in connection.execute(query.where(_mark.site == site) if site else query)
+    ]
 
 
 def settle(engine: sa.Engine, site: str, day_ms: int) -> bool:
@@ -83,12 +105,14 @@ def settle(engine: sa.Engine, site: str, day_ms: int) -> bool:
             return True
         stored = StoredCalls(connection, site)
         settled = _settled(stored, day_ms, day_ms + 1).get(day_ms)
-        new = {"content": _counted(stored, Mark(site, day_ms, since_ms), settled).packed()}
+        content = _counted(stored, Mark(site, day_ms, since_ms), settled).packed()
+        new = {"content": content, "checksum": zlib.crc32(content)}
         connection.rollback()
         if connection.execute(sa.delete(meter_marks).where(*of_day, _mark.seq <= last_seq)).rowcount != marks:
             return False
         insert = insert_for(engine, meter_days).values(site=site, day_ms=day_ms, **new)
         connection.execute(insert.on_conflict_do_update(index_elements=["site", "day_ms"], set_=new))
+        baseline_spans.delete_outdated(connection, site, since_ms)
         connection.commit()
     return True
 
@@ -112,6 +136,7 @@ def keep_before_pruning(engine: sa.Engine, site: str, until_ms: int) -> None:
         earlier = _day.pruned_until_ms.is_(None) | (_day.pruned_until_ms < end_ms)
         update = sa.update(meter_days).where(*_of(meter_days, site, oldest_ms, end_ms), earlier)
         connection.execute(update.values(pruned_until_ms=end_ms))
+        baseline_spans.prune(connection, site, until_ms)
         for table in (meter_days, meter_marks):
             connection.execute(sa.delete(table).where(table.c.site == site, table.c.day_ms < oldest_ms))
 

@@ -125,6 +125,11 @@ def stamp_ms(time_ms: int, demand: str | None) -> int:
     return _notes(demand).get("time_ms", time_ms) if demand else time_ms
 
 
+def is_doubted(demand: str | None) -> bool:
+    """Of a row with that column."""
+    return _notes(demand).get("is_doubted", False)
+
+
 def _notes(demand: str | None) -> _Notes:
     try:
         return _NOTES.validate_json(demand) if demand else {}

@@ -1,8 +1,10 @@
 """Each demand charge's peak by billing period, for summaries. The meter is the one that decisions read."""
 
 from bisect import bisect_left
+from copy import copy
 from datetime import datetime
 from operator import itemgetter
+from typing import NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
@@ -10,14 +12,20 @@ from pydantic import BaseModel, Field
 
 from gridhelm.plant.site import DemandCharge, Site
 from gridhelm.storage.calls import StoredCalls
-from gridhelm.storage.held import IN_ORDER
+from gridhelm.storage.held import IN_ORDER, SINCE_MS, SITE, UNTIL_MS, bound
 from gridhelm.storage.meter import FIRST_MS, LAST_MS, Meter, counted_since_ms, meter_terms
-from gridhelm.storage.meter_days import minutes_by_day
+from gridhelm.storage.meter_days import checksum, minutes_by_day, settled_until_ms
 from gridhelm.storage.minutes import Minutes
-from gridhelm.storage.queries import within
 from gridhelm.storage.tables import MS_PER_DAY, MS_PER_MINUTE, decisions, from_ms, to_ms
 
-_LAST = sa.select(decisions.c.time_ms, decisions.c.site_hash).order_by(*map(sa.desc, IN_ORDER)).limit(1)
+SEEN_SHARE = 0.9
+"""Of a peak that the site has sent. The import that is worked out from its calls is never quite the same."""
+_LAST = (
+    sa.select(decisions.c.time_ms, decisions.c.site_hash)
+    .where(decisions.c.site == SITE, decisions.c.time_ms >= SINCE_MS, decisions.c.time_ms < UNTIL_MS)
+    .order_by(*map(sa.desc, IN_ORDER))
+    .limit(1)
+)
 
 
 class Peak(BaseModel):
@@ -25,6 +33,9 @@ class Peak(BaseModel):
     since: datetime = Field(description="The billing period's start")
     until: datetime = Field(description="The billing period's end")
     peak_kw: float = Field(description="From the billing period's start, as far as the time asked about")
+    set_at: datetime | None = Field(
+        description="The start of the interval that set it. Null if the stored calls show none that high"
+    )
     cost: float = Field(description="What that peak bills, or the charge's floor if that is more")
     added_cost: float = Field(description="The part of `cost` that rises in the time asked about added")
     doubted_kw: float | None = Field(
@@ -38,16 +49,19 @@ class Peaks:
     def __init__(self, site: str, since_ms: int, until_ms: int) -> None:
         self._site, self._since_ms, self._until_ms = site, since_ms, until_ms
         self._histories: list[_History] = []
+        self._stored: StoredCalls | None = None
 
     def between(self, connection: sa.Connection, since_ms: int, until_ms: int) -> list[Peak]:
         """One for each charge and billing period with a decision in that time. Oldest first.
 
         Each is billed by the site file of its last decision.
         """
-        stored, found = StoredCalls(connection, self._site), dict[tuple[datetime, str], Peak]()
+        if self._stored is None or self._stored.connection is not connection:
+            self._stored = StoredCalls(connection, self._site)
+        stored, found = self._stored, dict[tuple[datetime, str], Peak]()
         since_ms, until_ms = max(since_ms, FIRST_MS), min(until_ms, LAST_MS)
         before_ms = until_ms
-        while last := connection.execute(_LAST.where(*within(self._site, since_ms, before_ms))).first():
+        while last := connection.execute(_LAST, bound(self._site, since_ms, before_ms)).first():
             site, starts_ms = stored.site_file(last.site_hash), [last.time_ms - MS_PER_DAY]
             if site and site.demand_charges:
                 periods = [c.period_of(site.zone, from_ms(last.time_ms)) for c in site.demand_charges]
@@ -65,11 +79,38 @@ class Peaks:
         for history in self._histories:
             if meter_terms(history.site) == meter_terms(site):
                 return history
-        history = _History(site, counted_since_ms(site, self._since_ms))
         until_ms = min(self._until_ms, LAST_MS) + site.interval_minutes * MS_PER_MINUTE
-        history.count(minutes_by_day(stored, history.time_ms, until_ms), until_ms - until_ms % MS_PER_MINUTE)
+        history = _of_settled_days(stored, site, counted_since_ms(site, self._since_ms), until_ms)
+        history.count_to(stored, until_ms - until_ms % MS_PER_MINUTE)
         self._histories.append(history)
         return history
+
+
+class _Counted(NamedTuple):
+    terms: tuple[object, ...]
+    checksum: object
+    history: "_History"
+
+
+_last_counted: dict[str, _Counted] = {}
+"""By site. Under a yearly charge, each look at today would else count the whole year again."""
+
+
+def _of_settled_days(stored: StoredCalls, site: Site, since_ms: int, until_ms: int) -> "_History":
+    def checksum_to(end_ms: int) -> object:
+        return checksum(stored.connection, stored.site, since_ms, end_ms)
+
+    end_ms = settled_until_ms(stored.connection, stored.site, since_ms, until_ms)
+    terms, known = (*meter_terms(site), since_ms), _last_counted.get(stored.site)
+    history = _History(site, since_ms)
+    if known and known.terms == terms and known.history.time_ms <= end_ms:
+        history = known.history.fork() if known.checksum == checksum_to(known.history.time_ms) else history
+    if history.time_ms < end_ms:
+        # Taken first: a day that changes during the count has a mark, and then another checksum.
+        before = checksum_to(end_ms)
+        history.count_to(stored, end_ms)
+        _last_counted[stored.site] = _Counted(terms, before, history.fork())
+    return history
 
 
 class _History(Meter):
@@ -79,6 +120,16 @@ class _History(Meter):
         super().__init__(site, time_ms)
         self._changes = [(time_ms - 1, self.peaks_kw)]
         self._doubted: list[tuple[int, float]] = []
+        self._records: dict[str, tuple[tuple[int, float], ...]] = {}
+        """By charge: the start and the mean of each interval that was its period's highest so far."""
+
+    def fork(self) -> "_History":
+        other = copy(self)
+        other._changes, other._doubted = [*self._changes], [*self._doubted]
+        return other
+
+    def count_to(self, stored: StoredCalls, until_ms: int) -> None:
+        self.count(minutes_by_day(stored, self.time_ms, until_ms), until_ms)
 
     def peak(
         self,
@@ -91,7 +142,7 @@ class _History(Meter):
         start_ms, end_ms = map(to_ms, period)
         since_ms, until_ms = max(since_ms, start_ms), min(until_ms, end_ms)
         peak_kw, found_kw = (self._peak_kw(charge, start_ms, each) for each in (until_ms, since_ms))
-        if not stored.times_ms(start_ms, since_ms, 1):
+        if not stored.connection.execute(_LAST, bound(stored.site, start_ms, since_ms)).first():
             # What the period's first decision found was not added in this time.
             (first_ms,) = stored.times_ms(since_ms, None, 1)
             found_kw = self._peak_kw(charge, start_ms, self._interval_start_ms(first_ms))
@@ -105,12 +156,15 @@ class _History(Meter):
             and kw > peak_kw
             and charge.applies(self.site.zone, from_ms(self._interval_start_ms(time_ms)))
         )
+        records = [each for each in self._records.get(charge.name, ()) if start_ms <= each[0] < until_ms]
+        is_seen = records and records[-1][1] >= SEEN_SHARE * peak_kw > 0
         cost, found_cost = (charge.price_per_kw * max(kw, charge.floor_kw) for kw in (peak_kw, found_kw))
         return Peak(
             name=charge.name,
             since=period[0],
             until=period[1],
             peak_kw=peak_kw,
+            set_at=from_ms(records[-1][0]) if is_seen else None,
             cost=cost,
             added_cost=cost - found_cost,
             doubted_kw=max(doubted_kw, default=None),
@@ -132,6 +186,12 @@ class _History(Meter):
             self._doubted.append((minutes.day_ms + minute * MS_PER_MINUTE, minutes.doubted_kw.item(minute)))
 
     def _close(self) -> None:
+        highest_kw = self._highest_kw
         super()._close()
+        for charge in self._charges if self._highest_kw is not highest_kw else ():
+            records, mean_kw = self._records.get(charge.name, ()), self._highest_kw.get(charge.name, 0.0)
+            period_ms = to_ms(charge.period_of(self._zone, from_ms(self._start_ms))[0])
+            if not records or records[-1][0] < period_ms or mean_kw > records[-1][1]:
+                self._records = self._records | {charge.name: (*records, (self._start_ms, mean_kw))}
         if self.peaks_kw is not self._changes[-1][1]:
             self._changes.append((self._start_ms, self.peaks_kw))

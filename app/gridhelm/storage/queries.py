@@ -91,6 +91,16 @@ def latest(connection: sa.Connection, site: str, now_ms: int) -> DecisionRow | N
     return newest(connection, site, max(now_ms, last_made_ms) + 1) or newest(connection, site)
 
 
+def highest_import(connection: sa.Connection, site: str, since_ms: int, until_ms: int) -> str | None:
+    """The decision that imported the most in that time, or else the one that stood at its start."""
+    query: sa.Select[str] = sa.select(_column.id).limit(1)
+    highest = query.where(*within(site, since_ms, until_ms)).order_by(
+        _column.grid_kw.desc(), _column.seq.desc()
+    )
+    standing = query.where(*within(site, since_ms - MS_PER_HOUR, since_ms)).order_by(_column.time_ms.desc())
+    return connection.scalar(highest) or connection.scalar(standing)
+
+
 def find(connection: sa.Connection, decision_id: str) -> DecisionRow | None:
     row = connection.execute(_WHOLE.where(_column.id == decision_id)).first()
     return None if row is None else _decision_row(row)

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 from pydantic import BaseModel, Field
 
+from gridhelm.plant.decision import Costs
 from gridhelm.storage import one_offs
 from gridhelm.storage.held import (
     LONGEST_HELD_MS,
@@ -31,16 +32,6 @@ READ = (
 _column = decisions.c
 
 
-class CostsByName(BaseModel):
-    fuel: float = 0
-    starts: float = 0
-    grid: float = Field(0, description="Import less what export earned")
-    wear: float = 0
-    unbalance: float = 0
-    demand: float = Field(0, description="What rises of the peaks added, above each charge's floor")
-    missed_jobs: float = Field(0, description="Of energy that jobs were still owed at their deadlines")
-
-
 class Metered(BaseModel):
     """The grid meter beside the decisions, over the time for which the EMS sent it."""
 
@@ -54,14 +45,16 @@ class Metered(BaseModel):
 
 
 class Totals(BaseModel):
-    """What was decided, but for `metered`."""
+    """What was decided, but for `metered` and `paid`."""
 
     hours: float = Field(0, description="For which a decision was in force")
     decisions: int = 0
     fallbacks: int = Field(0, description="Decisions that the plain rule made")
     cost: float = Field(0, description="The sum of `costs`, in the site's currency")
+    paid: float = Field(0, description="Money: `cost` without penalties, and with the grid as metered")
+    penalties: float = Field(0, description="The part of `cost` that prices failures, and that nobody pays")
     start_cost: float = Field(0, description="The part of `cost` that generator starts make up")
-    costs: CostsByName = CostsByName()
+    costs: Costs = Costs()
     load_kwh: float = Field(0, description="Without the flexible loads")
     flexible_kwh: float = Field(0, description="Given to jobs")
     missed_kwh: float = Field(0, description="Still owed to jobs at their deadlines")
@@ -78,27 +71,27 @@ class Totals(BaseModel):
     metered: Metered | None = Field(None, description="Null unless requests had `grid.power_kw`")
 
 
-def totals(
-    connection: sa.Connection,
-    site: str,
-    since_ms: int,
-    until_ms: int,
-    now_ms: int | None = None,
-    peaks: Peaks | None = None,
-) -> Totals:
-    """Decisions that reach over either end count with the part within, and one under way up to `now_ms`."""
-    if now_ms is not None and since_ms - LONGEST_HELD_MS < now_ms < until_ms:
+def counted_until_ms(connection: sa.Connection, site: str, since_ms: int, until_ms: int, now_ms: int) -> int:
+    """The period's end, but a decision under way counts only up to now."""
+    if since_ms - LONGEST_HELD_MS < now_ms < until_ms:
         latest = _latest(connection, site, until_ms)
         # Its stamp may be a little ahead, by the EMS's clock. One far ahead is a replay, and counts whole.
         if latest and latest.time_ms < now_ms + LONGEST_HELD_MS:
-            until_ms = max(now_ms, latest.time_ms + 1)
+            return max(now_ms, int(latest.time_ms) + 1)
+    return until_ms
+
+
+def totals(
+    connection: sa.Connection, site: str, since_ms: int, until_ms: int, peaks: Peaks | None = None
+) -> Totals:
+    """Decisions that reach over either end count with the part within."""
     if until_ms <= since_ms:
         return Totals()
     period = site, since_ms, until_ms
     billed = (peaks or Peaks(*period)).between(connection, since_ms, until_ms)
     sums = connection.execute(_SUMS, bound(*period)).one()._asdict()
     misses = one_offs.misses(connection, *period) if sums["has_misses"] else []
-    costs = CostsByName(
+    costs = Costs(
         **{name: sums[f"{name}_cost"] for name in (*ACCRUING_COSTS, "grid")},
         starts=one_offs.start_cost(connection, *period) if sums["has_starts"] else 0,
         demand=sum(peak.added_cost for peak in billed),
@@ -107,7 +100,9 @@ def totals(
     metered = {name: sums[f"metered_{name}"] for name in Metered.model_fields}
     return Totals(
         **{name: sums[name] for name in Totals.model_fields.keys() & sums},
-        cost=sum(dict(costs).values()),
+        cost=costs.total,
+        paid=costs.paid + metered["grid_cost"] - metered["decided_grid_cost"],
+        penalties=costs.penalties,
         start_cost=costs.starts,
         costs=costs,
         missed_kwh=sum(miss.energy_kwh for miss in misses),

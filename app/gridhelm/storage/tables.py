@@ -40,6 +40,7 @@ meter_days = sa.Table(
     metadata,
     sa.Column("site", sa.Text, primary_key=True),
     sa.Column("day_ms", sa.BigInteger, primary_key=True),
+    sa.Column("checksum", sa.BigInteger, nullable=False),
     sa.Column("content", sa.LargeBinary, nullable=False),
     sa.Column("pruned_until_ms", sa.BigInteger),
 )
@@ -56,6 +57,16 @@ meter_marks = sa.Table(
     sqlite_autoincrement=True,
 )
 """Each says from when on a day's row in `meter_days` is out of date."""
+
+baseline_spans = sa.Table(
+    "baseline_spans",
+    metadata,
+    sa.Column("site", sa.Text, primary_key=True),
+    sa.Column("since_ms", sa.BigInteger, primary_key=True),
+    sa.Column("until_ms", sa.BigInteger, nullable=False),
+    sa.Column("accounts", sa.Text, nullable=False),
+    sa.Column("shadow", sa.Text, nullable=False),
+)
 
 overrides = sa.Table(
     "overrides",

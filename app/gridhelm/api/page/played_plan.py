@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from gridhelm.assets.records import HOUR
 from gridhelm.dispatch.expected_plan import PlannedLoad, PlanStep
-from gridhelm.plant.limits import step_limits
-from gridhelm.plant.physics import decision_of, step
+from gridhelm.plant.physics import step
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import State
+from gridhelm.runtime.answer import decision_in
 
 ROUNDING_SHARE = 1e-3
 """Of a job's energy."""
@@ -31,10 +31,8 @@ class PlayedPlan:
         idle = {unit.name: PlannedLoad(power_kw=0.0) for unit in site.flexible_loads}
         for row in plan:
             state = in_row(state, row)
-            limits, whole = step_limits(site, state), row.model_copy()
-            whole.flexible_loads = idle | row.flexible_loads
-            points = [point for kind in limits.kinds for point in kind.answered(site, whole)]
-            outcome = step(site, state, decision_of(site, state, limits, points))
+            whole = row.model_copy(update={"flexible_loads": idle | row.flexible_loads})
+            outcome = step(site, state, decision_in(site, state, whole))
             state, paid, demand_cost = (
                 outcome.after,
                 paid + outcome.costs.paid,

@@ -19,10 +19,10 @@ from gridhelm.plant.telemetry import FieldError
 from gridhelm.runtime.errors import UnavailableError
 from gridhelm.runtime.fleet import ServedSite
 from gridhelm.runtime.override import Override
+from gridhelm.runtime.saving.period import ComparedPeak, Figures
+from gridhelm.runtime.service import Service
 from gridhelm.storage import queries, series
-from gridhelm.storage.peaks import Peak, Peaks
-from gridhelm.storage.periods import midnight_ms, period_ms
-from gridhelm.storage.summary import Totals, totals
+from gridhelm.storage.periods import local_date, local_days, midnight_ms, period_ms
 from gridhelm.storage.tables import MS_PER_DAY, MS_PER_HOUR, to_ms
 
 MOST_INCIDENTS_LISTED = 5
@@ -38,7 +38,8 @@ class Activity(BaseModel):
     last_decision: dict[str, Any] | None = Field(
         description="As `GET /decisions/{id}` gives it. One stamped over a day ahead counts only if all are"
     )
-    today: Totals = Field(description="Of the site's local day, up to now")
+    today: Figures = Field(description="Of the site's local day, as its summary has it")
+    is_followed: bool = Field(description="False while the site does not follow its orders")
 
 
 class OverrideInWords(BaseModel):
@@ -71,9 +72,10 @@ class SiteList(BaseModel):
 class Series(BaseModel):
     width_ms: int = Field(description="Of the intervals into which the period is cut; a day is a local one")
     points: list[series.Point]
-    total: Totals
-    peaks: list[Peak] = Field(description="Of each demand charge, by billing period")
+    total: Figures
+    peaks: list[ComparedPeak] = Field(description="Of each demand charge, by billing period")
     unbalances: list[series.Unbalance] = Field(description="The worst decision of the worst incidents")
+    warnings: list[Notice] = Field(description="Why a saving is left out")
 
 
 @router.get("/sites")
@@ -91,7 +93,7 @@ async def list_sites(
         activity = None
         if service.ledger.database_up:
             with suppress(UnavailableError):
-                activity = await service.ledger.read(partial(_activity, served=served, now=now))
+                activity = await _activity(service, served, to_ms(now))
         glances.append(
             Glance(
                 name=served.name,
@@ -116,28 +118,33 @@ async def site_series(
     """At most 750 points to draw. By default the period is a day, and ends now."""
     since_ms, until_ms = _checked(*period_ms(since, until, served.site.zone))
 
-    def read(connection: sa.Connection) -> Series:
+    def read(connection: sa.Connection) -> tuple[list[series.Point], list[series.Unbalance]]:
         points = series.points(connection, served.name, served.site.zone, since_ms, until_ms)
         heights = [max(incident, key=_by_unbalance) for incident in _incidents(points)]
         worst = nlargest(MOST_INCIDENTS_LISTED, heights, key=_by_unbalance)
-        peaks = Peaks(served.name, since_ms, until_ms)
-        total = totals(connection, served.name, since_ms, until_ms, to_ms(datetime.now(UTC)), peaks)
-        return Series(
-            width_ms=series.width_for(until_ms - since_ms),
-            points=points,
-            total=total,
-            peaks=peaks.between(connection, since_ms, until_ms),
-            unbalances=[series.worst_unbalance(connection, served.name, point) for point in worst],
-        )
+        return points, [series.worst_unbalance(connection, served.name, point) for point in worst]
 
-    return await service.ledger.read(read)
+    points, unbalances = await service.ledger.read(read)
+    days = list(local_days(served.site.zone, since_ms, until_ms))
+    period = await service.period(served.site, days, to_ms(datetime.now(UTC)))
+    return Series(
+        width_ms=series.width_for(until_ms - since_ms),
+        points=points,
+        total=period.total,
+        peaks=period.peaks,
+        unbalances=unbalances,
+        warnings=period.warnings,
+    )
 
 
-def _activity(connection: sa.Connection, served: ServedSite, now: datetime) -> Activity:
-    last = queries.latest(connection, served.name, to_ms(now))
+async def _activity(service: Service, served: ServedSite, now_ms: int) -> Activity:
     zone = served.site.zone
-    today = totals(connection, served.name, midnight_ms(zone, now.astimezone(zone).date()), to_ms(now))
-    return Activity(last_decision=shown(last) if last else None, today=today)
+    last = await service.ledger.read(partial(queries.latest, site=served.name, now_ms=now_ms))
+    today = next(local_days(zone, midnight_ms(zone, local_date(zone, now_ms)), now_ms + 2 * MS_PER_DAY))
+    period = await service.period(served.site, [today], now_ms, patient=False)
+    return Activity(
+        last_decision=shown(last) if last else None, today=period.total, is_followed=period.is_followed_at_end
+    )
 
 
 def _incidents(points: list[series.Point]) -> list[list[series.Point]]:

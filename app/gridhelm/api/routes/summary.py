@@ -1,24 +1,23 @@
 """A site's cost and energy, day by day."""
 
-from datetime import UTC, date, datetime
+from datetime import UTC, datetime
 from functools import partial
 from typing import Annotated
 from zoneinfo import ZoneInfo
 
-import sqlalchemy as sa
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
 from gridhelm.api.dependencies import ReadableSite, TheService
+from gridhelm.plant.decision import Notice
 from gridhelm.plant.telemetry import FieldError
-from gridhelm.storage.peaks import Peak, Peaks
+from gridhelm.runtime.saving.period import ComparedPeak, DayFigures, Figures
 from gridhelm.storage.periods import LocalDay, local_days, period_ms
-from gridhelm.storage.summary import Totals, add_up, last_end_ms, totals
+from gridhelm.storage.summary import last_end_ms
 from gridhelm.storage.tables import MS_PER_DAY, to_ms
 
 USUAL_DAYS = 31
 MOST_DAYS = 400
-DAYS_PER_READ = 7
 
 Since = Annotated[
     str | None,
@@ -29,17 +28,14 @@ Until = Annotated[str | None, Query(description="Not included. Default: the end 
 router = APIRouter(tags=["decisions"])
 
 
-class DayTotals(Totals):
-    day: date = Field(description="In the site's time zone, so it may have 23 or 25 hours")
-
-
 class Summary(BaseModel):
     site: str
     timezone: str
     currency: str | None
-    total: Totals
-    days: list[DayTotals] = Field(description="Oldest first. A day with no decision in force is left out")
-    peaks: list[Peak] = Field(description="By demand charge and billing period, oldest first")
+    total: Figures
+    days: list[DayFigures] = Field(description="Oldest first. A day with no decision in force is left out")
+    peaks: list[ComparedPeak] = Field(description="By demand charge and billing period, oldest first")
+    warnings: list[Notice] = Field(description="Why a saving is left out")
 
 
 @router.get("/sites/{site}/summary")
@@ -55,31 +51,16 @@ async def summary(
         sound_end_ms = await read(partial(latest, before_ms=now_ms + MS_PER_DAY))
         is_asked_for = sound_end_ms is not None and (since_ms is None or since_ms < sound_end_ms)
         until_ms = sound_end_ms if is_asked_for else await read(latest)
-    asked, days, found_peaks = _days(site.zone, since_ms, until_ms), [], []
-    if asked:
-        whole_ms = asked[0].since_ms, asked[-1].until_ms
-        peaks = Peaks(served.name, *whole_ms)
-        # A week at a time, so that a long period keeps no reader from other callers.
-        for first in range(0, len(asked), DAYS_PER_READ):
-            days += await read(
-                partial(_day_totals, served.name, asked[first : first + DAYS_PER_READ], now_ms, peaks)
-            )
-        found_peaks = await read(lambda connection: peaks.between(connection, *whole_ms))
+    period = await service.period(site, _days(site.zone, since_ms, until_ms), now_ms)
     return Summary(
         site=served.name,
         timezone=site.timezone,
         currency=site.currency,
-        total=add_up(Totals, days),
-        days=days,
-        peaks=found_peaks,
+        total=period.total,
+        days=period.days,
+        peaks=period.peaks,
+        warnings=period.warnings,
     )
-
-
-def _day_totals(
-    site: str, days: list[LocalDay], now_ms: int, peaks: Peaks, connection: sa.Connection
-) -> list[DayTotals]:
-    found = {each.day: totals(connection, site, each.since_ms, each.until_ms, now_ms, peaks) for each in days}
-    return [DayTotals(day=day, **dict(figures)) for day, figures in found.items() if figures.hours]
 
 
 def _days(zone: ZoneInfo, since_ms: int | None, until_ms: int | None) -> list[LocalDay]:

@@ -1,0 +1,25 @@
+"""What a site does without gridhelm. The backtest and the service's saving both measure against it."""
+
+from gridhelm.dispatch.merit_order import merit_order_decision
+from gridhelm.plant.decision import Decision
+from gridhelm.plant.site import Site
+from gridhelm.plant.state import State
+
+
+def charge_on_arrival(site: Site, state: State) -> Decision:
+    """Each job runs at once on what PV and the link can spare. Batteries serve the rest of the load.
+
+    Like any inverter's rule it exports at any price, and knows of no peak and nothing announced.
+    """
+    begun = [window for window in state.limits_ahead if window.holds_at(state.time)]
+    seen = state.model_copy(update={"export_price": 0.0, "limits_ahead": begun})
+    return merit_order_decision(site, seen, guard_peaks=False)
+
+
+def self_consumption(site: Site, state: State) -> Decision:
+    """What inverters ship with: store any surplus, and discharge before buying, into a car too."""
+    first = charge_on_arrival(site, state)
+    if not (drawn_kw := sum(first.flexible_kw.values())):
+        return first
+    as_load = state.model_copy(update={"load_kw": state.load_kw + drawn_kw, "flexible_loads": {}})
+    return charge_on_arrival(site, as_load).model_copy(update={"flexible_kw": first.flexible_kw})

@@ -1,0 +1,277 @@
+"""The plant as the inverter's own rule would have left it, beside the real one.
+
+It gets each call's readings, live limits and jobs, and keeps a charge, engines and peaks of its own.
+"""
+
+import logging
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any
+
+from pydantic import BaseModel
+
+from gridhelm.assets import kinds_of
+from gridhelm.assets.demand_charge import DemandCharge, metered
+from gridhelm.dispatch.inverter_rule import self_consumption
+from gridhelm.plant.decision import Costs, Decision
+from gridhelm.plant.errors import InputError
+from gridhelm.plant.physics import step
+from gridhelm.plant.site import Site
+from gridhelm.plant.state import State
+from gridhelm.runtime.held_energy import difference_kwh, held_kwh, worth
+from gridhelm.runtime.saving.following import Following
+from gridhelm.runtime.saving.ordered import Ordered
+from gridhelm.storage.pieces import Piece
+from gridhelm.storage.tables import MS_PER_HOUR, to_ms
+
+OWN_FIELDS = {"soc", "on", "power_kw", "minutes_in_state"}
+"""Of any unit's state: those that follow from decisions. The others are told to the plant."""
+PRICE_MEMORY_HOURS = 24
+NEW_JOB_SHARE = 0.1
+"""What is owed wavers with a car's own estimate. A larger rise, with another deadline, is a new job."""
+
+logger = logging.getLogger(__name__)
+
+
+class Accounts(BaseModel):
+    """Of some stretch of time."""
+
+    hours: float = 0.0
+    costs: dict[str, float] = {}
+    """The rule's, by the names of `Costs`."""
+    stored_value: float = 0.0
+    """What the real plant gained on the rule's in energy held."""
+    unfollowed_hours: float = 0.0
+    peaks_kw: dict[str, float] = {}
+    """The rule's, in the billing periods at its end."""
+
+    def add_costs(self, costs: Iterable[tuple[str, float]]) -> None:
+        for part, cost in costs:
+            self.costs[part] = self.costs.get(part, 0.0) + cost
+
+    def add(self, later: "Accounts") -> None:
+        self.add_costs(later.costs.items())
+        self.hours += later.hours
+        self.stored_value += later.stored_value
+        self.unfollowed_hours += later.unfollowed_hours
+        self.peaks_kw = later.peaks_kw or self.peaks_kw
+
+
+class _Job(BaseModel):
+    deadline: datetime
+    whole_kwh: float
+    """The most that the real one was owed."""
+    left_kwh: float
+    """In the rule's plant."""
+
+
+class _Real(BaseModel):
+    """The real plant over the last piece, as ordered."""
+
+    call_ms: int
+    since_ms: int
+    load_kw: float
+    pv_kw: float
+    has_doubted_load: bool
+    held_kwh: dict[str, float]
+    held_after_kwh: dict[str, float]
+    generator_kw: float
+    peaks_after_kw: dict[str, float]
+
+
+class Shadow(BaseModel):
+    until_ms: int | None = None
+    units: dict[str, dict[str, Any]] = {}
+    jobs: dict[str, _Job] = {}
+    peaks_kw: dict[str, float] = {}
+    shared_kw: dict[str, float] = {}
+    """The last peak that was taken from the real plant. It falls if the site corrects it."""
+    interval_kwh: float = 0.0
+    coming_demand_cost: float = 0.0
+    """Of the meter interval under way. It is counted already, as the real plant's is."""
+    lead_kwh: dict[str, float] = {}
+    """By unit: how much more the real plant holds."""
+    mean_price: float = 0.0
+    priced_hours: float = 0.0
+    real: _Real | None = None
+    following: Following = Following()
+
+    def play(self, pieces: Iterable[Piece]) -> Accounts:
+        accounts, sites = Accounts(), dict[int, tuple[Site, Site]]()
+        for piece in pieces:
+            try:
+                ordered = Ordered.of(piece)
+            except (ValueError, LookupError, InputError):
+                logger.debug(
+                    "a stored decision of site %s cannot be read, and is passed over", piece.site.name
+                )
+                continue
+            if id(piece.site) not in sites:
+                sites[id(piece.site)] = piece.site, _switched_once_a_step(piece.site)
+            self._play(sites[id(piece.site)][1], piece, ordered, accounts)
+        return accounts
+
+    def _play(self, site: Site, piece: Piece, real: Ordered, accounts: Accounts) -> None:
+        hours, real_kwh = (piece.until_ms - piece.since_ms) / MS_PER_HOUR, held_kwh(site, real.state)
+        jobs = self._jobs_going_on(real.state)
+        # The units that both plants have had without a break since the last piece.
+        unbroken = real_kwh.keys() & self.lead_kwh.keys() - (real.state.flexible_loads.keys() - jobs.keys())
+        if self.real and self.until_ms == piece.since_ms:
+            self._watch_orders(site, self.real, real.state, {name: real_kwh[name] for name in unbroken})
+        else:
+            unbroken = set()
+        state = self._in_place_of(site, piece, real.state, jobs, accounts)
+        decision = self_consumption(site, state)
+        outcome = step(site, state, decision)
+        after, real_after_kwh = outcome.after, _held_after_kwh(site, real.state, real.decision, real.after)
+        after_kwh = _held_after_kwh(site, state, decision, after)
+
+        # A lead that ends with a job or a gap is settled at the worth that it had.
+        lead_kwh = difference_kwh(real_kwh, held_kwh(site, state)) | {
+            name: self.lead_kwh[name] for name in unbroken
+        }
+        accounts.stored_value -= worth(site, lead_kwh, self.mean_price)
+        self.priced_hours = min(self.priced_hours + hours, PRICE_MEMORY_HOURS)
+        self.mean_price += (state.import_price - self.mean_price) * hours / self.priced_hours
+        self.lead_kwh = difference_kwh(real_after_kwh, after_kwh)
+        accounts.stored_value += worth(site, self.lead_kwh, self.mean_price)
+
+        accounts.add_costs(outcome.costs)
+        accounts.hours += hours
+        accounts.unfollowed_hours += 0.0 if self.following.is_followed else hours
+        if site.demand_charges:
+            self._count_peaks(site, state, decision, outcome.costs, accounts)
+        self.until_ms, self.peaks_kw, self.interval_kwh = (
+            piece.until_ms,
+            after.grid.peak_kw,
+            after.grid.interval_kwh,
+        )
+        self.units = {
+            name: {field: each for field, each in vars(unit).items() if field in OWN_FIELDS}
+            for units in _units(site, after).values()
+            for name, unit in units.items()
+        }
+        self.jobs = {
+            name: _Job(
+                deadline=job.deadline,
+                whole_kwh=max(job.energy_kwh, jobs[name].whole_kwh if name in jobs else 0.0),
+                left_kwh=max(0.0, -after_kwh.get(name, 0.0)),
+            )
+            for name, job in real.state.flexible_loads.items()
+        }
+        self.real = _Real(
+            call_ms=piece.call_ms,
+            since_ms=piece.since_ms,
+            load_kw=real.state.load_kw,
+            pv_kw=real.state.pv_kw,
+            has_doubted_load=piece.has_doubted_load,
+            held_kwh=real_kwh,
+            held_after_kwh=real_after_kwh,
+            generator_kw=sum(point.power_kw for point in real.decision.generators.values()),
+            peaks_after_kw=real.after.grid.peak_kw,
+        )
+
+    def _jobs_going_on(self, real: State) -> dict[str, _Job]:
+        found = {}
+        for name, job in real.flexible_loads.items():
+            if self.real and (known := self.jobs.get(name)):
+                rise_kwh = job.energy_kwh + self.real.held_after_kwh[name]
+                is_same = known.deadline > real.time and rise_kwh <= NEW_JOB_SHARE * known.whole_kwh
+                if job.deadline == known.deadline or is_same:
+                    found[name] = known
+        return found
+
+    def _in_place_of(
+        self, site: Site, piece: Piece, real: State, jobs: dict[str, _Job], accounts: Accounts
+    ) -> State:
+        """The real plant's state, but for what the rule's own decisions have made of it."""
+        fields: dict[str, Any] = {
+            key: {name: unit.model_copy(update=self.units.get(name)) for name, unit in units.items()}
+            for key, units in _units(site, real).items()
+        }
+        for name, job in real.flexible_loads.items():
+            if known := jobs.get(name):
+                left_kwh = known.left_kwh + max(0.0, job.energy_kwh - known.whole_kwh)
+                own = fields["flexible_loads"].pop(name).model_copy(update={"energy_kwh": left_kwh})
+                fields["flexible_loads"] |= {name: own} if left_kwh else {}
+            else:
+                fields["flexible_loads"][name] = job
+        if site.demand_charges:
+            peaks_kw = {c.name: self._peak_kw(site, c, piece, real, accounts) for c in site.demand_charges}
+            if self.until_ms != piece.since_ms:
+                self.interval_kwh, self.coming_demand_cost = real.grid.interval_kwh, 0.0
+            fields["grid"] = real.grid.model_copy(
+                update={"peak_kw": peaks_kw, "interval_kwh": self.interval_kwh}
+            )
+        if site.demand_charges and piece.has_doubted_load and not (self.real and self.real.has_doubted_load):
+            # A lone wild reading sets no real peak, and must not pass for one that was shaved.
+            fields["load_kw"] = self.real.load_kw if self.real else 0.0
+        return real.model_copy(update=fields)
+
+    def _peak_kw(
+        self, site: Site, charge: DemandCharge, piece: Piece, real: State, accounts: Accounts
+    ) -> float:
+        """Both plants share a peak that neither set: one that a period begins with, or one from a gap."""
+        name, last, has_gap = charge.name, self.real, self.until_ms != piece.since_ms
+        real_kw, own_kw = real.grid.peak_kw.get(name, 0.0), self.peaks_kw.get(name)
+        period_ms = to_ms(charge.period_of(site.zone, real.time)[0])
+        if last is None or own_kw is None or last.call_ms < period_ms:
+            is_running = (
+                own_kw is not None and last is not None and not (has_gap and last.since_ms < period_ms)
+            )
+            self.shared_kw[name] = real_kw
+            return max(real_kw, own_kw or 0.0) if is_running else real_kw
+        has_risen = has_gap and real_kw > max(own_kw, last.peaks_after_kw.get(name, 0.0))
+        was_wrong = real_kw < own_kw == self.shared_kw.get(name)
+        if not (has_risen or was_wrong):
+            return own_kw
+        rise_kw = max(real_kw, charge.floor_kw) - max(own_kw, charge.floor_kw)
+        accounts.add_costs([("demand", charge.price_per_kw * rise_kw)])
+        self.shared_kw[name] = real_kw
+        return real_kw
+
+    def _count_peaks(
+        self, site: Site, state: State, decision: Decision, costs: Costs, accounts: Accounts
+    ) -> None:
+        step_end = site.start_of(state.time, site.step_minutes) + site.step_length
+        meter = metered(site, state, max(decision.grid_kw, 0.0), max(step_end, state.end(site)))
+        coming_cost = meter.cost - costs.demand
+        accounts.add_costs([("demand", coming_cost - self.coming_demand_cost)])
+        self.coming_demand_cost, accounts.peaks_kw = coming_cost, state.grid.peak_kw | meter.reached_kw
+
+    def _watch_orders(self, site: Site, last: _Real, now: State, now_kwh: dict[str, float]) -> None:
+        hours = (to_ms(now.time) - last.since_ms) / MS_PER_HOUR
+        ordered_kwh, moved_kwh = dict[str, float](), dict[str, float]()
+        for key, units in _units(site, now).items():
+            if names := units.keys() & now_kwh:
+                ordered_kwh[key] = sum(last.held_after_kwh[name] - last.held_kwh[name] for name in names)
+                moved_kwh[key] = sum(now_kwh[name] - last.held_kwh[name] for name in names)
+        if now.generators:
+            ordered_kwh["generators"] = last.generator_kw * hours
+            moved_kwh["generators"] = sum(unit.power_kw for unit in now.generators.values()) * hours
+        drift_kw = abs(now.load_kw - last.load_kw - now.pv_kw + last.pv_kw)
+        self.following.add(site, hours, ordered_kwh, moved_kwh, drift_kw)
+
+
+def _units(site: Site, state: State) -> dict[str, dict[str, Any]]:
+    """By kind, then by name."""
+    parts = {kind.key: getattr(state, kind.key, None) for kind in kinds_of(site)}
+    return {key: units for key, units in parts.items() if isinstance(units, dict)}
+
+
+def _held_after_kwh(site: Site, state: State, decision: Decision, after: State) -> dict[str, float]:
+    """With the jobs that have ended meanwhile: what one has missed is no saving."""
+    hours = state.hours_left(site)
+    return held_kwh(site, after) | {
+        name: min(0.0, decision.flexible_kw.get(name, 0.0) * hours - job.energy_kwh)
+        for name, job in state.flexible_loads.items()
+    }
+
+
+def _switched_once_a_step(site: Site) -> Site:
+    """As in a backtest. Or the rule would start an engine every few minutes, and flatter the saving."""
+    generators = [
+        unit.model_copy(update={"min_up_minutes": max(unit.min_up_minutes, site.step_minutes)})
+        for unit in site.generators
+    ]
+    return site.model_copy(update={"generators": generators})
