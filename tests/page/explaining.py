@@ -3,6 +3,7 @@
 import json
 from datetime import UTC, datetime, timedelta
 
+from gridhelm.api.page.case import Case
 from gridhelm.api.page.explanation import explain
 from gridhelm.plant.request import DispatchRequest
 from gridhelm.runtime.answer import Answer
@@ -13,7 +14,7 @@ READINGS = {"timestamp": NOON.isoformat(), "load_kw": 50, "pv_kw": 0, "import_pr
 LINK = grid(export_price_factor=0.5)
 
 
-def explained(of, sent, **answered):
+def explained(of, sent, plan=(), **answered):
     request = DispatchRequest.model_validate_json(json.dumps(READINGS | sent))
     zeros = dict.fromkeys(("grid_kw", "pv_kw", "curtailed_kw", "unbalance_kw", "reserve_miss_kw", "cost"), 0)
     rest = {
@@ -28,7 +29,7 @@ def explained(of, sent, **answered):
         "costs": dict.fromkeys(("fuel", "starts", "grid", "wear", "unbalance"), 0),
         "warnings": [],
     }
-    return explain(of, request, Answer.model_validate(zeros | rest | answered))
+    return explain(Case.of(of, request, Answer.model_validate(zeros | rest | answered), plan))
 
 
 def with_generator(of, reading, power_kw, **answered):

@@ -24,6 +24,28 @@ DEPOT = site(
     name="depot",
     currency="EUR",
 )
+AT_NOON = f"Etc/GMT{datetime.now(UTC).hour - 12:+d}"
+"""A zone in which the day is half over, so that a test's hours all lie in today."""
+SHOP = site(
+    grid(import_limit_kw=200, export_price_factor=0), battery(), name="shop", timezone=AT_NOON, currency="EUR"
+)
+WORKS = site(
+    grid(
+        import_limit_kw=200, export_price_factor=0, demand_charges=[{"name": "monthly", "price_per_kw": 100}]
+    ),
+    battery(),
+    name="works",
+    unbalance_cost_per_kwh=1000,
+)
+CARS = ("anna", "ben", *(f"van{number}" for number in range(6)))
+YARD = site(
+    grid(import_limit_kw=30, export_price_factor=0),
+    flexible_loads=[{"name": name, "max_kw": 10} for name in CARS],
+    name="yard",
+    timezone=AT_NOON,
+)
+ISLE = site(generator(), name="isle")
+EARLY = site(grid(export_price_factor=0), name="early", timezone=AT_NOON, step_minutes=15)
 RENAMED = site(grid(export_price_factor=0.5), battery("old"), name="renamed")
 ODD = site(
     grid(export_price_factor=0.5),
@@ -50,7 +72,7 @@ def fill_registry(registry: Registry) -> None:
     publish(registry, SWAP, seed=1, active=False)
     publish(registry, RENAMED)
     registry.put_site(as_toml(RENAMED).replace('"old"', '"new"'))
-    for without_model in (YEAR, QUIET, TIMED, DEPOT):
+    for without_model in (YEAR, QUIET, TIMED, DEPOT, SHOP, WORKS, YARD, ISLE, EARLY):
         registry.put_site(as_toml(without_model))
     (registry.root / "broken").mkdir()
     (registry.root / "broken" / "site.toml").write_text(as_toml(QUIET).replace("max_kw", "max_kv"))

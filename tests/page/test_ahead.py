@@ -42,7 +42,7 @@ def test_the_timeline_goes_on_into_the_plan_and_tells_what_stands(visit, server,
         re.compile("Explain this decision.*Grid meter 43 kW")
     )
     for title, words in [
-        ("Standing order", "By mode"),
+        ("Standing order", "If its inverter takes only modes"),
         ("Peak", "monthly: 90 kW so far, which bills 900.00 EUR"),
         ("Jobs", f"van: 25 kWh by {called + 9 * HOUR:%H:%M}"),
         ("Announced limits", "the grid imports at most 45 kW"),

@@ -80,8 +80,8 @@ def test_jobs_are_told_with_their_deadlines_on_the_sites_clock():
     pressed = with_jobs(a=(20, 0), b=(45, 10))
     assert first_sentence(pressed) == "The jobs draw 10 kW because their deadlines leave no time to wait"
     assert pressed.jobs == [
-        "a: 20 kWh by 17:00, in 4.0 hours. It waits.",
-        "b: 45 kWh by 17:00, in 4.0 hours. It draws 10 kW, and will be 5 kWh short.",
+        "b: 45 kWh by 17:00, in 4 hours. It draws 10 kW, and will be 5 kWh short.",
+        "a: 20 kWh by 17:00, in 4 hours. It waits.",
     ]
 
 
@@ -90,7 +90,7 @@ def test_a_peak_is_set_against_its_period():
     assert explained(
         site(BILLED, currency="EUR"), {"grid": {"peak_kw": {"monthly": 40}}}, grid_kw=50
     ).peaks == [
-        "monthly: 40 kW so far, which bills 400.00 EUR. The period ends at 00:00 on 2025-02-01, and 66% of "
+        "monthly: 40 kW so far, which bills 400.00 EUR. The period ends at 00:00 on 1 Feb, and 66% of "
         "it has passed. This decision takes the peak to 50 kW."
     ]
     evenings = grid(export_price_factor=0.5, demand_charges=[MONTHLY | {"floor_kw": 60, "hours": [17, 20]}])
@@ -104,11 +104,11 @@ def test_a_peak_is_set_against_its_period():
     [
         ((0, 0, -100), 50, "self_consume",
          ["Move the batteries to hold the grid at 0 kW.", "Curtail PV to keep export within 100 kW.",
-          "By mode (self_consume), ess covers the load and stores any surplus."]),
+          "If its inverter takes only modes, ess covers the load and stores any surplus."]),
         ((-100, 70, 0), -10, "charge",
          ["Keep the batteries charging 10 kW while the grid is between 100 kW of export and 70 kW of import. "
           "Beyond that, move them to hold it at the edge.", "Curtail PV to keep export within 0 kW.",
-          "By mode (charge), ess charges at its set-point."]),
+          "If its inverter takes only modes, ess charges at its set-point."]),
     ],
 )  # fmt: skip
 def test_the_standing_order_in_words(band, power_kw, mode, words):

@@ -3,6 +3,7 @@
 from playwright.sync_api import expect
 
 from tests.api.support import api_key
+from tests.page.visit import SITES
 
 
 def enter(visit, key):
@@ -36,7 +37,7 @@ def test_a_key_is_asked_for_kept_in_the_tab_and_forgotten(new_visit, server):
     expect(visit.button("Solve")).to_be_visible()
 
     hanging = []
-    visit.page.route("**/sites", lambda route: hanging.append(route))
+    visit.page.route(SITES, lambda route: hanging.append(route))
     visit.button("Forget key").click()
     assert visit.main.get_by_role("heading").all_inner_texts() == ["Enter your key"]
     assert (hanging, visit.page.evaluate("sessionStorage.length")) == ([], 0)

@@ -100,7 +100,7 @@ def test_supply_is_stacked_up_to_the_load_and_a_drag_zooms(visit):
     visit.page.mouse.move(track["x"] + 0.76 * track["width"], track["y"] + 60, steps=3)
     visit.page.mouse.up()
     expect(visit.page).to_have_url(re.compile(r"plant\?since=2025-01-21T13%3A15.*until=2025-01-21T13%3A45"))
-    expect(visit.main).to_contain_text("over 0.5 hours")
+    expect(visit.main).to_contain_text("over 30 minutes")
 
 
 def test_an_ems_whose_clock_is_not_set_still_gets_a_chart(visit, server):

@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 
 from tests.api.support import decide, stored_ids
 from tests.page.fleet import ODD, RENAMED
+from tests.page.visit import SITES
 from tests.sites import battery, grid, site
 
 
@@ -38,7 +39,7 @@ def test_a_live_shortage_comes_first_and_an_old_one_is_a_silence(visit, server):
 
     old = {"valid_from": "2020-01-01T00:00Z", "valid_until": "2020-01-01T01:00Z"}
     fleet["sites"] = [short("a", 4, **old), short("b", 0.004), short("c", 224)]
-    visit.page.route("**/sites", lambda route: route.fulfill(json=fleet))
+    visit.page.route(SITES, lambda route: route.fulfill(json=fleet))
     visit.go()
     expect(visit.main.locator("article header")).to_have_text(
         ["c224 kW unserved", "b0.004 kW unserved", "brokenNot served", "aNo recent call"]
@@ -73,7 +74,7 @@ def test_an_open_decision_follows_newer_ones_and_says_when_it_cannot(visit, new_
     expect(visit.main).to_contain_text("224 kW cannot be served")
     expect(visit.main).not_to_contain_text("224.000")
     visit.settle()
-    visit.page.route("**/sites", lambda route: route.abort())
+    visit.page.route(SITES, lambda route: route.abort())
     visit.page.clock.fast_forward(10_000)
     expect(visit.page.get_by_text("What you see is out of date.")).to_be_visible()
 
@@ -81,7 +82,7 @@ def test_an_open_decision_follows_newer_ones_and_says_when_it_cannot(visit, new_
 def test_a_site_whose_database_is_down_is_not_called_balanced(visit, server):
     fleet = server.client.get("/sites").json()
     fleet["sites"] = [fleet["sites"][0] | {"name": "plant", "activity": None}]
-    visit.page.route("**/sites", lambda route: route.fulfill(json=fleet))
+    visit.page.route(SITES, lambda route: route.fulfill(json=fleet))
     visit.go()
     expect(visit.main).to_contain_text("plantUnknownThe database does not answer.")
 
@@ -175,10 +176,10 @@ def test_an_address_that_leads_nowhere_says_why(visit, server):
 
 
 def test_a_service_that_does_not_answer_is_reported_and_tried_again(visit):
-    visit.page.route("**/sites", lambda route: route.abort(), times=1)
+    visit.page.route(SITES, lambda route: route.abort(), times=1)
     visit.go()
     expect(visit.page.get_by_role("alert")).to_contain_text("The service does not answer.")
-    visit.page.route("**/sites", lambda route: route.fulfill(body="<h1>Log in</h1>"), times=1)
+    visit.page.route(SITES, lambda route: route.fulfill(body="<h1>Log in</h1>"), times=1)
     visit.button("Try again").click()
     expect(visit.page.get_by_role("alert")).to_contain_text("is not gridhelm's")
     visit.button("Try again").click()
@@ -189,11 +190,11 @@ def test_a_view_that_cannot_be_refreshed_is_marked_until_it_can(new_visit, serve
     visit = new_visit(server.url).with_key("reader")
     visit.page.clock.install()
     visit.go()
-    visit.page.route("**/sites", lambda route: route.abort())
+    visit.page.route(SITES, lambda route: route.abort())
     visit.page.clock.fast_forward(10_000)
     stale = visit.page.get_by_text("What you see is out of date.")
     expect(stale).to_be_visible()
     expect(visit.link("plant")).to_be_visible()
-    visit.page.unroute("**/sites")
+    visit.page.unroute(SITES)
     visit.page.clock.fast_forward(5000)
     expect(stale).to_be_hidden()

@@ -24,7 +24,9 @@ def test_a_what_if_solves_new_readings_and_stores_nothing(visit, server):
     expect(outdated).to_be_hidden()
 
     assert stored_ids(server.client, site="plant") == before
-    assert {url for url in visit.requested if "/dispatch" in url} == {f"{server.url}/dispatch?dry_run=true"}
+    assert {url for url in visit.requested if "/dispatch" in url} == {
+        f"{server.url}/dispatch?dry_run=true&plan=true"
+    }
 
 
 def test_a_decimal_comma_is_read_as_one(visit):
@@ -39,7 +41,9 @@ def test_a_decimal_comma_is_read_as_one(visit):
 def test_what_is_refused_is_said_at_its_field_in_the_forms_words(visit):
     visit.go("sites/plant/what-if")
     for label, text, words in [
-        ("Load, kW", "1,250", "write 1250 or 1.250, whichever is meant"),
+        ("Load, kW", "1,250", "write 1250 or 1.25, whichever is meant"),
+        ("Load, kW", "1.200", "write 1200 or 1.2, whichever is meant"),
+        ("SOC, %", "0.55", "write 55 or 0.55%, whichever is meant"),
         ("Load, kW", "12 kW", "enter a number, such as 12.5"),
         ("SOC, %", "120", "enter at most 100"),
         ("Power now, kW", "150000", "150000 is above 2000 kW; it looks like watts, send kW"),

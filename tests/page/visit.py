@@ -1,5 +1,6 @@
 """One browser tab on the page."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -10,6 +11,7 @@ from tests.api.support import api_key
 
 PATIENCE_MS = 60_000
 RED_MARKER = ".point[style*='fill: rgb(224, 48, 43)']"
+SITES = re.compile(r"/sites(\?.*)?$")
 PHONE = {"viewport": {"width": 320, "height": 640}, "is_mobile": True, "has_touch": True}
 
 

@@ -138,9 +138,13 @@ def _set(
     until: str,
     yes: bool,
 ) -> None:
-    zone, now = ZoneInfo(_glance(client, site)["definition"]["timezone"]), datetime.now(UTC)
+    definition = _glance(client, site)["definition"]
+    zone, now = ZoneInfo(definition["timezone"]), datetime.now(UTC)
     since = _time("--from", start, now, zone) if start else now
     window = {"from": since, "until": _time("--until", until, since, zone), **choice["limits"]}
+    if start is None:
+        # An EMS may stamp a call with the start of its step.
+        window["from"] = now - timedelta(minutes=definition["step_minutes"])
     name = name or choice["name"]
     if not yes:
         tried = client.set_override(site, name, window, dry_run=True)

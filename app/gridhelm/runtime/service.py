@@ -22,6 +22,7 @@ from gridhelm.runtime.errors import ConflictError
 from gridhelm.runtime.fleet import Fleet, ServedSite
 from gridhelm.runtime.intake import Intake, new_decision_id
 from gridhelm.runtime.last_calls import LastCalls
+from gridhelm.runtime.latest_plans import LatestPlans
 from gridhelm.runtime.ledger import Ledger
 from gridhelm.runtime.memory import Memory
 from gridhelm.runtime.metrics import Metrics
@@ -29,7 +30,7 @@ from gridhelm.runtime.notices import clock_skew
 from gridhelm.runtime.overrides import FOLLOW_EVERY_S, Overrides
 from gridhelm.runtime.plans import Plans
 from gridhelm.runtime.saving.keeper import Keeper
-from gridhelm.runtime.saving.period import Period, read_period
+from gridhelm.runtime.saving.period import PATIENCE_S, Period, read_period
 from gridhelm.runtime.settings import Settings
 from gridhelm.runtime.situation import Situation
 from gridhelm.runtime.threads import ThreadPool
@@ -61,6 +62,7 @@ class Service:
         self._solvers = ThreadPool(threads=SOLVER_THREADS)
         self._admission = Admission(settings.max_in_flight)
         self.plans = Plans(self.fleet, self.ledger, self._memory, self._admission)
+        self.latest_plans = LatestPlans(self.plans)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -92,8 +94,10 @@ class Service:
             await asyncio.to_thread(self.fleet.refresh)
         return self.fleet.sites.get(served.name, served)
 
-    async def period(self, site: Site, days: list[LocalDay], now_ms: int, *, patient: bool = True) -> Period:
-        return await read_period(self.ledger, self.keeper, site, days, now_ms, patient=patient)
+    async def period(
+        self, site: Site, days: list[LocalDay], now_ms: int, patience_s: float = PATIENCE_S
+    ) -> Period:
+        return await read_period(self.ledger, self.keeper, site, days, now_ms, patience_s)
 
     async def dispatch(
         self, call: Intake, *, dry_run: bool = False, plan: bool = False, simulated: bool = False

@@ -20,7 +20,7 @@ WIDTHS_MS = (
 LONGEST_PERIOD_DAYS = 400
 READ = (
     *("load_kw", "flexible_kw", "pv_used_kw", "generator_kw", "battery_kw", "grid_kw", "metered_kw"),
-    *("unbalance_kw", "soc", "import_price", "export_price"),
+    *("unbalance_kw", "soc", "import_price", "export_price", "grid_available"),
 )
 
 
@@ -46,6 +46,8 @@ class Point(BaseModel):
     soc: float | None = Field(description="As measured, of all batteries taken as one")
     import_price: float
     export_price: float
+    outage_since_ms: int | None = Field(description="When the first decision without the grid begins")
+    outage_until_ms: int | None = Field(description="When the last of those ends")
 
     @property
     def peak_unbalance_kw(self) -> float:
@@ -72,6 +74,8 @@ def points(connection: sa.Connection, site: str, zone: ZoneInfo, since_ms: int, 
             sa.func.min(start_ms).label("start_ms"),
             sa.func.max(end_ms).label("end_ms"),
             sa.func.count().label("decisions"),
+            sa.func.min(start_ms).filter(~of.grid_available).label("outage_since_ms"),
+            sa.func.max(end_ms).filter(~of.grid_available).label("outage_until_ms"),
             sa.func.max(levels["unserved_kw"]).label("peak_unserved_kw"),
             sa.func.max(levels["surplus_kw"]).label("peak_surplus_kw"),
             *(

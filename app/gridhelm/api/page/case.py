@@ -1,31 +1,52 @@
 """A decision as it was answered, with all that its explanation reads."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
 
+from gridhelm.api.page.wording import Wording
 from gridhelm.assets.grid import is_on_grid
 from gridhelm.assets.kind import Decided
-from gridhelm.assets.words import meets, when
+from gridhelm.assets.words import meets
+from gridhelm.dispatch.expected_plan import PlanStep
 from gridhelm.plant.connection import JointLimit
 from gridhelm.plant.limits import step_limits
-from gridhelm.plant.physics import decision_of, points_of, step
+from gridhelm.plant.physics import points_of, step
+from gridhelm.plant.request import DispatchRequest
 from gridhelm.plant.site import Site
-from gridhelm.plant.state import State
-from gridhelm.runtime.answer import Answer
+from gridhelm.runtime.answer import Answer, decided_state, decision_in
+from gridhelm.storage.tables import DecisionRow
 
 
 @dataclass(frozen=True, slots=True)
 class Case(Decided):
     answer: Answer
+    plan: Sequence[PlanStep]
+    """Empty if it cannot be had."""
 
     @classmethod
-    def of(cls, site: Site, state: State, answer: Answer) -> "Case":
-        limits = step_limits(site, state)
-        points = [point for kind in limits.kinds for point in kind.answered(site, answer)]
-        decision = decision_of(site, state, limits, points)
-        return cls(
-            site, state, limits, decision, step(site, state, decision).after, answer.unbalance_kw, answer
+    def of(
+        cls, site: Site, request: DispatchRequest, answer: Answer, plan: Sequence[PlanStep] = ()
+    ) -> "Case":
+        state = decided_state(site, request, answer)
+        limits, decision = step_limits(site, state), decision_in(site, state, answer)
+        after = step(site, state, decision).after
+        return cls(site, state, limits, decision, after, answer.unbalance_kw, answer, plan)
+
+    @classmethod
+    def stored(cls, row: DecisionRow, plan: Sequence[PlanStep] = ()) -> "Case":
+        site, request = (
+            Site.model_validate_json(row.site_definition),
+            DispatchRequest.model_validate_json(row.request),
         )
+        return cls.of(site, request, Answer.model_validate_json(row.answer), plan)
+
+    @property
+    def words(self) -> Wording:
+        return Wording(self.site, self.state.time)
+
+    @property
+    def is_in_outage(self) -> bool:
+        return self.site.grid is not None and not self.on_grid
 
     @property
     def on_grid(self) -> bool:
@@ -40,11 +61,6 @@ class Case(Decided):
                 found.append(limit)
         return found
 
-    def when(self, time: datetime) -> str:
-        """With its date, unless that is the decision's own."""
-        words, today = when(time, self.site.zone), when(self.state.time, self.site.zone)[len("00:00") :]
-        return words.removesuffix(today)
-
     def marginal_prices(self) -> dict[str, float]:
         """What one more kWh costs from each running generator."""
         prices = {}
@@ -55,15 +71,3 @@ class Case(Decided):
                 more, less = (unit.fuel_cost_per_hour(point.power_kw + half, now) for half in (0.5, -0.5))
                 prices[unit.name] = more - less
         return prices
-
-    def money(self, amount: float) -> str:
-        return f"{amount:,.2f} {self.site.currency or ''}".rstrip()
-
-    def price(self, per_kwh: float) -> str:
-        digits = f"{per_kwh:,.0f}" if abs(per_kwh) >= 100 else f"{round(per_kwh, 4) + 0.0:.3g}"
-        return f"{digits} {self.site.currency}/kWh" if self.site.currency else f"{digits} per kWh"
-
-
-def listed(parts: list[str]) -> str:
-    """As in "a, b and c"."""
-    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))

@@ -1,12 +1,14 @@
 """An explanation's first sentence: what the decision chiefly does, and why.
 
-A cause is named only where the answer shows it: a limit that is met, or a price against a worth.
+A cause is named only where the answer shows it: a limit that is met, a price against a worth, or a worth
+that no price ahead accounts for.
 """
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gridhelm.api.page.case import Case, listed
+from gridhelm.api.page.case import Case
+from gridhelm.api.page.wording import listed
 from gridhelm.assets.demand_charge import import_ceilings_kw
 from gridhelm.assets.offer import TOLERANCE_KW
 from gridhelm.assets.soc_targets import targets
@@ -14,6 +16,7 @@ from gridhelm.assets.words import kw, meets, percent
 from gridhelm.plant.site import Battery
 
 BY_THE_CRITIC = "as that is expected to cost least over the hours ahead"
+PRICE_TOLERANCE = 0.02
 BY_THE_RULE = "by the plain rule's order of merit"
 
 
@@ -75,6 +78,8 @@ def _chief_actions(case: Case) -> Iterator[str]:
         yield f"{battery.name} discharges {kw(power_kw)} {_why_discharge(case, battery)}"
     if battery and power_kw < -TOLERANCE_KW:
         yield f"{battery.name} charges {kw(power_kw)} {_why_charge(case, battery)}"
+    if battery and (why := _why_kept(case, battery)):
+        yield f"{battery.name} rests {why}"
     if case.state.flexible_loads:
         yield _jobs(case)
     if answer.curtailed_kw:
@@ -113,7 +118,10 @@ def _why_charge(case: Case, battery: Battery) -> str:
     target = next((each for each in targets(battery, state) if each.soc > soc), None)
     offer = next(each for each in case.limits.by_kind["batteries"] if each.name == battery.name)
     if target and meets(power_kw, offer.running.high_kw):
-        return f"to reach the announced {percent(target.soc)} by {case.when(target.start)}"
+        by = f"by {case.words.when(target.start)}" if target.start > state.time else "as soon as it can"
+        if override := _override_on(case, battery, begun=False):
+            return f"to reach {percent(target.soc)} {by}, for the override {override}"
+        return f"to reach the announced {percent(target.soc)} {by}"
     if (
         case.decision.pv_kw - state.load_kw - sum(case.decision.flexible_kw.values())
         >= -power_kw - TOLERANCE_KW
@@ -121,9 +129,21 @@ def _why_charge(case: Case, battery: Battery) -> str:
         return "to store PV that the load does not need"
     if case.on_grid and soc < (battery.backup_soc or 0.0):
         return f"because it is below its backup of {percent(battery.backup_soc or 0.0)}"
+    if purpose := _purpose_beyond_prices(case, battery):
+        return f"to be ready for {purpose}"
     if (margin := _margin(case)) and worth is not None and margin.price < battery.bid_per_kwh(worth):
         return f"because {margin.words}, less than stored energy is worth"
     return _by_whom(case)
+
+
+def _why_kept(case: Case, battery: Battery) -> str | None:
+    """A reason to rest that the prices do not show."""
+    span = case.limits.batteries[case.site.batteries.index(battery)]
+    if meets(span.high_kw, 0.0):
+        override = _override_on(case, battery, begun=True)
+        return override and f"because of the override {override}"
+    purpose = _purpose_beyond_prices(case, battery) if case.answer.grid_kw > TOLERANCE_KW else None
+    return purpose and f"because its charge is kept for {purpose}"
 
 
 def _why_rest(case: Case, battery: Battery) -> str:
@@ -140,6 +160,32 @@ def _why_rest(case: Case, battery: Battery) -> str:
     return _by_whom(case)
 
 
+def _override_on(case: Case, battery: Battery, *, begun: bool) -> str | None:
+    named = (each for each in case.answer.overrides if battery.name in each.get("batteries", ()))
+    return next((each["name"] for each in named if not begun or each["from"] <= case.state.time), None)
+
+
+def _purpose_beyond_prices(case: Case, battery: Battery) -> str | None:
+    """What a battery fills or holds back for, where no price ahead would pay for that."""
+    state, worth = case.state, case.answer.batteries[battery.name].value_per_kwh
+    if worth is None or not case.on_grid:
+        return None
+    highest = max([state.import_price, *(max(row.import_price, row.export_price) for row in case.plan)])
+    is_worth_more = battery.ask_per_kwh(worth) > highest + PRICE_TOLERANCE * abs(highest)
+    round_trip = battery.ask_per_kwh(state.import_price / battery.charge_efficiency)
+    buys_at_no_gain = case.decision.battery_kw[battery.name] < -TOLERANCE_KW and round_trip >= highest
+    if not (is_worth_more or buys_at_no_gain):
+        return None
+    for window in sorted(state.limits_ahead, key=lambda each: each.start):
+        if window.start > state.time and window.grid.get("available") is False:
+            return f"the outage announced for {case.words.when(window.start)}"
+        if window.start > state.time and "import_limit_kw" in window.grid:
+            return f"the import cap from {case.words.when(window.start)}"
+    # Without a plan, a dearer hour may be ahead.
+    is_for_peak = case.site.demand_charges and case.plan
+    return "a peak in the load, which would raise the demand charge" if is_for_peak else None
+
+
 def _margin(case: Case) -> _Margin | None:
     """The power that a battery competes with: the grid's, or the dearest that a generator could spare."""
     state, prices = case.state, case.marginal_prices()
@@ -149,12 +195,12 @@ def _margin(case: Case) -> _Margin | None:
         if case.answer.generators[offer.name].power_kw > offer.running.low_kw + TOLERANCE_KW
     }
     if case.answer.grid_kw < -TOLERANCE_KW:
-        return _Margin(state.export_price, f"export earns {case.price(state.export_price)}")
+        return _Margin(state.export_price, f"export earns {case.words.price(state.export_price)}")
     if generated and (not case.on_grid or meets(case.answer.grid_kw, case.limits.grid.high_kw)):
         name = max(generated, key=generated.__getitem__)
-        return _Margin(generated[name], f"power from {name} costs {case.price(generated[name])}")
+        return _Margin(generated[name], f"power from {name} costs {case.words.price(generated[name])}")
     if case.on_grid:
-        return _Margin(state.import_price, f"the grid costs {case.price(state.import_price)}")
+        return _Margin(state.import_price, f"the grid costs {case.words.price(state.import_price)}")
     return None
 
 

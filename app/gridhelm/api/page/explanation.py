@@ -1,17 +1,16 @@
-"""One decision in words. It reads the answer as it went out, and solves nothing again."""
+"""One decision in words. It reads the answer as it went out, and its plan."""
 
 from collections.abc import Iterator
 
 from pydantic import BaseModel, Field
 
-from gridhelm.api.page import outlook
+from gridhelm.api.page import foresight, outlook
 from gridhelm.api.page.case import Case
 from gridhelm.api.page.cause import cause
+from gridhelm.api.page.troubles import Trouble, troubles
 from gridhelm.assets.words import kw, meets
 from gridhelm.plant.physics import spare_kw
-from gridhelm.plant.request import DispatchRequest
-from gridhelm.plant.site import Battery, Site
-from gridhelm.runtime.answer import Answer, decided_state
+from gridhelm.plant.site import Battery
 
 
 class Asset(BaseModel):
@@ -32,12 +31,16 @@ class Explanation(BaseModel):
     prices: str | None = Field(description="What a kWh from the grid or a running generator costs")
     order: list[str] = Field(description="What local control is to do until the next call")
     peaks: list[str] = Field(description="For each demand charge, its peak so far against its period")
-    jobs: list[str] = Field(description="For each job, what it is owed and by when")
+    jobs: list[str] = Field(description="For each job, what it is owed, by when, and when it runs")
+    short_jobs: int = Field(description="How many will be short. They come first in `jobs`")
+    overrides: list[str] = Field(description="For each that joined the request")
+    coming_day: list[str] = Field(description="The plan in two or three sentences; empty if it cannot be had")
+    troubles: list[Trouble] = Field(description="An outage, unserved load ahead, or jobs that will be short")
     limits_ahead: list[str] = Field(description="For each announced window that has not ended")
 
 
-def explain(site: Site, request: DispatchRequest, answer: Answer) -> Explanation:
-    case = Case.of(site, decided_state(site, request, answer), answer)
+def explain(case: Case) -> Explanation:
+    site = case.site
     return Explanation(
         timezone=site.timezone,
         currency=site.currency,
@@ -47,7 +50,11 @@ def explain(site: Site, request: DispatchRequest, answer: Answer) -> Explanation
         prices=" ".join(_prices(case)) or None,
         order=list(outlook.standing_order(case)),
         peaks=list(outlook.peaks(case)),
-        jobs=list(outlook.jobs(case)),
+        jobs=list(foresight.jobs(case)),
+        short_jobs=sum(foresight.short_kwh(case, name) > 0 for name in case.state.flexible_loads),
+        overrides=list(outlook.overrides(case)),
+        coming_day=foresight.coming_day(case),
+        troubles=list(troubles(case)),
         limits_ahead=list(outlook.limits_ahead(case)),
     )
 
@@ -81,9 +88,9 @@ def _worth(case: Case, battery: Battery) -> str:
     value = case.answer.batteries[battery.name].value_per_kwh
     if value is None:
         return f"The plain rule puts no worth on the energy in {battery.name}."
-    bid, ask = case.price(battery.bid_per_kwh(value)), case.price(battery.ask_per_kwh(value))
+    bid, ask = case.words.price(battery.bid_per_kwh(value)), case.words.price(battery.ask_per_kwh(value))
     return (
-        f"More energy in {battery.name} is valued at {case.price(value)}{_against_price(case, value)}. "
+        f"More energy in {battery.name} is valued at {case.words.price(value)}{_against_price(case, value)}. "
         f"After losses and wear, charging pays with power cheaper than {bid}, "
         f"and discharging pays in place of power dearer than {ask}."
     )
@@ -94,16 +101,16 @@ def _against_price(case: Case, value: float) -> str:
         return ""
     price = case.state.import_price
     side = "above" if value > price else "below"
-    if case.price(value) == case.price(price):
+    if case.words.price(value) == case.words.price(price):
         side = "level with"
-    return f", {side} the import price of {case.price(price)}"
+    return f", {side} the import price of {case.words.price(price)}"
 
 
 def _prices(case: Case) -> Iterator[str]:
     if case.on_grid:
-        buy, sell = case.price(case.state.import_price), case.price(case.state.export_price)
+        buy, sell = case.words.price(case.state.import_price), case.words.price(case.state.export_price)
         yield f"Power from the grid costs {buy}, and power sent to it earns {sell}."
         if meets(case.answer.grid_kw, case.limits.grid.high_kw):
             yield "The grid can give no more, whatever its price."
     for name, price in case.marginal_prices().items():
-        yield f"More power from {name} costs {case.price(price)}."
+        yield f"More power from {name} costs {case.words.price(price)}."

@@ -1,13 +1,13 @@
-"""In words: the order that a decision leaves standing, and the peaks, jobs and limits ahead of it."""
+"""In words: the order that a decision leaves standing, and the peaks and limits ahead of it."""
 
 from collections.abc import Iterator
-from datetime import timedelta
 
-from gridhelm.api.page.case import Case, listed
+from gridhelm.api.page.case import Case
+from gridhelm.api.page.wording import sentence
 from gridhelm.assets.demand_charge import metered
-from gridhelm.assets.words import by_sign, kw, kwh, meets, percent
+from gridhelm.assets.words import by_sign, kw, meets
 from gridhelm.dispatch.order import GridBand, Mode
-from gridhelm.plant.limits_ahead import Limit
+from gridhelm.runtime.override import window_of
 
 MODES: dict[Mode, str] = {
     "self_consume": "covers the load and stores any surplus",
@@ -16,17 +16,6 @@ MODES: dict[Mode, str] = {
     "cover_load": "covers the load, and stores no surplus",
     "charge": "charges at its set-point",
     "discharge": "discharges at its set-point",
-}
-LIMITS = {
-    "import_limit_kw": "imports at most",
-    "export_limit_kw": "exports at most",
-    "max_kw": "gives at most",
-    "charge_limit_kw": "charges at most",
-    "discharge_limit_kw": "discharges at most",
-    "soc_min": "is to hold at least",
-    "soc_max": "holds at most",
-    "state_of_health": "has a state of health of",
-    "available": "is out",
 }
 
 
@@ -38,7 +27,7 @@ def standing_order(case: Case) -> Iterator[str]:
         yield f"Off the grid, {answer.follower} takes up what load and PV do."
     for name, point in answer.batteries.items():
         if point.mode:
-            yield f"By mode ({point.mode}), {name} {MODES[point.mode]}."
+            yield f"If its inverter takes only modes, {name} {MODES[point.mode]}."
 
 
 def peaks(case: Case) -> Iterator[str]:
@@ -52,8 +41,8 @@ def peaks(case: Case) -> Iterator[str]:
         under_floor = f", under the floor of {kw(billed_kw)}" if peak_kw < billed_kw else ""
         words = (
             f"{charge.name}: {kw(peak_kw)} so far{under_floor}, which bills "
-            f"{case.money(charge.price_per_kw * billed_kw)}. The period ends at {case.when(end)}, "
-            f"and {(state.time - start) / (end - start):.0%} of it has passed."
+            f"{case.words.money(charge.price_per_kw * billed_kw)}. The period ends at "
+            f"{case.words.when(end)}, and {(state.time - start) / (end - start):.0%} of it has passed."
         )
         if charge.name in reached_kw and not meets(reached_kw[charge.name], peak_kw):
             words += f" This decision takes the peak to {kw(reached_kw[charge.name])}."
@@ -62,22 +51,22 @@ def peaks(case: Case) -> Iterator[str]:
         yield words
 
 
-def jobs(case: Case) -> Iterator[str]:
-    """The nearest deadline first."""
-    for name, job in sorted(case.state.flexible_loads.items(), key=lambda each: each[1].deadline):
-        point, hours = case.answer.flexible_loads[name], (job.deadline - case.state.time) / timedelta(hours=1)
-        now = f"draws {kw(point.set_point_kw)}" if point.power_kw else "waits"
-        short = f", and will be {kwh(point.short_kwh)} short" if point.short_kwh else ""
-        owed = f"{kwh(job.energy_kwh)} by {case.when(job.deadline)}, in {hours:,.1f} hours"
-        yield f"{name}: {owed}. It {now}{short}."
-
-
 def limits_ahead(case: Case) -> Iterator[str]:
+    """Those that the EMS sent."""
+    overrides = [window_of(case.site, each) for each in case.answer.overrides]
     for window in sorted(case.state.limits_ahead, key=lambda each: each.start):
-        limits = [_limit(limit) for limit in window.announced() if limit.value is not True]
-        if limits and window.until > case.state.time:
-            start = "now" if window.holds_at(case.state.time) else case.when(window.start)
-            yield f"From {start} until {case.when(window.until)}, {listed(limits)}."
+        if (
+            window.until > case.state.time
+            and window not in overrides
+            and (words := case.words.window(window))
+        ):
+            yield sentence(words)
+
+
+def overrides(case: Case) -> Iterator[str]:
+    for each in case.answer.overrides:
+        set_at = case.words.when(each["set_at"])
+        yield f"{case.words.override(each)} It was set at {set_at}, with the role {each['set_by']}."
 
 
 def _band(case: Case, band: GridBand) -> Iterator[str]:
@@ -101,10 +90,3 @@ def _band(case: Case, band: GridBand) -> Iterator[str]:
 
 def _flow(grid_kw: float) -> str:
     return by_sign(grid_kw, f"{kw(grid_kw)} of import", f"{kw(grid_kw)} of export", "0 kW")
-
-
-def _limit(limit: Limit) -> str:
-    words = f"{limit.unit or 'the grid'} {LIMITS[limit.field]}"
-    if limit.field == "available":
-        return words
-    return f"{words} {kw(limit.value) if limit.field.endswith('_kw') else percent(limit.value)}"

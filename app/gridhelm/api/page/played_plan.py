@@ -56,12 +56,15 @@ def drawn_kw(row: PlanStep, name: str) -> float:
     return row.flexible_loads[name].power_kw if name in row.flexible_loads else 0.0
 
 
-def planned_short_kwh(state: State, name: str, plan: Sequence[PlanStep]) -> float:
-    """0 for a job that is due after the plan's end."""
+def planned_left_kwh(state: State, name: str, plan: Sequence[PlanStep]) -> float:
+    """What a job is still owed at its deadline, or at the plan's end if that comes first."""
     job = state.flexible_loads[name]
-    if not plan or job.deadline > plan[-1].end:
-        return 0.0
     left_kwh = job.energy_kwh - sum(
         drawn_kw(row, name) * hours_of(row) for row in plan if row.start < job.deadline
     )
     return left_kwh if left_kwh > ROUNDING_SHARE * job.energy_kwh else 0.0
+
+
+def planned_short_kwh(state: State, name: str, plan: Sequence[PlanStep]) -> float:
+    is_due = plan and state.flexible_loads[name].deadline <= plan[-1].end
+    return planned_left_kwh(state, name, plan) if is_due else 0.0

@@ -38,7 +38,9 @@ class Wording:
         )
 
     def span(self, start: datetime, end: datetime) -> str:
-        return f"from {'now' if start <= self.now else self.when(start)} until {self.when(end)}"
+        """A date that both ends share is given once."""
+        since, until = "now" if start <= self.now else self.when(start), self.when(end)
+        return f"from {since.removesuffix(until[len('00:00') :])} until {until}"
 
     def money(self, amount: float) -> str:
         return f"{amount:z,.2f} {self.site.currency or ''}".rstrip()

@@ -5,32 +5,30 @@ from pydantic import BaseModel, ValidationError
 
 from gridhelm.api.access import site_for
 from gridhelm.api.dependencies import Caller, TheService
+from gridhelm.api.page.case import Case
 from gridhelm.api.page.explanation import Explanation, explain
 from gridhelm.api.routes.decisions import ReadableDecision
 from gridhelm.api.routes.dispatch import read_body
 from gridhelm.plant.request import DispatchRequest
 from gridhelm.plant.site import Site
 from gridhelm.plant.telemetry import FieldError
-from gridhelm.runtime.answer import Answer
+from gridhelm.runtime.plans import PlannedAnswer
 
 router = APIRouter(tags=["decisions"])
 
 
 class DryRun(BaseModel):
     request: DispatchRequest
-    answer: Answer
+    answer: PlannedAnswer
 
 
 @router.get("/decisions/{id}/explanation")
-async def explain_decision(row: ReadableDecision) -> Explanation:
-    """The set-points, the limits that bind under the site file of that time, and what storage is worth."""
+async def explain_decision(row: ReadableDecision, service: TheService) -> Explanation:
+    """The set-points, the limits that bound at that time, what storage is worth, and the plan."""
     if row.site_definition is None:
         raise HTTPException(409, "The database has lost the site file of that time.")
-    return explain(
-        Site.model_validate_json(row.site_definition),
-        DispatchRequest.model_validate_json(row.request),
-        Answer.model_validate_json(row.answer),
-    )
+    served = service.fleet.sites.get(row.site)
+    return explain(Case.stored(row, await service.latest_plans.rows_if_any(served, row) if served else ()))
 
 
 @router.post("/page/explanation", include_in_schema=False)
@@ -47,4 +45,4 @@ def _explain_run(site: Site, run: DryRun) -> Explanation:
     kinds = ("generators", "batteries", "flexible_loads")
     if any({unit.name for unit in getattr(site, kind)} != set(getattr(run.answer, kind)) for kind in kinds):
         raise FieldError("answer", "its assets are not those of the site file; solve again")
-    return explain(site, run.request, run.answer)
+    return explain(Case.of(site, run.request, run.answer, run.answer.plan or ()))

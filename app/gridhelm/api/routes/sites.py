@@ -1,6 +1,7 @@
 """The sites at a glance, and one site over time."""
 
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from heapq import nlargest
@@ -11,6 +12,8 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
 from gridhelm.api.dependencies import Caller, ReadableSite, TheService
+from gridhelm.api.page.case import Case
+from gridhelm.api.page.troubles import Trouble, needs_plan, troubles
 from gridhelm.api.page.wording import Wording
 from gridhelm.api.routes.decisions import shown
 from gridhelm.plant.decision import Notice
@@ -22,10 +25,12 @@ from gridhelm.runtime.override import Override
 from gridhelm.runtime.saving.period import ComparedPeak, Figures
 from gridhelm.runtime.service import Service
 from gridhelm.storage import queries, series
+from gridhelm.storage.held import LONGEST_HELD_MS
 from gridhelm.storage.periods import local_date, local_days, midnight_ms, period_ms
-from gridhelm.storage.tables import MS_PER_DAY, MS_PER_HOUR, to_ms
+from gridhelm.storage.tables import MS_PER_DAY, MS_PER_HOUR, DecisionRow, to_ms
 
 MOST_INCIDENTS_LISTED = 5
+CHART_PATIENCE_S = 1.0
 # Unbalances with no longer a pause between them are one incident.
 INCIDENT_PAUSE_MS = 3 * MS_PER_HOUR
 
@@ -40,6 +45,7 @@ class Activity(BaseModel):
     )
     today: Figures = Field(description="Of the site's local day, as its summary has it")
     is_followed: bool = Field(description="False while the site does not follow its orders")
+    troubles: list[Trouble] = Field(description="Of the last decision, while that stands")
 
 
 class OverrideInWords(BaseModel):
@@ -69,12 +75,18 @@ class SiteList(BaseModel):
     refused: list[RefusedSite] = Field(description="Not served, as the site file is invalid")
 
 
+class Outage(BaseModel):
+    since_ms: int
+    until_ms: int
+
+
 class Series(BaseModel):
     width_ms: int = Field(description="Of the intervals into which the period is cut; a day is a local one")
     points: list[series.Point]
     total: Figures
     peaks: list[ComparedPeak] = Field(description="Of each demand charge, by billing period")
     unbalances: list[series.Unbalance] = Field(description="The worst decision of the worst incidents")
+    outages: list[Outage] = Field(description="Of the grid. Several within one point count as one")
     warnings: list[Notice] = Field(description="Why a saving is left out")
 
 
@@ -126,13 +138,14 @@ async def site_series(
 
     points, unbalances = await service.ledger.read(read)
     days = list(local_days(served.site.zone, since_ms, until_ms))
-    period = await service.period(served.site, days, to_ms(datetime.now(UTC)))
+    period = await service.period(served.site, days, to_ms(datetime.now(UTC)), CHART_PATIENCE_S)
     return Series(
         width_ms=series.width_for(until_ms - since_ms),
         points=points,
         total=period.total,
         peaks=period.peaks,
         unbalances=unbalances,
+        outages=_outages(points),
         warnings=period.warnings,
     )
 
@@ -141,10 +154,34 @@ async def _activity(service: Service, served: ServedSite, now_ms: int) -> Activi
     zone = served.site.zone
     last = await service.ledger.read(partial(queries.latest, site=served.name, now_ms=now_ms))
     today = next(local_days(zone, midnight_ms(zone, local_date(zone, now_ms)), now_ms + 2 * MS_PER_DAY))
-    period = await service.period(served.site, [today], now_ms, patient=False)
+    period = await service.period(served.site, [today], now_ms, patience_s=0)
     return Activity(
-        last_decision=shown(last) if last else None, today=period.total, is_followed=period.is_followed_at_end
+        last_decision=shown(last) if last else None,
+        today=period.total,
+        is_followed=period.is_followed_at_end,
+        troubles=await _troubles(service, served, last, now_ms),
     )
+
+
+async def _troubles(
+    service: Service, served: ServedSite, last: DecisionRow | None, now_ms: int
+) -> list[Trouble]:
+    if last is None or not last.site_definition or last.time_ms + LONGEST_HELD_MS < now_ms:
+        return []
+    case = Case.stored(last)
+    if needs_plan(case):
+        case = replace(case, plan=await service.latest_plans.rows_if_any(served, last))
+    return list(troubles(case))
+
+
+def _outages(points: list[series.Point]) -> list[Outage]:
+    outages: list[Outage] = []
+    for since_ms, until_ms in ((point.outage_since_ms, point.outage_until_ms) for point in points):
+        if since_ms is not None and until_ms is not None:
+            if outages and since_ms <= outages[-1].until_ms:
+                since_ms = outages.pop().since_ms
+            outages.append(Outage(since_ms=since_ms, until_ms=until_ms))
+    return outages
 
 
 def _incidents(points: list[series.Point]) -> list[list[series.Point]]:

@@ -58,14 +58,14 @@ class Period:
 
 
 async def read_period(
-    ledger: Ledger, keeper: Keeper, site: Site, asked: list[LocalDay], now_ms: int, *, patient: bool = True
+    ledger: Ledger, keeper: Keeper, site: Site, asked: list[LocalDay], now_ms: int, patience_s: float
 ) -> Period:
-    """`asked` are its local days. Unless `patient`, a saving that needs long to work out is left out."""
+    """`asked` are its local days. A saving that takes over `patience_s` to work out is left out."""
     if not asked:
         return Period(Figures(), [], [], [], True)
     reader = _Reader(site, asked, now_ms)
     if not await ledger.read(reader.is_ready):
-        await keeper.wait_for(site, asked[-1].until_ms, PATIENCE_S if patient else 0)
+        await keeper.wait_for(site, asked[-1].until_ms, patience_s)
     days = []
     # A part at a time, so that a long period keeps no reader from other callers.
     for first in range(0, len(asked), DAYS_PER_READ):

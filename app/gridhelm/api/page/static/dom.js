@@ -39,8 +39,12 @@ export const figure = (label, value, detail, tone = "") =>
 
 export const figures = (...each) => h("dl", { class: "figures" }, each);
 
-export const warnings = (notices) =>
-  notices.map(({ code, message }) => notice(["unserved_load", "surplus"].includes(code) ? "bad" : "warn", message));
+/** The focus alone does not scroll to the top of what is partly in view. */
+export function reveal(element) {
+  element.focus({ preventScroll: true });
+  const { top } = element.getBoundingClientRect();
+  if (top < 0 || top > innerHeight / 2) element.scrollIntoView();
+}
 
 /** Each row starts with its heading. */
 export function table(headings, rows) {

@@ -1,8 +1,9 @@
 // A decision in words, stored or not.
 
-import { card, h, swatch, table, warnings } from "./dom.js";
+import { card, h, notice, swatch, table } from "./dom.js";
 import { money, number } from "./format.js";
-import { outlook } from "./outlook.js";
+import { plainly, troubles, untold, warnings } from "./messages.js";
+import { comingDay, outlook } from "./outlook.js";
 
 const IN_THE_SUMMARY = ["unserved_load", "surplus", "reserve_miss"];
 const COST_PARTS = {
@@ -11,8 +12,8 @@ const COST_PARTS = {
   grid: "Grid, less export earnings",
   demand: "Rise of the peak",
   wear: "Battery wear",
-  unbalance: "Unbalance",
-  missed_jobs: "Energy that jobs missed",
+  unbalance: "Penalty for unbalance, not paid",
+  missed_jobs: "Penalty for missed jobs, not paid",
 };
 
 export function explained(title, answer, explanation, links = []) {
@@ -23,15 +24,17 @@ export function explained(title, answer, explanation, links = []) {
     { class: "explained" },
     h(
       "section",
-      { class: "card whole" },
+      { class: "card" },
       h("header", {}, h("h2", {}, title), h("p", { class: "row" }, links)),
       h("p", { class: answer.unbalance_kw ? "lead notice bad" : "lead" }, summary),
-      warnings(answer.warnings.filter(({ code }) => !IN_THE_SUMMARY.includes(code))),
+      troubles(explanation.troubles),
+      explanation.overrides.map((words) => notice("told", words)),
+      warnings(untold(answer.warnings, explanation.troubles).filter(({ code }) => !IN_THE_SUMMARY.includes(code))),
       h("ul", { class: "assets" }, assets.map(assetRow)),
     ),
+    comingDay(explanation),
     outlook(explanation),
-    sentences.length > 0 && card("What a kWh is worth", sentences),
-    card("Cost of the step", costs(answer, currency)),
+    h("div", { class: "money" }, sentences.length > 0 && card("What a kWh is worth", sentences), card("Cost of the step", costs(answer, currency))),
   );
 }
 
@@ -40,7 +43,7 @@ function assetRow(asset) {
     "li",
     {},
     h("h3", {}, swatch(asset.kind), asset.name),
-    h("div", {}, h("p", {}, asset.set_point), asset.binding.length > 0 && h("p", { class: "binding" }, asset.binding.join(" "))),
+    h("div", {}, h("p", {}, asset.set_point), asset.binding.length > 0 && h("p", { class: "binding" }, plainly(asset.binding.join(" ")))),
     gauge(asset),
   );
 }

@@ -21,6 +21,12 @@ export const money = (value, currency) => priced(Math.abs(value) < 1e4 ? cents(v
 export const priceUnit = (currency) => (currency ? `${currency}/kWh` : "per kWh");
 export const price = (value, currency) => `${Math.abs(value) < 100 ? significant(value) : whole(value)} ${priceUnit(currency)}`;
 export const count = (amount, noun) => `${number(amount)} ${noun}${amount === 1 ? "" : "s"}`;
+
+export function duration(hours) {
+  const [least, perHour, unit] = [[1, 1, "hour"], [1 / 60, 60, "minute"], [0, 3600, "second"]].find(([least]) => hours >= least);
+  return count(least === 1 ? Math.round(10 * hours) / 10 : Math.round(hours * perHour), unit);
+}
+
 export const words = (name) => name.replaceAll("_", " ").replace(/^./, (first) => first.toUpperCase());
 
 export const unbalance = (powerKw) => `${kw(Math.abs(powerKw))} ${powerKw > 0 ? "unserved" : "surplus"}`;

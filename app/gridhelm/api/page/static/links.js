@@ -1,12 +1,12 @@
 // The page's addresses. They follow the #, so each view can be bookmarked and the Back button works.
 
+import { withQuery } from "./api.js";
 import { iso } from "./clock.js";
-
-const withQuery = (path, query) => (query ? `${path}?${new URLSearchParams(query)}` : path);
 
 export const toSite = (name, period) => withQuery(`#/sites/${name}`, period);
 export const toPeriod = (name, { since, until }) => toSite(name, { since: iso(since), until: iso(until) });
 export const toModels = (name, version) => withQuery(`#/sites/${name}/models`, version && { version });
+export const toOverrides = (name) => `#/sites/${name}/overrides`;
 export const toWhatIf = (name, from) => withQuery(`#/sites/${name}/what-if`, from && { from });
 export const toDecision = (name, id) => withQuery(`#/sites/${name}/decision`, id && { id });
 export const toDecisionAt = (name, before) => withQuery(`#/sites/${name}/decision`, { before });

@@ -7,19 +7,22 @@ import { decisionView } from "./decision.js";
 import { empty, failure, fill, h } from "./dom.js";
 import { keepInDraft, restoreDraft } from "./draft.js";
 import { keyView } from "./key.js";
-import { currentAddress, toDecision, toModels, toSite, toWhatIf } from "./links.js";
+import { currentAddress, toDecision, toModels, toOverrides, toSite, toWhatIf } from "./links.js";
 import { modelsView } from "./models.js";
+import { overridesView } from "./overrides.js";
 import { clearPlots } from "./plot.js";
 import { siteView } from "./site.js";
 import { refusedCard, sitesView } from "./sites.js";
 import { whatIfView } from "./what-if.js";
 
 const RETRY_MS = 5000;
+const SLOW_MS = 4000;
 const LONGEST_PAUSE_MS = 60_000;
 const TABS = new Map([
   ["", { title: "Timeline", link: toSite, view: siteView }],
   ["decision", { title: "Decision", link: toDecision, view: decisionView }],
   ["what-if", { title: "What if", link: toWhatIf, view: whatIfView }],
+  ["overrides", { title: "Overrides", link: toOverrides, view: overridesView }],
   ["models", { title: "Models", link: toModels, view: modelsView }],
 ]);
 
@@ -28,6 +31,7 @@ const [demo, stale, forget] = ["demo", "stale", "forget-key"].map((id) => docume
 let visits = 0;
 let timer;
 let redraw;
+let showsError = false;
 
 /** What an earlier visit still waits for is never shown. */
 function newVisit() {
@@ -39,8 +43,9 @@ function newVisit() {
 async function show({ refreshing = false } = {}) {
   const visit = newVisit();
   main.ariaBusy = !refreshing;
+  if (refreshing && stale.hidden) timer = setTimeout(() => markStale("The service is slow to answer."), SLOW_MS);
   try {
-    const view = await build(currentAddress());
+    const view = await build(currentAddress()).finally(() => visit === visits && clearTimeout(timer));
     if (visit !== visits) return;
     present(view, refreshing);
     await view.draw?.();
@@ -52,7 +57,7 @@ async function show({ refreshing = false } = {}) {
 }
 
 async function build({ site: name, view, query }) {
-  const fleet = await get("sites");
+  const fleet = await get("sites", name && { site: name });
   demo.hidden = !fleet.demo;
   if (!name) return { title: "Sites", ...(await sitesView({ fleet })) };
   const refused = fleet.refused.find((each) => each.name === name);
@@ -84,12 +89,14 @@ function siteHeader(site, current) {
 }
 
 /** The focus stays on the same control if the new view has it too, and else moves to the heading. */
-function present({ title, content, draw }, refreshing) {
+function present({ title, content, draw, isError = false }, refreshing) {
   const identity = (element) => element.id || element.name || element.getAttribute("href");
   const focused = main.contains(document.activeElement) && identity(document.activeElement);
+  const unfolded = refreshing ? [...main.querySelectorAll("details[open]")].map(({ id }) => id) : [];
   clearPlots();
   restoreDraft(fill(main, content));
-  redraw = draw;
+  main.querySelectorAll("details").forEach((fold) => (fold.open = unfolded.includes(fold.id)));
+  [redraw, showsError] = [draw, isError];
   document.title = `${title} · gridhelm`;
   stale.hidden = true;
   const same = focused && [...main.querySelectorAll("[id], [name], [href]")].find((each) => identity(each) === focused);
@@ -106,19 +113,23 @@ function askForKey({ refused }) {
 }
 
 function fail(error, refreshing) {
-  if (refreshing) {
-    fill(stale, `What you see is out of date. ${error.message}`).hidden = false;
-    refreshIn(RETRY_MS);
+  if (refreshing && !showsError) {
+    markStale(error.message);
   } else {
     const retry = h("button", { type: "button", class: "primary", onclick: () => show() }, "Try again");
     const content = [h("h1", {}, "This cannot be shown"), failure(error), h("p", { class: "row" }, retry, allSites())];
-    present({ title: "Error", content }, false);
+    present({ title: "Error", content, isError: true }, refreshing);
   }
+  refreshIn(RETRY_MS);
+}
+
+function markStale(why) {
+  fill(stale, `What you see is out of date. ${why}`).hidden = showsError;
 }
 
 /** Not while nobody looks, nor under someone's hands; but a cursor left in a field must not freeze the view. */
 function refreshIn(delayMs, pausedMs = 0) {
-  const paused = () => document.hidden || (pausedMs < LONGEST_PAUSE_MS && main.querySelector("input:focus, .plot:active"));
+  const paused = () => document.hidden || (pausedMs < LONGEST_PAUSE_MS && main.querySelector("input:focus, select:focus, .plot:active, .unconfirmed, .result[aria-busy=true]"));
   timer = setTimeout(() => (paused() ? refreshIn(1000, pausedMs + 1000) : show({ refreshing: true })), delayMs);
 }
 

@@ -2,11 +2,13 @@
 
 import { get, post } from "./api.js";
 import { clockOf } from "./clock.js";
-import { badge, card, empty, failure, fill, h, notice, table, warnings } from "./dom.js";
+import { badge, card, empty, failure, fill, h, notice, table } from "./dom.js";
 import { count, kwh, money, number, percent, words } from "./format.js";
 import { toModels } from "./links.js";
+import { warnings } from "./messages.js";
 import { axis, colour, loadPlotly, plot } from "./plot.js";
 
+const REFRESH_MS = 10_000;
 const LESS_THAN_ALL = {
   "first estimate": "The learned correction did not help on those days, so this version decides without it.",
   "day one": "What was learned did not help on those days, so this version decides as the day-one critic does.",
@@ -14,10 +16,12 @@ const LESS_THAN_ALL = {
 
 export async function modelsView({ fleet, site, query, reload }) {
   const listing = await get("models");
+  // That call made the service look at the registry, so the site may have changed since it was read.
+  site = (await get("sites", { site: site.name })).sites[0] ?? site;
   const [models, refused] = [listing.models, listing.refused].map((all) => all.filter((each) => each.site === site.name).reverse());
   const troubles = [warnings(site.warnings), refused.map(({ version, reason }) => notice("warn", `${version} cannot be used: ${reason}`))];
   if (!models.length) {
-    return { content: [troubles, empty("No model yet", ["The day-one critic decides until ", h("code", {}, "gridhelm train"), " adds one."])] };
+    return { content: [troubles, empty("No model yet", ["The day-one critic decides until ", h("code", {}, "gridhelm train"), " adds one."])], refreshMs: REFRESH_MS };
   }
   const asked = models.find(({ version }) => version === query.version);
   if (query.version && !asked) troubles.push(notice("warn", `This site has no usable version ${query.version}.`));
@@ -36,7 +40,7 @@ export async function modelsView({ fleet, site, query, reload }) {
     ),
     card("Training curves", curves.length ? h("div", { class: "curves" }, curves.map(({ element }) => element)) : h("p", {}, "This model recorded none.")),
   ];
-  return { content, draw: () => Promise.all(curves.map(({ draw }) => draw())) };
+  return { content, draw: () => Promise.all(curves.map(({ draw }) => draw())), refreshMs: REFRESH_MS };
 }
 
 /** The active version does not decide once it no longer fits the site file. */

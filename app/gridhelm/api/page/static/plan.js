@@ -5,13 +5,22 @@ import { get } from "./api.js";
 /** A plan that cannot be had must not hide the past, so it comes back as an `error`. */
 export async function ahead(site) {
   const last = site.activity.last_decision;
-  const windows = (last.request.limits_ahead ?? []).map(({ from, until }) => ({ since: Date.parse(from), until: Date.parse(until) }));
+  const band = (label) => (window) => ({ since: Date.parse(window.from), until: Date.parse(window.until), label: label ?? labelOf(window) });
+  const windows = [...(last.request.limits_ahead ?? []).map(band()), ...site.overrides.map(({ override }) => override).map(band("Override"))];
   try {
     const { plan } = await get(`sites/${site.name}/plan`, { at: last.valid_from });
     return { windows, points: pointsOf(plan, site.definition) };
   } catch (error) {
     return { windows, points: [], error };
   }
+}
+
+/** In fixed words, as the chart gets no user's text. */
+function labelOf({ grid, batteries, generators }) {
+  if (grid?.available === false) return "Outage";
+  if (grid?.import_limit_kw !== undefined) return "Import cap";
+  if (grid?.export_limit_kw !== undefined) return "Export cap";
+  return batteries ? "Battery limit" : generators ? "Generator limit" : "Limit";
 }
 
 /** A point holds the charge at its start, so the first step, which is the decision itself, only supplies that. */

@@ -3,6 +3,8 @@
 import { kw, percent, price } from "./format.js";
 import { isUnbalanced } from "./traces.js";
 
+const isOut = (point) => point.outage_since_ms === point.start_ms && point.outage_until_ms === point.end_ms;
+
 /** Each is a swatch's class, a label and a value. */
 export function readings(point, { generators, batteries, jobs, grid, meter }, currency) {
   const peaks = [[point.peak_unserved_kw, "unserved"], [point.peak_surplus_kw, "surplus"]].filter(([peak]) => peak > 0);
@@ -11,7 +13,7 @@ export function readings(point, { generators, batteries, jobs, grid, meter }, cu
     jobs && ["flexible_load", "Jobs", kw(point.flexible_kw)],
     ["pv", "PV", kw(point.pv_kw)],
     generators && ["generator", "Generators", kw(point.generator_kw)],
-    grid && ["grid", "Grid", kw(point.import_kw - point.export_kw)],
+    grid && ["grid", "Grid", isOut(point) ? "down" : kw(point.import_kw - point.export_kw)],
     meter && ["ink line", "Grid meter", point.metered_kw === null ? "–" : kw(point.metered_kw)],
     batteries && ["battery", "Batteries", kw(point.discharge_kw - point.charge_kw)],
     batteries && ["battery line", "SOC", point.soc === null ? "–" : percent(point.soc)],

@@ -1,18 +1,22 @@
 // One site over a period.
 
 import { get } from "./api.js";
-import { DAY, addDays, clockOf, daysUpTo, hasLapsed, isPremature, iso } from "./clock.js";
+import { DAY, addDays, age, clockOf, daysUpTo, hasLapsed, isPremature, iso } from "./clock.js";
 import { empty, failure, field, form, h, noDecisionYet, notice } from "./dom.js";
 import { dropDraft } from "./draft.js";
 import { unbalance, unbalancedEnergy } from "./format.js";
 import { toDecision, toPeriod, toSite, toWhatIf } from "./links.js";
-import { outlook } from "./outlook.js";
+import { troubles, warnings } from "./messages.js";
+import { comingDay, outlook } from "./outlook.js";
+import { overrideNotices } from "./overrides.js";
 import { ahead } from "./plan.js";
 import { loadPlotly } from "./plot.js";
+import { reportForm } from "./report.js";
 import { timeline } from "./timeline.js";
 import { totals } from "./totals.js";
 
 const PRESETS = [[1, "Today"], [3, "3 days"], [7, "Week"], [31, "Month"], [365, "Year"]];
+const MOST_OUTAGES_LISTED = 5;
 const USUAL_DAYS = 3;
 const REFRESH_MS = 30_000;
 const LONGEST_REFRESHED_MS = 32 * DAY;
@@ -34,11 +38,15 @@ export async function siteView({ fleet, site, query }) {
     if (!error.faults?.length) throw error;
     return refused(error.faults[0].message);
   }
-  const refreshMs = period.until > now && period.until - period.since <= LONGEST_REFRESHED_MS && REFRESH_MS;
-  if (!series.points.length) return { content: [picker, nothingThen(site, clock)], refreshMs };
+  const isLive = (period.until > now || !query.since) && period.until - period.since <= LONGEST_REFRESHED_MS;
+  const refreshMs = (isLive || series.warnings.some(({ code }) => code === "saving_pending")) && REFRESH_MS;
+  const standing = [silence(site, now, clock), overrideNotices(site)];
+  if (!series.points.length) return { content: [picker, standing, nothingThen(site, clock)], refreshMs };
   const chart = timeline(site, series.period, series, clock);
-  const present = showsThePresent(site, period, now) && (await get(`decisions/${site.activity.last_decision.id}/explanation`).then(outlook, failure));
-  const content = [picker, unbalances(site, series, clock), !series.points[0].planned && totals(site, series, clock), series.notice, chart.element, present];
+  const [above, below] = showsThePresent(site, period, now) ? await thePresent(site) : [];
+  const past = [unbalances(site, series, clock), outages(site, series, clock), warnings(series.warnings), !series.points[0].planned && totals(site, series, clock)];
+  const month = clock.date(Math.min(period.until - 1, Math.max(now, period.since))).slice(0, 7);
+  const content = [picker, standing, above, past, series.notice, chart.element, below, reportForm(site, month)];
   return { content, draw: chart.draw, refreshMs };
 }
 
@@ -51,6 +59,20 @@ export async function recentDays(site, now) {
   const chart = timeline(site, series.period, series, clock);
   const heading = h("h2", {}, h("a", { href: toSite(site.name) }, `${site.name}: ${clock.dayText(period.since)} to ${clock.dayText(series.period.until - 1)}`));
   return { content: [heading, unbalances(site, series, clock), series.notice, chart.element], draw: chart.draw };
+}
+
+/** What goes above the chart, and what below. */
+const thePresent = (site) =>
+  get(`decisions/${site.activity.last_decision.id}/explanation`).then(
+    (explanation) => [[troubles(explanation.troubles), comingDay(explanation)], outlook(explanation)],
+    (error) => [failure(error)],
+  );
+
+function silence(site, now, clock) {
+  const last = site.activity?.last_decision;
+  const [start, end] = [last?.valid_from, last?.valid_until].map(Date.parse);
+  if (last && isPremature(last, now)) return notice("warn", `The last call is stamped ${clock.text(start)}, which is in the future. Check the clock of the EMS.`);
+  return last && hasLapsed(last, now) && notice("warn", `The site is silent: its last decision ran out ${age(end, now)}, on ${clock.text(end)}.`);
 }
 
 function showsThePresent(site, { since, until }, now) {
@@ -116,6 +138,12 @@ function nothingThen(site, clock) {
   if (!last) return empty("No decision yet", noDecisionYet(), h("a", { href: toWhatIf(site.name) }, "Try a what-if"));
   const link = h("a", { href: toSite(site.name) }, clock.text(Date.parse(last.valid_from)));
   return empty("No decision in this period", ["The last one was for ", link, "."]);
+}
+
+function outages(site, { outages: found }, clock) {
+  const item = ({ since_ms: since, until_ms: until }) => h("li", {}, h("a", { href: toPeriod(site.name, { since, until }) }, clock.rangeText(since, until)));
+  const heading = h("strong", {}, `The grid was down${found.length > 1 ? ` ${found.length} times` : ""} in this period`);
+  return site.definition.grid && found.length > 0 && notice("warn", heading, h("ul", { "aria-label": "The latest outages" }, found.slice(-MOST_OUTAGES_LISTED).map(item)));
 }
 
 function unbalances(site, { total, unbalances: worst }, clock) {

@@ -1,14 +1,19 @@
 // Every site at a glance.
 
 import { age, clockOf, hasLapsed, isPremature } from "./clock.js";
-import { badge, empty, failure, figure, figures, h, noDecisionYet, notice, swatch, warnings } from "./dom.js";
-import { count, kw, money, unbalance, unbalancedEnergy } from "./format.js";
+import { badge, empty, failure, figure, figures, h, noDecisionYet, notice, swatch } from "./dom.js";
+import { count, kw, kwh, money, unbalance, unbalancedEnergy } from "./format.js";
 import { toDecision, toModels, toSite, toWhatIf } from "./links.js";
+import { troubles, untold, warnings } from "./messages.js";
+import { overrideNotices } from "./overrides.js";
 import { recentDays } from "./site.js";
+import { penalties, saving } from "./totals.js";
 
 const REFRESH_MS = 10_000;
 const WAITING_REFRESH_MS = 1500;
-const RANKS = { unbalanced: 0, refused: 1, unknown: 2, silent: 3, premature: 4, warned: 5, balanced: 6, unused: 7 };
+const RANKS = Object.fromEntries(
+  ["unbalanced", "troubled", "refused", "unknown", "silent", "premature", "missed", "unfollowed", "warned", "overridden", "balanced", "unused"].map((name, rank) => [name, rank]),
+);
 
 export async function sitesView({ fleet }) {
   const now = Date.parse(fleet.now);
@@ -47,9 +52,12 @@ function siteCard(site, now) {
     "article",
     { class: "card site" },
     h("header", {}, h("h2", {}, h("a", { href: toSite(site.name) }, site.name)), badge(tone, text)),
+    troubles(troublesOf(site, now)),
     last && h("div", { class: "now" }, activity(site, now), supply(last)),
     !site.activity && notice("bad", "The database does not answer. New decisions wait in the spool until it does."),
     site.activity && !last && h("p", {}, noDecisionYet()),
+    last && ofToday(site.activity),
+    overrideNotices(site),
     warnings(noticesOf(site, now)),
     h(
       "footer",
@@ -60,10 +68,22 @@ function siteCard(site, now) {
   );
 }
 
+function ofToday({ today, is_followed: isFollowed }) {
+  return [
+    today.missed_jobs > 0 && notice("bad", `Today ${count(today.missed_jobs, "job")} fell short, by ${kwh(today.missed_kwh)}.`),
+    !isFollowed && notice("warn", "The site does not follow gridhelm's orders, as in a trial beside another controller. No saving is claimed."),
+  ];
+}
+
+function troublesOf(site, now) {
+  const last = site.activity?.last_decision;
+  return last && !hasLapsed(last, now) ? site.activity.troubles : [];
+}
+
 /** A decision repeats what is wrong in the registry. Once it has lapsed, its warnings are not of now. */
 function noticesOf(site, now) {
   const last = site.activity?.last_decision;
-  const all = [...site.warnings, ...(last && !hasLapsed(last, now) ? last.warnings : [])];
+  const all = [...site.warnings, ...(last && !hasLapsed(last, now) ? untold(last.warnings, site.activity.troubles) : [])];
   return [...new Map(all.map((each) => [each.message, each])).values()];
 }
 
@@ -75,9 +95,14 @@ function condition(site, now) {
   if (!last) return is(RANKS.unused, "plain", "No decision yet");
   if (hasLapsed(last, now)) return is(RANKS.silent, "warn", "No recent call", Date.parse(last.valid_until));
   if (last.unbalance_kw) return is(RANKS.unbalanced, "bad", unbalance(last.unbalance_kw), Math.abs(last.unbalance_kw));
+  const { troubles: found, today, is_followed: isFollowed } = site.activity;
+  if (found.length) return is(RANKS.troubled, "bad", found[0].badge, found.length);
   if (isPremature(last, now)) return is(RANKS.premature, "warn", "Stamped in the future");
+  if (today.missed_jobs) return is(RANKS.missed, "warn", "Job missed today", today.missed_kwh);
+  if (!isFollowed) return is(RANKS.unfollowed, "warn", "Orders not followed");
   const warned = noticesOf(site, now).length;
-  return warned ? is(RANKS.warned, "warn", count(warned, "warning"), warned) : is(RANKS.balanced, "good", "Balanced");
+  if (warned) return is(RANKS.warned, "warn", count(warned, "warning"), warned);
+  return site.overrides.length ? is(RANKS.overridden, "told", "Overridden") : is(RANKS.balanced, "good", "Balanced");
 }
 
 function activity(site, now) {
@@ -86,7 +111,9 @@ function activity(site, now) {
   const unbalanced = unbalancedEnergy(today);
   return figures(
     figure("Last decision", age(decided, now), clockOf(site).text(decided)),
-    figure("Cost today", today.hours ? money(today.cost, definition.currency) : "–", count(today.decisions, "decision")),
+    figure("Cost today", today.hours ? money(today.paid, definition.currency) : "–", count(today.decisions, "decision")),
+    saving("Saving today", today, definition.currency),
+    penalties("Penalties today", today, definition.currency),
     figure("Unbalance today", today.hours ? unbalanced || "None" : "–", null, unbalanced && "bad"),
   );
 }

@@ -123,7 +123,7 @@ export function timeline(site, period, series, clock) {
     usesMouse ? HELP : TOUCH_HELP,
     kinds.jobs ? " Below zero are jobs, charging and export." : " Below zero is charging and export.",
     peaks.length > 0 && " The dashed line is the billing period's peak.",
-    windows.length > 0 && " An orange band is an announced limit.",
+    windows.length > 0 && " An orange band is an announced limit or an override.",
   );
   return { element: h("section", { class: "card timeline", "aria-label": "Timeline" }, readout, frame, help), draw };
 }

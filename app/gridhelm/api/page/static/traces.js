@@ -6,6 +6,7 @@ const ABOVE = [["generator_kw", "generator"], ["import_kw", "grid"], ["pv_kw", "
 const BELOW = [["flexible_kw", "flexible_load"], ["charge_kw", "battery"], ["export_kw", "grid"], ["surplus_kw", "unbalance"]];
 // More would paint over the chart, and need no pointing out.
 const MOST_GUIDES = 30;
+const LEAST_LABEL_SHARE = 1 / 16;
 const PANEL_GAP = 0.065;
 const TITLE = { xref: "paper", yref: "paper", xanchor: "left", yanchor: "bottom", showarrow: false };
 const ALL_PANELS = { yref: "paper", y0: 0, y1: 1 };
@@ -22,12 +23,12 @@ export function kindsIn({ generators, batteries, flexible_loads: loads, grid }, 
     batteries: batteries.length > 0 || any("soc", "charge_kw", "discharge_kw"),
     jobs: loads.length > 0 || any("flexible_kw"),
     meter: points.some((point) => point.metered_kw !== null),
-    grid: grid !== null || any("import_kw", "export_kw", "import_price"),
+    grid: grid !== null || points.some((point) => !point.planned && (point.import_kw || point.export_kw)),
   };
 }
 
 /** Also where the markers of unbalance lie, as shares of the height from the bottom. */
-export function drawing({ grid, meter }, { points, peaks: billed, windows }, { since, until }) {
+export function drawing({ grid, meter }, { points, peaks: billed, windows, outages }, { since, until }) {
   const runs = unbrokenRuns(points, (until - since) * LEAST_GAP_SHARE);
   const unbalanced = points.filter(isUnbalanced);
   const panels = [
@@ -45,8 +46,11 @@ export function drawing({ grid, meter }, { points, peaks: billed, windows }, { s
   const { layout, ...rest } = arranged(panels);
   const planStart = points.find((point) => point.planned)?.start_ms;
   if (planStart) layout.annotations.push({ ...TITLE, xref: "x", x: planStart, y: 1, text: "Plan", font: { color: colour("ink") } });
+  const down = grid ? outages.map((each) => ({ since: each.since_ms, until: each.until_ms, label: "Grid down" })) : [];
+  layout.annotations.push(...labels([...down, ...windows], { since, until }));
   const shapes = [
     ...(planStart ? veil(planStart, until) : []),
+    ...down.map(outage),
     ...windows.map(announced),
     ...(unbalanced.length <= MOST_GUIDES ? unbalanced.map(guide) : []),
   ];
@@ -144,6 +148,22 @@ const guide = (point) => upright(middle(point), { color: colour("unbalance"), da
 const veil = (since, until) => [band(since, until, { fillcolor: colour("card"), opacity: 0.4 }), upright(since, { color: colour("ink") })];
 
 const announced = ({ since, until }) => band(since, until, { fillcolor: colour("announced"), opacity: 0.22 });
+
+/** Its edge keeps a short one visible in a year. */
+const outage = ({ since, until }) => band(since, until, { fillcolor: colour("unbalance"), opacity: 0.25, line: { width: 1, color: colour("unbalance") } });
+
+/** Upright, at the top of each band. Where bands crowd, the first has the label. */
+function labels(bands, { since, until }) {
+  const placed = [];
+  for (const { label, ...each } of bands) {
+    const x = (Math.max(each.since, since) + Math.min(each.until, until)) / 2;
+    const near = placed.filter((other) => Math.abs(other.x - x) < (until - since) * LEAST_LABEL_SHARE);
+    if (near.some(({ text }) => text === label)) continue;
+    const font = { color: colour("ink"), size: 11 };
+    placed.push({ ...TITLE, xref: "x", x, y: 1 - 0.19 * near.length, xanchor: "center", yanchor: "top", textangle: -90, text: label, font, bgcolor: colour("card"), opacity: 0.85 });
+  }
+  return placed;
+}
 
 /** Markers keep their size at any zoom, so a second's unbalance shows in a year. */
 function peaks(points) {

@@ -15,12 +15,12 @@ export function fieldGroups({ grid, generators, batteries, flexible_loads: loads
   const exportPriceIsNeeded = grid?.export_price_factor === null && grid.export_limit_kw > 0 && !tariffHas("export_price");
   const battery = ({ name }) => {
     const [path, reading] = [["batteries", name], sent.batteries?.[name]];
-    const charge = { label: "SOC, %", path: [...path, "soc"], value: reading?.soc ?? 0.5, scale: 100, min: 0, max: 100 };
+    const charge = { label: "SOC, %", path: [...path, "soc"], value: reading?.soc, scale: 100, min: 0, max: 100 };
     return [name, [charge, available(path, reading)]];
   };
   const generator = ({ name, max_kw, fuel_price, min_up_minutes, min_down_minutes }) => {
     const [path, reading] = [["generators", name], sent.generators?.[name]];
-    const powerKw = reading?.power_kw ?? 0;
+    const powerKw = reading?.power_kw;
     // As a rule the power tells whether a unit is on. Only a request that said otherwise needs the box.
     const needsOn = reading?.on !== undefined && reading.on !== powerKw > ON_SHARE_OF_RATING * max_kw;
     const minutes = { label: "Minutes on or off", path: [...path, "minutes_in_state"], value: reading?.minutes_in_state, min: 0, optional: true };
@@ -43,23 +43,41 @@ export function fieldGroups({ grid, generators, batteries, flexible_loads: loads
     ]];
   };
   const charges = grid?.demand_charges ?? [];
-  const peak = ({ name }) => ({ label: `Peak so far, ${name}, kW`, path: ["grid", "peak_kw", name], value: sent.grid?.peak_kw?.[name], ...BY_THE_SERVICE });
+  const peak = ({ name }) => ({ label: `Peak so far, ${name}, kW`, path: ["grid", "peak_kw", name], ...BY_THE_SERVICE });
   return [
     ["Site", [
       { label: "Load, kW", path: ["load_kw"], value: metered(sent.load_kw) },
-      { label: "PV available, kW", path: ["pv_kw"], value: metered(sent.pv_kw) ?? 0 },
+      { label: "PV available, kW", path: ["pv_kw"], value: metered(sent.pv_kw) },
     ]],
     grid && ["Grid", [
       { label: `Import price, ${priceUnit(currency)}`, path: ["import_price"], value: sent.import_price, ...(tariffHas("price") && BY_SITE_FILE) },
       { label: `Export price, ${priceUnit(currency)}`, path: ["export_price"], value: sent.export_price, ...(!exportPriceIsNeeded && BY_SITE_FILE) },
       ...charges.map(peak),
-      charges.length > 0 && { label: "Imported in this interval, kWh", path: ["grid", "interval_kwh"], value: sent.grid?.interval_kwh, ...BY_THE_SERVICE },
+      charges.length > 0 && { label: "Imported in this interval, kWh", path: ["grid", "interval_kwh"], ...BY_THE_SERVICE },
       available(["grid"], sent.grid),
     ]],
     ...batteries.map(battery),
     ...generators.map(generator),
     ...loads.map(job),
   ].filter(Boolean).map(([legend, specs]) => [legend, specs.filter(Boolean)]);
+}
+
+export const exampleReadings = ({ generators, batteries }) => ({
+  pv_kw: 0,
+  generators: Object.fromEntries(generators.map(({ name }) => [name, { power_kw: 0 }])),
+  batteries: Object.fromEntries(batteries.map(({ name }) => [name, { soc: 0.5 }])),
+});
+
+/** Of those that every request names. */
+export const unitsWithoutReading = (definition, sent) =>
+  ["generators", "batteries"].flatMap((kind) => definition[kind].map(({ name }) => name).filter((name) => !Object.hasOwn(sent[kind] ?? {}, name)));
+
+/** Paths and values of the meter that a decision was made against. For another time, the service works out its own. */
+export function meterOfThen({ grid }, decision) {
+  const [meter, charges] = [decision?.demand_meter, grid?.demand_charges ?? []];
+  if (!meter || !charges.length) return [];
+  const peaks = charges.filter(({ name }) => Object.hasOwn(meter.peak_kw, name)).map(({ name }) => [["grid", "peak_kw", name], meter.peak_kw[name]]);
+  return [...peaks, [["grid", "interval_kwh"], meter.interval_kwh]];
 }
 
 /** Paths and values of what the request held beyond the form's fields. */

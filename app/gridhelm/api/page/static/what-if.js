@@ -1,19 +1,19 @@
 // A dry run: readings of the operator's choosing, solved and explained, and stored nowhere.
 
-import { post } from "./api.js";
+import { get, post } from "./api.js";
 import { clockOf } from "./clock.js";
 import { findDecision } from "./decision.js";
-import { empty, failure, fill, form, h, notice } from "./dom.js";
-import { entry } from "./entry.js";
+import { empty, failure, fill, form, h, notice, reveal } from "./dom.js";
+import { entry, readAll } from "./entry.js";
 import { explained } from "./explained.js";
 import { toWhatIf } from "./links.js";
-import { carriedOver, fieldGroups } from "./what-if-fields.js";
+import { carriedOver, exampleReadings, fieldGroups, meterOfThen, unitsWithoutReading } from "./what-if-fields.js";
 
 export async function whatIfView({ fleet, site, query }) {
   const base = query.from ? await findDecision(site, { id: query.from }) : site.activity?.last_decision;
   const clock = clockOf(site);
   const start = Date.parse(base?.valid_from ?? fleet.now);
-  const sent = { ...base?.request, grid: { ...base?.request.grid, ...base?.demand_meter } };
+  const sent = base?.request ?? (site.activity ? exampleReadings(site.definition) : {});
   const time = entry({ label: "Time", path: ["timestamp"], value: start, time: true }, clock);
   const groups = fieldGroups(site.definition, sent).map(([legend, specs]) => [legend, specs.map((spec) => entry(spec, clock))]);
   const entries = [time, ...groups.flatMap(([, members]) => members)];
@@ -26,21 +26,17 @@ export async function whatIfView({ fleet, site, query }) {
 
   /** Throws as the service does, with the `faults` by field. */
   function request() {
-    const [body, faults] = [{ site: site.name }, []];
-    if (keep.read()) carried.forEach(([path, value]) => put(body, path, value));
-    for (const { path, read } of entries) {
-      try {
-        const value = read();
-        if (value !== undefined) put(body, path, value);
-      } catch ({ message }) {
-        faults.push({ field: path.join("."), message });
+    const kept = [...(keep.read() ? carried : []), ...(time.isUnchanged() ? meterOfThen(site.definition, base) : [])];
+    const body = readAll(entries, [[["site"], site.name], ...kept]);
+    const faults = [];
+    for (const [name, job] of Object.entries(body.flexible_loads ?? {})) {
+      // A load that is owed nothing has no job, whatever else its fields hold.
+      if (job.energy_kwh === undefined) delete body.flexible_loads[name];
+      else if (job.energy_kwh > 0 && job.deadline <= body.timestamp) {
+        faults.push({ field: `flexible_loads.${name}.deadline`, message: "it has passed by the time above; enter a later one, or no energy" });
       }
     }
     if (faults.length) throw Object.assign(new Error(), { faults });
-    // A load that is owed nothing has no job, whatever else its fields hold.
-    for (const [name, job] of Object.entries(body.flexible_loads ?? {})) {
-      if (job.energy_kwh === undefined) delete body.flexible_loads[name];
-    }
     return body;
   }
 
@@ -55,15 +51,25 @@ export async function whatIfView({ fleet, site, query }) {
     history.replaceState(history.state, "", toWhatIf(site.name, base?.id));
   }
 
-  async function solve() {
+  async function stored() {
+    const again = h("button", { type: "button", onclick: () => solve(afresh) }, "Decide afresh");
+    const why = "Nothing was changed, so this is the stored decision. A new one would use today's site file, model and overrides.";
+    return [h("div", { class: "notice plain standing" }, h("p", {}, why), again), explained("What gridhelm did", base, await get(`decisions/${base.id}/explanation`))];
+  }
+
+  async function afresh() {
+    const asked = request();
+    const answer = await post("dispatch?dry_run=true&plan=true", asked);
+    return explained("What gridhelm would do", answer, await post("page/explanation", { request: { ...asked, forecast: null }, answer }));
+  }
+
+  async function solve(answered) {
     if (result.ariaBusy === "true") return;
     result.ariaBusy = true;
     [...entries, keep].forEach(({ mark }) => mark());
     try {
-      const [asked, askedFor] = [request(), entered()];
-      const answer = await post("dispatch?dry_run=true", asked);
-      const explanation = await post("page/explanation", { request: { ...asked, forecast: null }, answer });
-      fill(result, outdated, explained("What gridhelm would do", answer, explanation)).focus();
+      const askedFor = entered();
+      reveal(fill(result, outdated, await answered()));
       solvedFor = askedFor;
       markIfOutdated();
     } catch (error) {
@@ -76,17 +82,16 @@ export async function whatIfView({ fleet, site, query }) {
     const isCarried = (field) => carried.some(([path]) => field.startsWith(path.join(".")));
     const entryFor = ({ field }) => entries.find(({ input }) => input.name === field) ?? (isCarried(field) && keep);
     const faults = error.faults ?? [];
-    if (!faults.length || !faults.every(entryFor)) return fill(result, failure(error)).focus();
+    if (!faults.length || !faults.every(entryFor)) return reveal(fill(result, failure(error)));
     faults.forEach((fault) => entryFor(fault).mark(fault.message.replace("Field required", "a value is needed")));
     fill(result, empty("Not solved", "Mend what is marked in the form, then choose Solve."));
     entryFor(faults[0]).input.focus();
   }
 
-  const origin = base ? `Filled in from the decision of ${clock.text(start)}. ` : "";
   const readings = form(
     { class: "card", novalidate: true, oninput },
-    solve,
-    h("p", { class: "quiet" }, `${origin}Nothing is stored, learned from, or sent to the plant.`),
+    () => solve(base && [...entries, keep].every(({ isUnchanged }) => isUnchanged()) ? stored : afresh),
+    origin(site, base, clock),
     time.element,
     groups.map(([legend, members]) => h("fieldset", {}, h("legend", {}, legend), members.map(({ element }) => element))),
     carried.length > 0 && keep.element,
@@ -95,8 +100,14 @@ export async function whatIfView({ fleet, site, query }) {
   return { content: h("div", { class: "what-if" }, readings, result) };
 }
 
-/** The maps have no prototype, as an asset may be called "constructor". */
-function put(target, [key, ...rest], value) {
-  if (rest.length) put((target[key] ??= Object.create(null)), rest, value);
-  else target[key] = value;
+/** Where the form's values come from, and why any are missing. */
+function origin(site, base, clock) {
+  const harmless = "Nothing is stored, learned from, or sent to the plant.";
+  if (!base && !site.activity) return notice("warn", `The database does not answer, so the last decision's readings cannot be filled in. ${harmless}`);
+  if (!base) return h("p", { class: "quiet" }, `The site has not called yet, so the values are only examples. ${harmless}`);
+  const unread = unitsWithoutReading(site.definition, base.request);
+  return [
+    h("p", { class: "quiet" }, `Filled in from the decision of ${clock.text(Date.parse(base.valid_from))}. ${harmless}`),
+    unread.length > 0 && notice("warn", `The site file has changed since, and that decision has no reading for ${unread.join(", ")}.`),
+  ];
 }

@@ -1,0 +1,36 @@
+"""The plan that was last asked for of each site, kept as long as that decision is the one asked about."""
+
+import logging
+
+from gridhelm.dispatch.expected_plan import PlanStep
+from gridhelm.plant.errors import InputError
+from gridhelm.runtime.errors import UnavailableError
+from gridhelm.runtime.fleet import ServedSite
+from gridhelm.runtime.plans import Plans, StoredPlan
+from gridhelm.storage.tables import DecisionRow
+
+logger = logging.getLogger(__name__)
+
+
+class LatestPlans:
+    def __init__(self, plans: Plans) -> None:
+        self._plans = plans
+        self._by_site: dict[str, StoredPlan] = {}
+
+    async def of(self, served: ServedSite, row: DecisionRow) -> StoredPlan:
+        """Or that of the decision that has corrected it."""
+        plan = self._by_site.get(served.name)
+        if plan is None or plan.decision_id != row.id:
+            plan = self._by_site[served.name] = await self._plans.of_latest(served, row.time_ms)
+        return plan
+
+    async def rows_if_any(self, served: ServedSite, row: DecisionRow) -> list[PlanStep]:
+        """Empty if that very decision's cannot be had."""
+        try:
+            plan = await self.of(served, row)
+        except (UnavailableError, InputError):
+            return []
+        except Exception:
+            logger.exception("the plan failed for site %s", served.name)
+            return []
+        return plan.plan if plan.decision_id == row.id else []
