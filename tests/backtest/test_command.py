@@ -71,7 +71,7 @@ def test_with_no_model_day_one_leads_and_realistic_readings_are_the_default(run)
     realistic, exact = (
         run(f"--policy model --policy no-battery {more}").stdout for more in ("", "--exact-readings")
     )
-    assert "With day-one the bill is" in realistic
+    assert "With gridhelm the bill is" in realistic
     assert "3 calls a step, readings one call old, 4% noise, SOC in whole percent" in realistic
     assert "1 call a step, exact readings" in exact
 

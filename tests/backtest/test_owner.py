@@ -36,7 +36,7 @@ def test_the_bill_by_month_and_part_and_the_peaks(over_the_months_turn):
     assert (ours["cost"], ours["bill"]) == (215, 517)
     # Without the battery, 20 kWh are sold at 0.5 and bought at 1, and the peak is 20 kW higher.
     assert document["savings"]["no-battery"] == pytest.approx(
-        {"amount": 208, "percent": 20800 / 725, "penalties": 0}
+        {"amount": 208, "percent": 20800 / 725, "stored_value": 0, "penalties": 0}
     )
     assert "2 of 2 periods were run only in part" in document["notes"][0]
 
@@ -57,10 +57,13 @@ def test_text_and_page_lead_with_the_bill_and_leave_regret_for_later(over_the_mo
 def test_a_loss_is_called_a_loss_and_a_penalty_is_not_called_money():
     plant = site(grid(), battery())
     policies = named_policies(plant, [], ["no-battery", "self-consumption"])
-    found = backtest(timeline(plant, [(0, 10, 1, 0), (10, 0, 1, 0)], outages=[1]), policies, bound=False)
-    assert "LOSES 100.00 against the inverter's own rule. Of that, 100.00 is the price" in tables.as_text(
-        found
+    rows = [(0, 20, 1, 0), (10, 0, 1, 0)]
+    text = tables.as_text(backtest(timeline(plant, rows, outages=[1]), policies, bound=False))
+    assert (
+        "the bill is 0.00.\nIt LOSES 10.00 against the inverter's own rule. That counts 10.00 for less"
+        in text
     )
+    assert "are priced at 100.00, against 0.00 with the inverter's own rule." in text
 
 
 def test_sizes_scale_every_battery_and_its_power():

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import shutil
 import socket
 import subprocess
 import sys
@@ -15,10 +16,12 @@ import pytest
 from benchmarks.serving import free_port
 from gridhelm.plant.errors import InputError
 from gridhelm.registry.store import Registry
+from gridhelm.storage.database import parse_url
 from gridhelm_training.fleet import FleetTraining, Recipe
 from gridhelm_training.fleet_workers import TrainingPool, local_workers, ray_workers
 from tests.api.support import as_toml
 from tests.lifecycle.support import TINY, TINY_OPTIONS, corrupt, gridhelm, invoke, shop, write_site
+from tests.lifecycle.test_sent_history import SQLITE, loads, send
 
 RECIPE = Recipe(algorithm="convex", preset="quick", changes={k: str(v) for k, v in TINY.items()}, seed=0)
 
@@ -149,3 +152,32 @@ def test_a_two_node_ray_cluster_makes_the_same_models_as_local_cores():
             for each in (Registry(Path("local")), Registry(Path("remote")))
         )
         assert first == second
+
+
+def test_from_the_database_a_site_needs_no_file_and_is_trained_again_once_it_has_sent_more(registry):
+    def send_days(name, days):
+        send(SQLITE, loads(*((60 * hour, 50 + hour % 24) for hour in days), import_price=0.2), shop(name))
+
+    def steps_given(_, job):
+        given[job.contest.site.name] = len(job.history)
+        return here(_, job if job.contest.site.name == "a" else lambda: "not trained")
+
+    Path("sites/a/history.csv").unlink()
+    send_days("a", range(96))
+    given, database = {}, parse_url(SQLITE)
+    assert outcomes(run(registry, steps_given, database=database))["a"] == "activated"
+    assert given == {"a": 96, "b": 120}
+    shutil.rmtree("sites/b")
+    line = (
+        f"train-fleet sites --registry {registry.root} --from-database --database-url {SQLITE} {TINY_OPTIONS}"
+    )
+    assert "a: up to date" in gridhelm(line)
+    send_days("a", range(96, 100))
+    list(
+        run(
+            registry,
+            lambda _, job: given.update(a=len(job.history)) or here(_, lambda: ""),
+            database=database,
+        )
+    )
+    assert given["a"] == 100

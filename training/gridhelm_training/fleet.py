@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Literal, TypeVar
 
 import pandas as pd
+import sqlalchemy as sa
 from pydantic import BaseModel
 
 from gridhelm.plant.errors import InputError
@@ -21,12 +22,15 @@ from gridhelm.registry.files import write_atomically
 from gridhelm.registry.store import Registry
 from gridhelm_training import pipeline
 from gridhelm_training.fleet_workers import TrainingPool
-from gridhelm_training.inspection import job_warnings, read_trainable_history
+from gridhelm_training.history import read_history
+from gridhelm_training.inspection import job_warnings, read_trainable_history, require_trainable
 from gridhelm_training.jobs import read_jobs
 from gridhelm_training.learner import Learner
 from gridhelm_training.learners import choose_learner
 from gridhelm_training.pipeline import Trained
 from gridhelm_training.promotion import Contest, Promotion, Verdict, doubts
+from gridhelm_training.sent_history import NothingSentError, read_sent_history
+from gridhelm_training.sent_jobs import read_sent_jobs
 
 SITE_FILE, HISTORY_FILE, JOBS_FILE = "site.toml", "history.csv", "jobs.csv"
 RECEIPTS = ".train-fleet"
@@ -84,9 +88,18 @@ class _Started:
 
 
 class FleetTraining:
-    def __init__(self, root: Path, registry: Registry, recipe: Recipe, *, force: bool = False) -> None:
+    def __init__(
+        self,
+        root: Path,
+        registry: Registry,
+        recipe: Recipe,
+        *,
+        force: bool = False,
+        database: sa.URL | None = None,
+    ) -> None:
         recipe.learner()
         self._registry, self._recipe, self._force = registry, recipe, force
+        self._database = database
         self._folders = _site_folders(root)
         self._name_counts = Counter(_site_name(folder) for folder in self._folders)
 
@@ -114,14 +127,18 @@ class FleetTraining:
         site = parse_site(text, str(folder / SITE_FILE))
         if self._name_counts[site.name] > 1:
             raise InputError(f"another folder's site is also named '{site.name}'")
-        digest = self._digest(site, folder)
+        sent = self._read_with_database(site, folder, self._database) if self._database else None
+        digest = self._digest(site, folder, sent or ())
         if version := self._finished_version(site.name, digest):
             return SiteReport(folder.name, "up to date", [f"{version} came from these files and options."])
         promotion = Promotion(self._registry, site, text, force=self._force)
-        history, warnings = read_trainable_history(folder / HISTORY_FILE, site)
-        past_jobs = None
-        if (folder / JOBS_FILE).exists():
-            past_jobs = read_jobs(site, folder / JOBS_FILE)
+        if sent:
+            history, past_jobs = sent
+            warnings = require_trainable(site, history, "the database")
+        else:
+            history, warnings = read_trainable_history(folder / HISTORY_FILE, site)
+            past_jobs = _read_jobs(site, folder)
+        if past_jobs is not None:
             warnings += job_warnings(site, past_jobs, history)
         return _Started(
             folder,
@@ -130,6 +147,19 @@ class FleetTraining:
             digest,
             warnings,
         )
+
+    def _read_with_database(
+        self, site: Site, folder: Path, url: sa.URL
+    ) -> tuple[pd.DataFrame, pd.DataFrame | None] | None:
+        """The history and the jobs. None for a site that has sent nothing yet, but has a history file."""
+        earlier = read_history(folder / HISTORY_FILE, site) if (folder / HISTORY_FILE).exists() else None
+        try:
+            history = read_sent_history(url, site, earlier)
+        except NothingSentError:
+            if earlier is None:
+                raise
+            return None
+        return history, read_sent_jobs(url, site, _read_jobs(site, folder)) if site.flexible_loads else None
 
     def _finish(self, started: _Started, future: Future[tuple[Trained, Verdict] | str]) -> SiteReport:
         if isinstance(answer := future.result(), str):
@@ -148,10 +178,13 @@ class FleetTraining:
             [*(f"warning: {warning}" for warning in (*started.warnings, *doubts(trained))), *lines],
         )
 
-    def _digest(self, site: Site, folder: Path) -> str:
-        """Of all that the model depends on."""
-        with (folder / HISTORY_FILE).open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256")
+    def _digest(self, site: Site, folder: Path, sent: Sequence[pd.DataFrame | None]) -> str:
+        """Of all that the model depends on. What was `sent` includes the history file."""
+        if sent:
+            digest = hashlib.sha256("".join(each.to_csv() for each in sent if each is not None).encode())
+        else:
+            with (folder / HISTORY_FILE).open("rb") as file:
+                digest = hashlib.file_digest(file, "sha256")
         if (folder / JOBS_FILE).exists():
             digest.update((folder / JOBS_FILE).read_bytes())
         digest.update(site.model_dump_json(exclude_defaults=True).encode())
@@ -170,6 +203,10 @@ class FleetTraining:
     def _receipt(self, site: str) -> Path:
         """It is written last, so a site that was interrupted is trained again."""
         return self._registry.root / RECEIPTS / site
+
+
+def _read_jobs(site: Site, folder: Path) -> pd.DataFrame | None:
+    return read_jobs(site, folder / JOBS_FILE) if (folder / JOBS_FILE).exists() else None
 
 
 def _site_folders(root: Path) -> list[Path]:

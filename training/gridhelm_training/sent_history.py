@@ -20,6 +20,10 @@ from gridhelm_training.history import GRID_AVAILABLE, complete_rows
 LEAST_SHARE_OF_STEP = 0.5
 
 
+class NothingSentError(InputError):
+    """The database has no decision of the site."""
+
+
 def read_sent_history(url: sa.URL, site: Site, earlier: pd.DataFrame | None = None) -> pd.DataFrame:
     """Like `read_history`: each step's mean over time, where readings cover at least half of it.
 
@@ -35,7 +39,7 @@ def read_sent_history(url: sa.URL, site: Site, earlier: pd.DataFrame | None = No
                 origin_ms = midnight_ms(site.zone, local_date(site.zone, rows[0].start_ms))
             parts.append(_sums_by_step(rows, origin_ms, step_ms))
     if not parts:
-        raise InputError(f"database {describe(url)} has no decision of site '{site.name}'")
+        raise NothingSentError(f"database {describe(url)} has no decision of site '{site.name}'")
     steps = _by_step(pd.concat(parts))
     known_ms = steps["known_ms"]
     means = pd.DataFrame(steps["integral"] / known_ms.where(known_ms >= LEAST_SHARE_OF_STEP * step_ms))

@@ -5,10 +5,12 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
 from gridhelm.cli import backtest_options as shared
 from gridhelm.cli.onboarding import JobsFile, SiteFile
+from gridhelm.cli.serve import DatabaseUrl
+from gridhelm.cli.train import chosen_database
 from gridhelm.plant.errors import InputError
 
 
@@ -20,6 +22,7 @@ class PolicyName(StrEnum):
     NO_BATTERY = "no-battery"
     SELF_CONSUMPTION = "self-consumption"
     CHARGE_ON_ARRIVAL = "charge-on-arrival"
+    PEAK_SHAVER = "peak-shaver"
     MYOPIC = "myopic"
     MPC = "mpc"
     BOUND = "bound"
@@ -35,8 +38,12 @@ def _output(name: str, text: str) -> Any:
 
 def backtest(
     site_file: SiteFile,
-    history_file: shared.HistoryFile,
+    history_file: Annotated[Path | None, Argument(metavar="HISTORY.csv", help="A plain history.")] = None,
     jobs_file: JobsFile = None,
+    from_database: Annotated[
+        bool, Option("--from-database", help="Play what the site has sent, beside what it measured.")
+    ] = False,
+    database_url: DatabaseUrl = None,
     registry: Annotated[
         Path | None,
         Option(envvar="GRIDHELM_REGISTRY", help="The folder of models. Without it, no model decides."),
@@ -77,8 +84,15 @@ def backtest(
     from gridhelm.registry.files import write_atomically
     from gridhelm.registry.store import Registry
     from gridhelm_training.backtest import report, tables
+    from gridhelm_training.backtest.measured import with_measured
     from gridhelm_training.backtest.period import select_stretches
-    from gridhelm_training.backtest.study import WhatIf, chosen_models, read_timeline, study
+    from gridhelm_training.backtest.study import (
+        WhatIf,
+        chosen_models,
+        read_sent_timeline,
+        read_timeline,
+        study,
+    )
 
     shared.check_outputs([html_file, json_file, csv_file, steps_file], [site_file, history_file, jobs_file])
     errors = {"pv_kw": pv_forecast_error, "load_kw": load_forecast_error}
@@ -86,13 +100,22 @@ def backtest(
     ems = shared.chosen_ems(exact, calls, reading_noise, seed)
     if model and not registry:
         raise InputError("--model needs a --registry")
-    site = read_site(site_file)
-    timeline = read_timeline(history_file, site, jobs_file)
+    site, database = read_site(site_file), chosen_database(from_database, registry, database_url)
+    if database is not None and not (history_file or jobs_file or pv_noise):
+        timeline = read_sent_timeline(database, site)
+    elif database is not None:
+        raise InputError("--from-database plays what was sent; leave out HISTORY.csv, --jobs and --pv-noise")
+    elif history_file:
+        timeline = read_timeline(history_file, site, jobs_file)
+    else:
+        raise InputError("name a HISTORY.csv, or pass --from-database")
     stretches = select_stretches(timeline, since=since, until=until, days=days, months=months)
     uses_models = not policy or {PolicyName.MODEL, PolicyName.ACTOR, PolicyName.CRITIC} & set(policy)
     models = chosen_models(Registry(registry), site, model or []) if registry and uses_models else []
 
     found = study(timeline, stretches, models, policy or None, what_if, ems, workers or cpu_count())
+    if database is not None:
+        found = with_measured(found, database, timeline, stretches)
     typer.echo(tables.as_text(found))
     _warn(found.notes)
     curves = {each.version: each.manifest.curves for each in models}

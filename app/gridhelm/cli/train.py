@@ -62,7 +62,7 @@ def train(
     site, store = parse_site(site_text, str(site_file)), Registry(registry)
     require_supported(algorithm, site)
     promotion = Promotion(store, site, site_text, force=force)
-    database = _database(from_database, registry, database_url)
+    database = chosen_database(from_database, registry, database_url)
     history = _read_history(site, history_file, database)
     jobs = _read_jobs(site, jobs_file, history)
     if database is not None and site.flexible_loads:
@@ -93,6 +93,10 @@ def train(
 def train_fleet(
     folder: Annotated[Path, Argument(metavar="DIR", help="Its folders hold a site.toml and a history.csv.")],
     registry: RegistryFolder,
+    from_database: Annotated[
+        bool, Option("--from-database", help="Learn from what each site has sent, and any history.csv too.")
+    ] = False,
+    database_url: DatabaseUrl = None,
     workers: Annotated[
         int | None, Option(min=1, max=10_000, help="Sites at a time. Default: one for each core.")
     ] = None,
@@ -111,7 +115,8 @@ def train_fleet(
     from gridhelm_training.fleet_workers import local_workers, ray_workers
 
     recipe = Recipe(algorithm=algorithm, preset=preset, changes=_parse_changes(changes), seed=seed)
-    fleet = FleetTraining(folder, Registry(registry), recipe, force=force)
+    database = chosen_database(from_database, registry, database_url)
+    fleet = FleetTraining(folder, Registry(registry), recipe, force=force, database=database)
     outcomes: Counter[str] = Counter()
     with local_workers(workers) if ray_address is None else ray_workers(ray_address, workers) as chosen:
         for result in fleet.run(chosen):
@@ -136,7 +141,7 @@ def presets(algorithm: Algorithm = "convex") -> None:
     Console(markup=False).print(table)
 
 
-def _database(from_database: bool, registry: Path, database_url: str | None) -> "sa.URL | None":
+def chosen_database(from_database: bool, registry: Path | None, database_url: str | None) -> "sa.URL | None":
     if from_database:
         from gridhelm.runtime.settings import load_settings
 

@@ -18,7 +18,7 @@ PIECE_MS = 5 * MS_PER_MINUTE
 PIECES_PER_READ = 100
 
 _column = decisions.c
-_READ = ("grid_available", "site_hash", "demand", *SERIES)
+_READ = ("grid_available", "site_hash", "demand", "metered_kw", *SERIES)
 _held = held_decisions(SITE, SINCE_MS, UNTIL_MS, *(_column[name] for name in _READ)).c
 _CALLS = sa.select(*(_held[name] for name in ("seq", "time_ms", "end_ms", "held_ms", *_READ)))
 _CALLS = _CALLS.where(_held.end_ms > SINCE_MS).order_by(_held.time_ms)
@@ -33,6 +33,7 @@ class Piece(NamedTuple):
     until_ms: int
     readings: list[float]
     """The means of SERIES."""
+    metered_kw: float | None
     has_doubted_load: bool
     site: Site
     call_ms: int
@@ -59,7 +60,16 @@ def pieces(connection: sa.Connection, site: str, since_ms: int, until_ms: int) -
                 times_ms = max(call.time_ms, since_ms), min(run[-1].end_ms, until_ms)
                 request = announced_request(text.request, text.content)
                 doubted = any(is_doubted(each.demand) for each in run)
-                yield Piece(*times_ms, _means(run), doubted, file, call.time_ms, request, text.answer)
+                yield Piece(
+                    *times_ms,
+                    _means(run),
+                    _metered_kw(run),
+                    doubted,
+                    file,
+                    call.time_ms,
+                    request,
+                    text.answer,
+                )
 
 
 def _goes_on(before: Row, call: Row) -> bool:
@@ -73,3 +83,8 @@ def _goes_on(before: Row, call: Row) -> bool:
 def _means(run: Sequence[Row]) -> list[float]:
     held_ms = sum(call.held_ms for call in run)
     return [sum(call[at] * call.held_ms for call in run) / held_ms for at in range(-len(SERIES), 0)]
+
+
+def _metered_kw(run: Sequence[Row]) -> float | None:
+    held_ms = sum(call.held_ms for call in run if call.metered_kw is not None)
+    return sum((call.metered_kw or 0.0) * call.held_ms for call in run) / held_ms if held_ms else None

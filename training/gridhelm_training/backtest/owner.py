@@ -5,28 +5,34 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from gridhelm.plant.decision import PENALTIES
+from gridhelm.runtime.saving.opening import INVERTERS_RULE, Alternative, opening
 from gridhelm_training.backtest.bill import FLOORS
 from gridhelm_training.backtest.results import Backtest, Result
 
 NO_BATTERY, SELF_CONSUMPTION, CHARGE_ON_ARRIVAL = "no-battery", "self-consumption", "charge-on-arrival"
+PEAK_SHAVER, MEASURED = "peak-shaver", "measured"
 REFERENCES = {
-    NO_BATTERY: "no battery",
-    SELF_CONSUMPTION: "the inverter's own rule",
+    MEASURED: "the present controller, as measured",
+    SELF_CONSUMPTION: INVERTERS_RULE,
+    PEAK_SHAVER: "a peak shaver with a timer",
     CHARGE_ON_ARRIVAL: "charging on arrival",
+    NO_BATTERY: "no battery",
 }
-"""What a site would do without gridhelm, by the policy's name."""
+"""What a site would do without gridhelm, by the policy's name, in the order in which they are told."""
 PARTS = {"wear": "battery wear", FLOORS: "demand floors", "missed_jobs": "missed jobs"}
 """Those parts of a bill whose key does not say enough."""
-PENALTIES = ("unbalance", "missed_jobs")
 
 
 @dataclass(frozen=True)
 class Saving:
     amount: float
+    """Money, with `stored_value`."""
     percent: float | None
     """Of the other bill, where that is above 0."""
+    stored_value: float
     penalties: float
-    """The part that is unbalance and missed jobs at their price, and not money paid."""
+    """How much less the failures are priced at. That is no money, and no part of `amount`."""
 
 
 def headline(backtest: Backtest) -> str | None:
@@ -36,29 +42,26 @@ def headline(backtest: Backtest) -> str | None:
 
 def savings(backtest: Backtest) -> dict[str, Saving]:
     """Of the leading policy, against each reference that was run."""
-    ours = headline(backtest)
+    ours, results = headline(backtest), backtest.results
     return {
-        name: _saving(backtest.results[ours], other)
-        for name, other in backtest.results.items()
-        if ours and name in REFERENCES and name != ours
+        name: _saving(results[ours], results[name])
+        for name in REFERENCES
+        if ours and name != ours and name in results
     }
 
 
 def verdict(backtest: Backtest) -> Iterator[str]:
-    """Sentences."""
+    """Sentences. They open as the service's monthly report does."""
     if (ours := headline(backtest)) is None:
         return
-    result, money = backtest.results[ours], f" {backtest.site.currency or ''}".rstrip()
-    yield f"With {ours} the bill is {result.bill:z,.2f}{money}."
-    for name, saving in savings(backtest).items():
-        share = "" if saving.percent is None else f" ({abs(saving.percent):.1f}%)"
-        change = "saves" if round(saving.amount, 2) >= 0 else "LOSES"
-        sentence = f"It {change} {abs(saving.amount):,.2f}{money}{share} against {REFERENCES[name]}."
-        if penalties := round(saving.penalties if change == "saves" else -saving.penalties, 2):
-            sentence += (
-                f" Of that, {penalties:,.2f} is the price put on unbalance and missed jobs, not money."
-            )
-        yield sentence
+    result, is_gridhelm = backtest.results[ours], ours in backtest.trained_on
+    alternatives = {
+        REFERENCES[name]: Alternative(other.bill, saving.amount, saving.stored_value, other.costs.penalties)
+        for name, saving in savings(backtest).items()
+        if (other := backtest.results[name])
+    }
+    who = "gridhelm" if is_gridhelm else ours
+    yield from opening(who, backtest.site.currency, result.bill, result.costs.penalties, alternatives)
     yield f"It was run with {result.ems}."
     if (share_seen := backtest.trained_on.get(ours)) is not None:
         yield (
@@ -73,7 +76,7 @@ def owner_tables(backtest: Backtest) -> dict[str, pd.DataFrame]:
     if (ours := headline(backtest)) is None:
         return {}
     compared = {name: backtest.results[name] for name in (ours, *savings(backtest))}
-    tables = {f"Bill of {ours} by month": _bill_table(ours, compared).map("{:z,.2f}".format)}
+    tables = {"Bill by month": _bill_table(ours, compared).map("{:z,.2f}".format)}
     daily = {charge.name for charge in backtest.site.demand_charges if charge.period == "day"}
     for charge in (charge for charge, periods in compared[ours].peaks_kw.items() if periods):
         peaks_kw = pd.DataFrame({name: result.peaks_kw[charge] for name, result in compared.items()})
@@ -87,15 +90,20 @@ def owner_tables(backtest: Backtest) -> dict[str, pd.DataFrame]:
 
 def _bill_table(ours: str, compared: dict[str, Result]) -> pd.DataFrame:
     months = {name: pd.DataFrame(result.months).T for name, result in compared.items()}
+    penalties = months[ours][list(PENALTIES)].sum(axis="columns")
+    months = {name: parts.drop(columns=list(PENALTIES)) for name, parts in months.items()}
     parts = months.pop(ours)
     table = parts.loc[:, parts.round(2).any()].rename(columns=PARTS).assign(total=parts.sum(axis="columns"))
     for name, other in months.items():
-        table[f"saving against {name}"] = other.sum(axis="columns") - table["total"]
+        table[f"less than {name}"] = other.sum(axis="columns") - table["total"]
+    if penalties.round(2).any():
+        table["penalties, not paid"] = penalties
     table.loc["all"] = table.sum()
     return table
 
 
 def _saving(ours: Result, other: Result) -> Saving:
-    amount = other.bill - ours.bill
-    penalties = sum(other.part(name) - ours.part(name) for name in PENALTIES)
-    return Saving(amount, 100 * amount / other.bill if other.bill > 0 else None, penalties)
+    stored_value = ours.stored_value - other.stored_value
+    amount = other.bill - ours.bill + stored_value
+    percent = 100 * amount / other.bill if other.bill > 0 else None
+    return Saving(amount, percent, stored_value, other.costs.penalties - ours.costs.penalties)

@@ -112,7 +112,7 @@ def _yearly_cost(found: Backtest, result: Result) -> float:
 
     A part period bills its peak in full, so demand charges scale by periods and not by days.
     """
-    cost = (result.cost - result.part("wear") - result.part("demand")) * DAYS_PER_YEAR / found.days
+    cost = (result.costs.paid - result.part("wear") - result.part("demand")) * DAYS_PER_YEAR / found.days
     site = found.site
     for charge in site.demand_charges:
         billed_kw = sum(max(peak_kw, charge.floor_kw) for peak_kw in result.peaks_kw[charge.name].values())

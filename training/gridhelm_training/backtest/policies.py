@@ -6,7 +6,8 @@ from gridhelm.dispatch.arrays import Weights
 from gridhelm.plant.errors import InputError
 from gridhelm.plant.site import Site
 from gridhelm.registry.loading import StoredModel
-from gridhelm_training.backtest.owner import CHARGE_ON_ARRIVAL, NO_BATTERY, SELF_CONSUMPTION
+from gridhelm_training.backtest.owner import CHARGE_ON_ARRIVAL, NO_BATTERY, PEAK_SHAVER, SELF_CONSUMPTION
+from gridhelm_training.backtest.peak_shaver import peak_shaver_policy
 from gridhelm_training.backtest.run import Trial
 from gridhelm_training.baselines import (
     charge_on_arrival_policy,
@@ -22,6 +23,7 @@ DAY_ONE = "day-one"
 BASELINES: dict[str, Callable[[Site], Policy]] = {
     SELF_CONSUMPTION: self_consumption_policy,
     CHARGE_ON_ARRIVAL: charge_on_arrival_policy,
+    PEAK_SHAVER: peak_shaver_policy,
     "myopic": myopic_policy,
     "mpc": mpc_policy,
 }
@@ -36,6 +38,8 @@ def named_policies(
 ) -> dict[str, Trial]:
     """The policies of the given kinds; by default all that suit the site. Only ours are called by `ems`."""
     _refuse_missing(models, kinds or ())
+    if PEAK_SHAVER in (kinds or ()) and not site.batteries:
+        raise InputError(f"--policy {PEAK_SHAVER} needs a site with a battery")
     kinds = _usual_kinds(site) if kinds is None else kinds
     found: dict[str, Trial] = {}
     for model in models:
@@ -54,7 +58,8 @@ def named_policies(
 
 def _usual_kinds(site: Site) -> set[str]:
     """Less the baselines that would only repeat another."""
-    suits = {NO_BATTERY: site.batteries, CHARGE_ON_ARRIVAL: site.flexible_loads}
+    suits: dict[str, object] = {NO_BATTERY: site.batteries, CHARGE_ON_ARRIVAL: site.flexible_loads}
+    suits[PEAK_SHAVER] = site.demand_charges and site.batteries
     suits[SELF_CONSUMPTION] = site.batteries or not site.flexible_loads
     return {kind for kind in ("model", *PARTS_OF_MIP_DQN, NO_BATTERY, *BASELINES) if suits.get(kind, True)}
 

@@ -10,8 +10,8 @@ import rainflow
 from gridhelm.plant.decision import Costs
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import cold_state
+from gridhelm.runtime.held_energy import worth
 from gridhelm_training.backtest.bill import FLOORS, Table, monthly_bill, peaks_kw
-from gridhelm_training.ems import Ems
 
 BOUND = "bound"
 
@@ -27,9 +27,11 @@ class BatteryUse:
 @dataclass(frozen=True)
 class Result:
     bill: float
-    """The cost, and the demand charges' floors, which no policy changes."""
+    """Money: the cost without its penalties, and with the demand charges' floors, which no policy changes."""
+    stored_value: float
+    """The worth of the energy that the batteries gained, less that of what jobs missed."""
     months: Table
-    """The bill by month, then by part."""
+    """The bill and the penalties, by month and then by part."""
     peaks_kw: Table
     """By demand charge, then by period."""
     ems: str
@@ -78,17 +80,22 @@ class Backtest:
         return sum((end - start) / pd.Timedelta(days=1) for start, end in self.periods)
 
 
-def sum_up(site: Site, runs: list[pd.DataFrame], bound: float | None, ems: Ems) -> Result:
+def sum_up(site: Site, runs: list[pd.DataFrame], bound: float | None, ems: str) -> Result:
     steps, cold = pd.concat(runs), cold_state(site).batteries
     months = monthly_bill(site, steps)
     totals: dict[str, float] = {str(name): float(total) for name, total in steps.sum().items()}
+    costs = Costs(**{part: totals[f"cost_{part}"] for part in Costs.model_fields})
+    gained_kwh = {unit.name: totals[f"gained_kwh:{unit.name}"] for unit in site.batteries}
     return Result(
-        bill=totals["cost"] + sum(parts[FLOORS] for parts in months.values()),
+        bill=costs.paid + sum(parts[FLOORS] for parts in months.values()),
+        stored_value=worth(
+            site, gained_kwh | {"": -totals["missed_kwh"]}, float(steps["import_price"].mean())
+        ),
         months=months,
         peaks_kw=peaks_kw(site, steps),
-        ems=str(ems),
+        ems=ems,
         cost=totals["cost"],
-        costs=Costs(**{part: totals[f"cost_{part}"] for part in Costs.model_fields}),
+        costs=costs,
         regret=None if bound is None else totals["cost"] - bound,
         reward=totals["reward"],
         unbalance_kwh=totals["unbalance_kwh"],

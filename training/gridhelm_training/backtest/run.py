@@ -62,10 +62,10 @@ def backtest(
     least_cost = float(sum(islice(done, len(parts)))) if bound else None
     tables = {name: list(islice(done, len(runs))) for name in trials}
     results = {
-        name: sum_up(trial.site or site, tables[name], least_cost, trial.ems)
+        name: sum_up(trial.site or site, tables[name], least_cost, str(trial.ems))
         for name, trial in trials.items()
     }
-    steps = {name: list(_by_stretch(pd.concat(each), stretches)) for name, each in tables.items()}
+    steps = {name: list(by_stretch(pd.concat(each), stretches)) for name, each in tables.items()}
     periods = [(pd.Timestamp(start), pd.Timestamp(end)) for start, end in map(timeline.period, stretches)]
     notes = [*_part_periods(timeline, stretches), *_faults(results)]
     return Backtest(site, periods, least_cost, results, steps, notes)
@@ -93,7 +93,7 @@ def _bound(timeline: Timeline, block: Block, advance: Advance) -> float:
     return share
 
 
-def _by_stretch(table: pd.DataFrame, stretches: list[range]) -> Iterator[pd.DataFrame]:
+def by_stretch(table: pd.DataFrame, stretches: list[range]) -> Iterator[pd.DataFrame]:
     return (table.iloc[first:end] for first, end in pairwise(accumulate(map(len, stretches), initial=0)))
 
 

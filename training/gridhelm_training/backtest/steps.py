@@ -9,6 +9,7 @@ import pandas as pd
 from gridhelm.assets.demand_charge import metered
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import SERIES
+from gridhelm.runtime.held_energy import held_kwh
 from gridhelm_training.closed_loop import Step
 from gridhelm_training.dqn.rewards import reward
 from gridhelm_training.order_count import OrderCount
@@ -18,7 +19,7 @@ Row = dict[str, float]
 
 
 def step_table(timeline: Timeline, steps: Iterable[Step]) -> pd.DataFrame:
-    """Columns of an asset are `power_kw:NAME` and `soc_after:NAME`, and of a demand charge `peak_kw:NAME`.
+    """A column of an asset or a demand charge ends with its name, as in `power_kw:NAME` and `peak_kw:NAME`.
 
     Over a step's calls, powers and times are means, and counts and costs are sums.
     """
@@ -40,7 +41,11 @@ def _step_row(site: Site, calls: list[Step], orders: OrderCount) -> Row:
         for key, figure in _peaks_kw(site, taken):
             row[key] = max(row.get(key, 0.0), figure)
     socs = {f"soc_after:{name}": now.soc for name, now in calls[-1].outcome.after.batteries.items()}
-    return row | socs | {"fault": int(any(taken.outcome.faults for taken in calls))}
+    before_kwh, after_kwh = (held_kwh(site, each) for each in (calls[0].state, calls[-1].outcome.after))
+    gains = {
+        f"gained_kwh:{unit.name}": after_kwh[unit.name] - before_kwh[unit.name] for unit in site.batteries
+    }
+    return row | socs | {"fault": int(any(taken.outcome.faults for taken in calls))} | gains
 
 
 def _rates(site: Site, taken: Step) -> Iterator[tuple[str, float]]:

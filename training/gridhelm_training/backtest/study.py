@@ -4,6 +4,9 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import pandas as pd
+import sqlalchemy as sa
+
 from gridhelm.plant.errors import InputError
 from gridhelm.plant.site import Site
 from gridhelm.registry.loading import StoredModel, load_model
@@ -17,6 +20,8 @@ from gridhelm_training.ems import Ems
 from gridhelm_training.history import read_history
 from gridhelm_training.inspection import MIN_TRAINING_DAYS, inspect
 from gridhelm_training.jobs import read_jobs
+from gridhelm_training.sent_history import read_sent_history
+from gridhelm_training.sent_jobs import read_sent_jobs
 from gridhelm_training.timeline import Timeline
 
 MOST_DEVIATION = 2.0
@@ -55,11 +60,21 @@ class WhatIf:
 
 
 def read_timeline(path: Path, site: Site, jobs_file: Path | None = None) -> Timeline:
+    return _checked(
+        site, read_history(path, site), read_jobs(site, jobs_file) if jobs_file else None, str(path)
+    )
+
+
+def read_sent_timeline(url: sa.URL, site: Site) -> Timeline:
+    history = read_sent_history(url, site)
+    return _checked(site, history, read_sent_jobs(url, site) if site.flexible_loads else None, "the database")
+
+
+def _checked(site: Site, history: pd.DataFrame, jobs: pd.DataFrame | None, source: str) -> Timeline:
     """Refuses what training would, such as watts for kW, except that a short history will do."""
-    history = read_history(path, site)
     if len(history) >= MIN_TRAINING_DAYS * site.steps_per_day:
-        inspect(site, history).raise_errors(str(path))
-    return Timeline.from_history(site, history, read_jobs(site, jobs_file) if jobs_file else None)
+        inspect(site, history).raise_errors(source)
+    return Timeline.from_history(site, history, jobs)
 
 
 def study(

@@ -11,7 +11,7 @@ from gridhelm_training.backtest.results import BOUND, Backtest, Result
 FORMAT_VERSION = 1
 LABELS = {
     "cost": "Cost",
-    "bill": "Bill, with demand floors",
+    "bill": "Bill: with floors, no penalties",
     "regret": "Regret",
     "regret_percent": "Regret, % of bound",
     "reward": "Reward",
@@ -46,7 +46,7 @@ def readable_table(backtest: Backtest) -> pd.DataFrame:
     idle = [
         key for key in figures.columns if key.startswith(("cost_", *SHOWN_IF_ANY)) and not figures[key].any()
     ]
-    if all(result.bill == result.cost for result in backtest.results.values()):
+    if all(round(result.bill - result.cost, 2) == 0 for result in backtest.results.values()):
         idle.append("bill")
     figures = figures.drop(columns=idle, errors="ignore")
     rows = [[_readable(key, value) for value in figures[key]] for key in figures.columns]

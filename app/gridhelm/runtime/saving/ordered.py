@@ -22,13 +22,17 @@ class Ordered:
 
     @classmethod
     def of(cls, piece: Piece) -> "Ordered":
-        site, answer = piece.site, Answer.model_validate_json(piece.answer)
-        state = decided_state(site, DispatchRequest.model_validate_json(piece.request), answer)
+        site, (state, answer) = piece.site, read_call(piece)
         decision, since = decision_in(site, state, answer), from_ms(piece.since_ms)
         if piece.call_ms < piece.since_ms:
             state = _advanced(site, state.covering(from_ms(piece.call_ms), since), decision)
         state = state.covering(since, from_ms(piece.until_ms)).with_readings(piece.readings)
         return cls(state, decision, _advanced(site, state, decision))
+
+
+def read_call(piece: Piece) -> tuple[State, Answer]:
+    answer = Answer.model_validate_json(piece.answer)
+    return decided_state(piece.site, DispatchRequest.model_validate_json(piece.request), answer), answer
 
 
 def _advanced(site: Site, state: State, decision: Decision) -> State:
