@@ -89,10 +89,10 @@ def test_what_the_battery_gains_while_the_ems_is_silent_is_no_saving(tmp_path):
         assert summary(client)["total"]["saving"] == pytest.approx(0, abs=1e-9)
 
 
-def test_the_meter_gives_the_real_cost(tmp_path):
+def test_the_meter_gives_the_real_cost_unless_it_reads_watts(tmp_path):
     with running(tmp_path, HOME) as client:
         order(client, HOME, 0, sent={"grid": {"power_kw": 25}})
-        order(client, HOME, 1)
+        order(client, HOME, 1, sent={"grid": {"power_kw": 25_000}})
         total = summary(client)["total"]
     assert figures(total, "cost", "paid", "baseline_cost", "saving") == [8, 9, 8, -1]
 

@@ -23,7 +23,7 @@ from gridhelm.runtime.notices import unfamiliar
 from gridhelm.runtime.override import Override, beginning_within_step, fitted, joined
 from gridhelm.runtime.recent_days import RecentDays
 from gridhelm.storage.calls import Place
-from gridhelm.storage.meter_reading import noted
+from gridhelm.storage.meter_reading import noted, wild_fields
 from gridhelm.storage.tables import DecisionRow, to_ms
 
 CONTEXT_DTYPE = "<f4"
@@ -111,7 +111,7 @@ class Intake:
         replica: str,
         in_profile: bool,
     ) -> DecisionRow:
-        loads = answer.flexible_loads.values()
+        loads, sent = answer.flexible_loads.values(), self.request.grid
         return DecisionRow(
             id=str(answer.id),
             site=answer.site,
@@ -149,7 +149,7 @@ class Intake:
             fuel_cost=answer.costs.fuel,
             wear_cost=answer.costs.wear,
             unbalance_cost=answer.costs.unbalance,
-            metered_kw=self.request.grid.get("power_kw"),
+            metered_kw=None if "power_kw" in wild_fields(self.served.site, sent) else sent.get("power_kw"),
             flexible_kw=sum(load.power_kw for load in loads) if self.state.flexible_loads else None,
             missed_kwh=sum(load.missed_kwh for load in loads) or None,
             demand=noted(

@@ -48,7 +48,7 @@ def wild(observation: Observation, fences: Mapping[str, Fence]) -> Iterator[Noti
 
 def wild_meter(site: Site, request: DispatchRequest) -> Iterator[Notice]:
     for field in wild_fields(site, request.grid):
-        message = f"grid.{field} is far beyond the import limit, so it does not count towards the peak."
+        message = f"grid.{field} is far beyond the import limit, so it counts in no peak and no cost."
         yield Notice(code="wild_reading", message=message)
 
 

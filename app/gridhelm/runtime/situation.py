@@ -34,9 +34,9 @@ class Situation:
         site, state = call.served.site, call.state
         observation, notices = call.observe(recalled.before.recent)
         notices += wild(observation, wild_readings(observation))
+        notices += wild_meter(site, call.request) if site.grid and call.request.grid else ()
         if meter := recalled.before.meter:
             state = _with_meter(call, meter)
-            notices += wild_meter(site, call.request)
             notices += [DOUBTED_LOAD] if call.doubts_load else []
         notices += [] if recalled.is_complete else [PROFILE_INCOMPLETE]
         return cls(state, observation, _standing_order(call, recalled.last_call), notices)

@@ -200,7 +200,7 @@ class DecisionRow:
     wear_cost: float | None = None
     unbalance_cost: float | None = None
     metered_kw: float | None = None
-    """The grid meter, if the request has it."""
+    """The grid meter, if the request has a likely one."""
     flexible_kw: float | None = None
     """Drawn by the flexible loads. None if none has a job."""
     missed_kwh: float | None = None
