@@ -26,7 +26,7 @@ from playwright.sync_api import Browser, Page
 
 from benchmarks.browsers import DRAWN, running_chromium
 from benchmarks.postgres import running_postgres
-from benchmarks.serving import Server, serving
+from benchmarks.serving import Server, serving, wait_until
 from gridhelm.api.demo.ems import simulate
 from gridhelm.registry.store import DEMO_REGISTRY, DEMO_SITE, Registry
 from gridhelm.runtime.service import Service
@@ -131,6 +131,9 @@ def main() -> int:
         store_year(database_url, folder)
         browser = stack.enter_context(running_chromium())
         server = stack.enter_context(serving(folder, database_url=database_url))
+        # The saving is worked out once, in the background, and is not the page's work.
+        year = f"/sites/{DEMO_SITE}/summary?since=2025-01-01&until=2026-01-01"
+        wait_until(lambda: "saving_pending" not in server.client.get(year, timeout=120).text)
         first, later = zip(*(visits(browser, server) for _ in range(options.runs)), strict=True)
     print(f"| Median of {options.runs} | Until drawn, s | Browser's CPU, s | Service's CPU, s |")
     print("|---|---|---|---|")

@@ -210,10 +210,10 @@ def test_the_saving_is_the_same_whenever_it_was_stored_and_outlives_prune(tmp_pa
 def test_a_saving_that_takes_long_is_left_out_with_a_word(tmp_path, monkeypatch):
     monkeypatch.setattr("gridhelm.runtime.saving.keeper.store_next_span", lambda *_: False)
     with running(tmp_path, HOME) as client:
-        for day in (0, 9):
+        for day in range(5):
             order(client, HOME, 24 * day)
-        found = summary(client, since="2021-02-05")
-    assert (found["total"]["paid"], found["total"]["saving"], codes(found)) == (4, None, {"saving_pending"})
+        found = summary(client)
+    assert (found["total"]["paid"], found["total"]["saving"], codes(found)) == (20, None, {"saving_pending"})
 
 
 def test_the_owners_report_gives_the_month_in_an_owners_words(tmp_path):

@@ -31,6 +31,7 @@ from gridhelm.runtime.overrides import FOLLOW_EVERY_S, Overrides
 from gridhelm.runtime.plans import Plans
 from gridhelm.runtime.saving.keeper import Keeper
 from gridhelm.runtime.saving.period import PATIENCE_S, Period, read_period
+from gridhelm.runtime.saving.today import Today
 from gridhelm.runtime.settings import Settings
 from gridhelm.runtime.situation import Situation
 from gridhelm.runtime.threads import ThreadPool
@@ -55,6 +56,7 @@ class Service:
         self.fleet = Fleet(registry)
         self.fleet.refresh()
         self.keeper = Keeper(self.fleet, self.ledger)
+        self.today = Today(self.ledger, self.keeper)
         self._last_calls = LastCalls(self.ledger)
         self.metrics = Metrics(self.fleet, self.ledger, self._last_calls)
         self._replica = secrets.token_hex(4)

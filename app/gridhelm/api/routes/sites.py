@@ -17,6 +17,7 @@ from gridhelm.api.page.troubles import Trouble, needs_plan, troubles
 from gridhelm.api.page.wording import Wording
 from gridhelm.api.routes.decisions import shown
 from gridhelm.plant.decision import Notice
+from gridhelm.plant.errors import InputError
 from gridhelm.plant.site import Site
 from gridhelm.plant.telemetry import FieldError
 from gridhelm.runtime.errors import UnavailableError
@@ -26,7 +27,7 @@ from gridhelm.runtime.saving.period import ComparedPeak, Figures
 from gridhelm.runtime.service import Service
 from gridhelm.storage import queries, series
 from gridhelm.storage.held import LONGEST_HELD_MS
-from gridhelm.storage.periods import local_date, local_days, midnight_ms, period_ms
+from gridhelm.storage.periods import local_days, period_ms
 from gridhelm.storage.tables import MS_PER_DAY, MS_PER_HOUR, DecisionRow, to_ms
 
 MOST_INCIDENTS_LISTED = 5
@@ -151,10 +152,8 @@ async def site_series(
 
 
 async def _activity(service: Service, served: ServedSite, now_ms: int) -> Activity:
-    zone = served.site.zone
     last = await service.ledger.read(partial(queries.latest, site=served.name, now_ms=now_ms))
-    today = next(local_days(zone, midnight_ms(zone, local_date(zone, now_ms)), now_ms + 2 * MS_PER_DAY))
-    period = await service.period(served.site, [today], now_ms, patience_s=0)
+    period = await service.today.of(served.site, now_ms)
     return Activity(
         last_decision=shown(last) if last else None,
         today=period.total,
@@ -168,7 +167,10 @@ async def _troubles(
 ) -> list[Trouble]:
     if last is None or not last.site_definition or last.time_ms + LONGEST_HELD_MS < now_ms:
         return []
-    case = Case.stored(last)
+    try:
+        case = Case.stored(last)
+    except (ValueError, InputError):
+        return []  # One unreadable decision must not hide every site.
     if needs_plan(case):
         case = replace(case, plan=await service.latest_plans.rows_if_any(served, last))
     return list(troubles(case))

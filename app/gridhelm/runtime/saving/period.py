@@ -66,6 +66,7 @@ async def read_period(
     reader = _Reader(site, asked, now_ms)
     if not await ledger.read(reader.is_ready):
         await keeper.wait_for(site, asked[-1].until_ms, patience_s)
+        reader.is_pending = not await ledger.read(reader.is_ready)
     days = []
     # A part at a time, so that a long period keeps no reader from other callers.
     for first in range(0, len(asked), DAYS_PER_READ):

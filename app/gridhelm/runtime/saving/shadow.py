@@ -6,21 +6,21 @@ It gets each call's readings, live limits and jobs, and keeps a charge, engines 
 import logging
 from collections.abc import Iterable
 from datetime import datetime
+from itertools import groupby
 from typing import Any
 
 from pydantic import BaseModel
 
 from gridhelm.assets import kinds_of
-from gridhelm.assets.demand_charge import DemandCharge, metered
 from gridhelm.dispatch.inverter_rule import self_consumption
-from gridhelm.plant.decision import Costs, Decision
-from gridhelm.plant.errors import InputError
+from gridhelm.plant.decision import Decision
 from gridhelm.plant.physics import step
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import State
 from gridhelm.runtime.held_energy import difference_kwh, held_kwh, worth
 from gridhelm.runtime.saving.following import Following
 from gridhelm.runtime.saving.ordered import Ordered
+from gridhelm.runtime.saving.shadow_meter import ShadowMeter
 from gridhelm.storage.pieces import Piece
 from gridhelm.storage.tables import MS_PER_HOUR, to_ms
 
@@ -68,7 +68,6 @@ class _Job(BaseModel):
 class _Real(BaseModel):
     """The real plant over the last piece, as ordered."""
 
-    call_ms: int
     since_ms: int
     load_kw: float
     pv_kw: float
@@ -76,19 +75,13 @@ class _Real(BaseModel):
     held_kwh: dict[str, float]
     held_after_kwh: dict[str, float]
     generator_kw: float
-    peaks_after_kw: dict[str, float]
 
 
 class Shadow(BaseModel):
     until_ms: int | None = None
     units: dict[str, dict[str, Any]] = {}
     jobs: dict[str, _Job] = {}
-    peaks_kw: dict[str, float] = {}
-    shared_kw: dict[str, float] = {}
-    """The last peak that was taken from the real plant. It falls if the site corrects it."""
-    interval_kwh: float = 0.0
-    coming_demand_cost: float = 0.0
-    """Of the meter interval under way. It is counted already, as the real plant's is."""
+    meter: ShadowMeter = ShadowMeter()
     lead_kwh: dict[str, float] = {}
     """By unit: how much more the real plant holds."""
     mean_price: float = 0.0
@@ -97,18 +90,18 @@ class Shadow(BaseModel):
     following: Following = Following()
 
     def play(self, pieces: Iterable[Piece]) -> Accounts:
-        accounts, sites = Accounts(), dict[int, tuple[Site, Site]]()
-        for piece in pieces:
-            try:
-                ordered = Ordered.of(piece)
-            except (ValueError, LookupError, InputError):
-                logger.debug(
-                    "a stored decision of site %s cannot be read, and is passed over", piece.site.name
-                )
-                continue
-            if id(piece.site) not in sites:
-                sites[id(piece.site)] = piece.site, _switched_once_a_step(piece.site)
-            self._play(sites[id(piece.site)][1], piece, ordered, accounts)
+        """Time that cannot be played is left out of the accounts, and so gets no saving."""
+        accounts, failure = Accounts(), None
+        for _, run in groupby(pieces, lambda piece: id(piece.site)):
+            site = None
+            for piece in run:
+                site = site or _switched_once_a_step(piece.site)
+                try:
+                    self._play(site, piece, Ordered.of(piece), accounts)
+                except Exception as error:
+                    failure = error
+        if failure:
+            logger.warning("a stored decision is left out of the saving: %r", failure)
         return accounts
 
     def _play(self, site: Site, piece: Piece, real: Ordered, accounts: Accounts) -> None:
@@ -140,12 +133,9 @@ class Shadow(BaseModel):
         accounts.hours += hours
         accounts.unfollowed_hours += 0.0 if self.following.is_followed else hours
         if site.demand_charges:
-            self._count_peaks(site, state, decision, outcome.costs, accounts)
-        self.until_ms, self.peaks_kw, self.interval_kwh = (
-            piece.until_ms,
-            after.grid.peak_kw,
-            after.grid.interval_kwh,
-        )
+            accounts.peaks_kw, cost = self.meter.leave(site, state, decision.grid_kw, outcome, real.after)
+            accounts.add_costs([("demand", cost)])
+        self.until_ms = piece.until_ms
         self.units = {
             name: {field: each for field, each in vars(unit).items() if field in OWN_FIELDS}
             for units in _units(site, after).values()
@@ -160,7 +150,6 @@ class Shadow(BaseModel):
             for name, job in real.state.flexible_loads.items()
         }
         self.real = _Real(
-            call_ms=piece.call_ms,
             since_ms=piece.since_ms,
             load_kw=real.state.load_kw,
             pv_kw=real.state.pv_kw,
@@ -168,7 +157,6 @@ class Shadow(BaseModel):
             held_kwh=real_kwh,
             held_after_kwh=real_after_kwh,
             generator_kw=sum(point.power_kw for point in real.decision.generators.values()),
-            peaks_after_kw=real.after.grid.peak_kw,
         )
 
     def _jobs_going_on(self, real: State) -> dict[str, _Job]:
@@ -197,47 +185,14 @@ class Shadow(BaseModel):
             else:
                 fields["flexible_loads"][name] = job
         if site.demand_charges:
-            peaks_kw = {c.name: self._peak_kw(site, c, piece, real, accounts) for c in site.demand_charges}
-            if self.until_ms != piece.since_ms:
-                self.interval_kwh, self.coming_demand_cost = real.grid.interval_kwh, 0.0
-            fields["grid"] = real.grid.model_copy(
-                update={"peak_kw": peaks_kw, "interval_kwh": self.interval_kwh}
+            fields["grid"], cost = self.meter.enter(
+                site, piece, real, has_gap=self.until_ms != piece.since_ms
             )
+            accounts.add_costs([("demand", cost)])
         if site.demand_charges and piece.has_doubted_load and not (self.real and self.real.has_doubted_load):
             # A lone wild reading sets no real peak, and must not pass for one that was shaved.
             fields["load_kw"] = self.real.load_kw if self.real else 0.0
         return real.model_copy(update=fields)
-
-    def _peak_kw(
-        self, site: Site, charge: DemandCharge, piece: Piece, real: State, accounts: Accounts
-    ) -> float:
-        """Both plants share a peak that neither set: one that a period begins with, or one from a gap."""
-        name, last, has_gap = charge.name, self.real, self.until_ms != piece.since_ms
-        real_kw, own_kw = real.grid.peak_kw.get(name, 0.0), self.peaks_kw.get(name)
-        period_ms = to_ms(charge.period_of(site.zone, real.time)[0])
-        if last is None or own_kw is None or last.call_ms < period_ms:
-            is_running = (
-                own_kw is not None and last is not None and not (has_gap and last.since_ms < period_ms)
-            )
-            self.shared_kw[name] = real_kw
-            return max(real_kw, own_kw or 0.0) if is_running else real_kw
-        has_risen = has_gap and real_kw > max(own_kw, last.peaks_after_kw.get(name, 0.0))
-        was_wrong = real_kw < own_kw == self.shared_kw.get(name)
-        if not (has_risen or was_wrong):
-            return own_kw
-        rise_kw = max(real_kw, charge.floor_kw) - max(own_kw, charge.floor_kw)
-        accounts.add_costs([("demand", charge.price_per_kw * rise_kw)])
-        self.shared_kw[name] = real_kw
-        return real_kw
-
-    def _count_peaks(
-        self, site: Site, state: State, decision: Decision, costs: Costs, accounts: Accounts
-    ) -> None:
-        step_end = site.start_of(state.time, site.step_minutes) + site.step_length
-        meter = metered(site, state, max(decision.grid_kw, 0.0), max(step_end, state.end(site)))
-        coming_cost = meter.cost - costs.demand
-        accounts.add_costs([("demand", coming_cost - self.coming_demand_cost)])
-        self.coming_demand_cost, accounts.peaks_kw = coming_cost, state.grid.peak_kw | meter.reached_kw
 
     def _watch_orders(self, site: Site, last: _Real, now: State, now_kwh: dict[str, float]) -> None:
         hours = (to_ms(now.time) - last.since_ms) / MS_PER_HOUR

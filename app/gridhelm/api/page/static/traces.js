@@ -52,7 +52,7 @@ export function drawing({ grid, meter }, { points, peaks: billed, windows, outag
     ...(planStart ? veil(planStart, until) : []),
     ...down.map(outage),
     ...windows.map(announced),
-    ...(unbalanced.length <= MOST_GUIDES ? unbalanced.map(guide) : []),
+    ...(unbalanced.length <= MOST_GUIDES ? unbalanced.filter((point) => !point.planned).map(guide) : []),
   ];
   return { ...rest, layout: { ...layout, shapes }, markerBand: unbalanced.length > 0 && layout.yaxis2.domain };
 }
