@@ -169,10 +169,12 @@ def test_calls_so_close_that_one_would_count_for_the_next_step_are_refused():
 def test_no_policy_has_a_fault_through_peaks_jobs_gaps_and_outages(seed):
     history = eventful(seed)
     found = backtest(history, named_policies(history.site, [], ems=REALISTIC), bound=False)
-    assert len(found.results) == 6
+    assert len(found.results) == 6 + bool(history.site.demand_charges)
     assert {name: result.faults for name, result in found.results.items() if result.faults} == {}
     for result in found.results.values():
-        assert sum(sum(parts.values()) for parts in result.months.values()) == pytest.approx(result.bill)
+        assert sum(sum(parts.values()) for parts in result.months.values()) == pytest.approx(
+            result.bill + result.costs.penalties
+        )
 
 
 @pytest.mark.parametrize("seed", range(6))
