@@ -20,6 +20,8 @@ REACH_MS = 62 * MINUTE_MS
 
 
 def upgrade() -> None:
+    for name in ("noted", "standing"):
+        op.add_column("decisions", sa.Column(name, sa.Text))
     op.create_table(
         "overrides",
         sa.Column("site", sa.Text, primary_key=True),

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-
 from gridhelm.dispatch.estimate.experience import load_key
-from gridhelm.plant.events import with_job
 from gridhelm_training.convex.experience import experience_of
+
+from gridhelm.plant.events import with_job
 from tests.backtest.histories import timeline
 from tests.dispatch.worlds import World, hourly
 from tests.sites import CURTAILABLE, at, battery, charge, grid, job, load, site, window

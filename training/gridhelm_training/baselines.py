@@ -12,7 +12,7 @@ from gridhelm.dispatch.forecast.plain import plain_forecast
 from gridhelm.dispatch.inverter_rule import charge_on_arrival, self_consumption
 from gridhelm.dispatch.merit_order import merit_order_decision
 from gridhelm.dispatch.observation import Observation
-from gridhelm.dispatch.planner import Planner
+from gridhelm.dispatch.planner import Outlook, Planner
 from gridhelm.dispatch.solver import NoSolutionError, SolveLimits
 from gridhelm.plant.decision import Decision
 from gridhelm.plant.site import Site
@@ -58,7 +58,9 @@ def mpc_policy(site: Site) -> Policy:
         credit = _storage_credit(site, planner.steps, min(prices, default=0.0))
         solve_limits = SolveLimits(deadline=time.monotonic() + MPC_SECONDS, relative_gap=MPC_GAP)
         try:
-            return planner.plan(state, later=later, critic_inputs=credit, solve_limits=solve_limits).decision
+            return planner.plan(
+                state, Outlook.of_steps(site, later), critic_inputs=credit, solve_limits=solve_limits
+            ).decision
         except NoSolutionError:
             return merit_order_decision(site, state)
 
@@ -85,4 +87,4 @@ def _storage_credit(site: Site, steps: int, per_kwh_delivered: float) -> Inputs:
     for b, battery in enumerate(site.batteries):
         credit[b, -1] += max(per_kwh_delivered - battery.wear_cost_per_kwh, 0) * battery.discharge_efficiency
         credit[b] *= battery.capacity_kwh
-    return {"soc_credit": credit.ravel()}
+    return {"soc_credit": credit}

@@ -12,6 +12,7 @@ from gridhelm.dispatch.local_control import follow
 from gridhelm.dispatch.merit_order import merit_order_decision
 from gridhelm.dispatch.observation import Observation
 from gridhelm.dispatch.order import GridBand, Order
+from gridhelm.dispatch.standing import Standing
 from gridhelm.plant.decision import Decision, Outcome
 from gridhelm.plant.limits import step_limits
 from gridhelm.plant.physics import step
@@ -112,15 +113,12 @@ def score(policy: Policy, timeline: Timeline, stretches: Iterable[range], ems: E
 
 def model_policy(dispatcher: Dispatcher) -> Policy:
     """A model as the service runs it: it knows the order that its last call left standing."""
-    standing: Order | None = None
-    step_length = dispatcher.site.step_length
+    standing: Standing | None = None
 
     def decide(state: State, observation: Observation) -> Decision:
         nonlocal standing
-        if standing and not state.time - step_length <= (standing.valid_from or state.time) < state.time:
-            standing = None
-        dispatch = dispatcher.decide(state, dispatcher.context(observation, state, standing))
-        standing = dispatch.order.model_copy(update={"valid_from": state.time})
+        dispatch = dispatcher.decide(state, dispatcher.grounds(observation, state, standing))
+        standing = dispatch.standing
         return OrderedDecision(**dict(dispatch.decision), order=dispatch.order)
 
     return decide

@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from gridhelm.assets.past import KEPT_DAYS, load_key
 from gridhelm.dispatch.arrays import Array, Indices
-from gridhelm.dispatch.observation import AHEAD_DAYS, PAST_DAYS, Observation, add_tariff
+from gridhelm.dispatch.observation import AHEAD_DAYS, PAST_DAYS, Observation, PastWeeks, add_tariff
 from gridhelm.plant.events import at_time, with_grid, with_job
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import SERIES, LimitsWindow, State
@@ -139,8 +140,39 @@ class Timeline:
             ahead[:, column] = self.window(row, 1, len(ahead))[:, column]
         add_tariff(self.site, self.time(row), ahead)
         return Observation(
-            self.time(row), self.values[row], self.window(row, -PAST_DAYS * day, PAST_DAYS * day), ahead
+            self.time(row),
+            self.values[row],
+            self.window(row, -PAST_DAYS * day, PAST_DAYS * day),
+            ahead,
+            weeks=self._weeks(row),
         )
+
+    def _weeks(self, row: int) -> PastWeeks:
+        count = KEPT_DAYS * self.site.steps_per_day
+        first = int(self.steps.searchsorted(self.steps[row] - count))
+        series = np.full((len(self._named), count), np.nan, np.float32)
+        for own, values in zip(series, self._named.values(), strict=True):
+            own[self.steps[first:row] - self.steps[row]] = values[first:row]
+        low, high = self._job_table[:, -1].searchsorted([first, row])
+        return PastWeeks(dict(zip(self._named, series, strict=True)), self._job_table[low:high, :-1])
+
+    @cached_property
+    def _named(self) -> dict[str, Array]:
+        return {**dict(zip(SERIES, self.values.T, strict=True)), "grid_available": self.grid_available}
+
+    @cached_property
+    def _job_table(self) -> Array:
+        """As `PastWeeks.jobs`, and last each one's first row."""
+        rows = [
+            (
+                *(time.timestamp() for time in self.period(job.rows)),
+                job.energy_kwh,
+                load_key(job.name),
+                job.rows.start,
+            )
+            for job in self.jobs
+        ]
+        return np.array(rows).reshape(-1, 5)
 
     @cached_property
     def _outages(self) -> list[range]:

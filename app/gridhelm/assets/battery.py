@@ -15,7 +15,20 @@ from pydantic import BaseModel, Field, model_validator, with_config
 from typing_extensions import TypedDict
 
 from gridhelm.assets.grid import is_on_grid
-from gridhelm.assets.kind import Decided, Fields, FirstStep, Horizon, Kind, Model, StateVariable, Terms
+from gridhelm.assets.kind import (
+    Decided,
+    Fields,
+    FirstStep,
+    Horizon,
+    Kind,
+    Model,
+    Planned,
+    Rows,
+    StateVariable,
+    Terms,
+    by_name,
+    by_unit,
+)
 from gridhelm.assets.offer import Merit, Need, Offer, Point, Span, tighter
 from gridhelm.assets.readings import require_all
 from gridhelm.assets.records import (
@@ -118,6 +131,12 @@ class BatterySetPoint(BaseModel):
     mode: Mode | None = Field(None, description="For an inverter that takes only modes")
     soc_after: float = Field(description="State of charge at `valid_until`, a fraction of 1")
     value_per_kwh: float | None = Field(None, description="Worth of one more stored kWh; null in a fallback")
+
+
+class PlannedBattery(BaseModel):
+    power_kw: float
+    soc_after: float
+    mode: Mode
 
 
 class LiveBattery(NamedTuple):
@@ -224,6 +243,9 @@ class BatteryKind(Kind):
     def prices(self, site: Site) -> list[float]:
         return [b.wear_cost_per_kwh for b in site.batteries]
 
+    def size(self, site: Site) -> int:
+        return len(site.batteries)
+
     def ratings(self, site: Site, state: State) -> dict[str, list[float]]:
         units = [live_battery(b, state.batteries[b.name]) for b in site.batteries]
         return {
@@ -238,13 +260,13 @@ class BatteryKind(Kind):
         m.batteries = range(len(units))
         m.soc_now, m.soc_low, m.soc_high = (m.parameter(m.batteries) for _ in range(3))
         m.most_charge_kw, m.most_discharge_kw = m.parameter(m.batteries), m.parameter(m.batteries)
-        m.soc_per_kw = m.parameter(m.batteries, m.steps[:2])  # In the first step, and in any later one.
+        m.soc_per_kw = m.parameter(m.batteries, m.steps)
         m.soc = m.variable(m.batteries, m.steps, bounds=lambda b, t: (m.soc_low[b], m.soc_high[b]))
         m.charge_kw = m.variable(m.batteries, m.steps, bounds=lambda b, t: (0, units[b].charge_limit_kw))
         m.discharge_kw = m.variable(
             m.batteries, m.steps, bounds=lambda b, t: (0, units[b].discharge_limit_kw)
         )
-        m.exempt_charge_kw, m.battery_cap_kw = m.parameter(m.batteries), m.parameter(m.batteries)
+        m.exempt_charge_kw, m.battery_cap_kw = m.parameter(m.batteries), m.parameter(m.batteries, m.steps)
         # One direction for all: no battery burns energy in its losses, or charges another.
         m.charging = m.binary()
         cost = 0
@@ -260,39 +282,43 @@ class BatteryKind(Kind):
                     charge_kw * battery.charge_efficiency - discharge_kw / battery.discharge_efficiency
                 )
                 before = m.soc[b, t - 1] if t else m.soc_now[b]
-                m.row("soc_balance", m.soc[b, t] == before + stored_kw * m.soc_per_kw[b, min(t, 1)])
+                m.row("soc_balance", m.soc[b, t] == before + stored_kw * m.soc_per_kw[b, t])
                 cost += m.hours[t] * battery.wear_cost_per_kwh * discharge_kw
                 cost += m.tie_cost[t] * (charge_kw + discharge_kw)
         power_kw = [[m.discharge_kw[b, t] - m.charge_kw[b, t] for t in m.steps] for b in m.batteries]
-        return Terms(power_kw, cost + add_floors(m, site), [m.battery_cap_kw[b] for b in m.batteries])
+        parts = (by_unit(each, m.batteries, m.steps) for each in (m.battery_cap_kw, m.discharge_kw))
+        return Terms(power_kw, cost + add_floors(m, site), *parts)
 
     def inputs(self, site: Site, state: State, offers: list[Offer], horizon: Horizon) -> Fields:
         units = [(battery, state.batteries[battery.name]) for battery in site.batteries]
-        live, hours = [live_battery(*unit) for unit in units], horizon.hours[:2].tolist()
+        live = [live_battery(*unit) for unit in units]
         inputs: Fields = {
             "soc_now": [now.soc for _, now in units],
             "soc_low": [unit.soc_min for unit in live],
             "soc_high": [unit.soc_max for unit in live],
-            "soc_per_kw": [h / (b.capacity_kwh * now.state_of_health) for b, now in units for h in hours],
-            "most_charge_kw": [-offer.running.low_kw for offer in offers],
+            "soc_per_kw": horizon.hours / [[b.capacity_kwh * now.state_of_health] for b, now in units],
+            "most_charge_kw": [max(0.0, -offer.running.low_kw) for offer in offers],
             "most_discharge_kw": [max(0.0, offer.running.high_kw) for offer in offers],
             "exempt_charge_kw": 0.0,
-            "battery_cap_kw": [offer.cap_kw for offer in offers],
+            "battery_cap_kw": [[offer.cap_kw] for offer in offers],
         }
-        if site.pv.inverter_kw or state.limits_ahead:
-            inputs |= _forced_charging(site, state, offers, horizon)
+        if site.pv.inverter_kw or any(offer.running.clip(0.0) for offer in offers):
+            inputs |= _forced_flows(site, state, offers, horizon)
         if ratings := horizon.ratings:
-            inputs["soc.upper"] = np.maximum(
-                ratings["soc_max"], _forced_socs(site, state, offers, hours[0])
-            ).ravel()
-            inputs["charge_kw.upper"] = ratings["charge_kw"].ravel()
-            inputs["discharge_kw.upper"] = ratings["discharge_kw"].ravel()
+            forced_socs = _forced_socs(site, state, offers, float(horizon.hours[0]))
+            inputs["soc.upper"] = np.maximum(ratings["soc_max"], forced_socs)
+            inputs["charge_kw.upper"] = ratings["charge_kw"]
+            inputs["discharge_kw.upper"] = ratings["discharge_kw"]
+            inputs["battery_cap_kw"] = np.hstack([inputs["battery_cap_kw"], ratings["discharge_kw"][:, 1:]])
         return inputs | floor_inputs(site, state, horizon)
 
     def solved(self, first: FirstStep) -> list[Point]:
         return [
             (True, out - into) for out, into in zip(first("discharge_kw"), first("charge_kw"), strict=True)
         ]
+
+    def news(self, site: Site, state: State) -> object:
+        return [{**vars(now), "soc": None} for now in state.batteries.values()]
 
     def state_variables(self, site: Site) -> list[StateVariable]:
         """A battery's fill runs from 0 at `soc_min` to 1 at `soc_max`."""
@@ -312,21 +338,33 @@ class BatteryKind(Kind):
             "batteries": {b.name: BatteryState(soc=rng.uniform(b.soc_min, b.soc_max)) for b in site.batteries}
         }
 
-    def nearby(self, site: Site, state: State, reach: float, rng: np.random.Generator) -> Fields:
-        near = {}
-        for b in site.batteries:
-            step_soc = max(b.charge_limit_kw, b.discharge_limit_kw) * site.step_hours / b.capacity_kwh
-            soc = state.batteries[b.name].soc + reach * min(step_soc, 0.5) * rng.standard_normal()
-            near[b.name] = BatteryState(soc=min(max(soc, b.soc_min), b.soc_max))
-        return {"batteries": near}
+    def other_choice(
+        self, site: Site, offers: list[Offer], decision: Decision, rng: np.random.Generator
+    ) -> Fields:
+        lower, upper = np.zeros((2, len(offers))), np.full((2, len(offers)), np.inf)
+        offer = offers[b := rng.integers(len(offers))]
+        power_kw = decision.battery_kw[offer.name]
+        power_kw += rng.uniform(0.1, 1) * (rng.uniform(*offer.running) - power_kw)
+        lower[:, b] = upper[:, b] = max(-power_kw, 0.0), max(power_kw, 0.0)
+        flows = zip(("charge_kw", "discharge_kw"), lower, upper, strict=True)
+        return {
+            f"{name}.{end}": each
+            for name, *ends in flows
+            for end, each in zip(("lower", "upper"), ends, strict=True)
+        }
 
-    def answer(self, site: Site, state: State, decision: Decision, after: State) -> Fields:
+    def answer(self, case: Decided) -> Fields:
         return {
             "batteries": {
-                name: BatterySetPoint(power_kw=power_kw, soc_after=after.batteries[name].soc)
-                for name, power_kw in decision.battery_kw.items()
+                name: BatterySetPoint(power_kw=power_kw, soc_after=case.after.batteries[name].soc)
+                for name, power_kw in case.decision.battery_kw.items()
             }
         }
+
+    def planned(self, site: Site, state: State, rows: Rows) -> Planned:
+        power_kw = rows.mean(rows.solved("discharge_kw") - rows.solved("charge_kw"))
+        units = by_name([b.name for b in site.batteries], power_kw=power_kw, soc_after=rows.at_ends("soc"))
+        return Planned({self.key: units}, rows.hours * (self.prices(site) @ power_kw.clip(min=0)))
 
     def answered(self, site: Site, answer: Any) -> list[Point]:
         return [(True, answer.batteries[b.name].power_kw) for b in site.batteries]
@@ -367,7 +405,7 @@ def _need(
     return Need(due_kw if due_kw < span.high_kw else None, hours_left, wish_kw, hours_left)
 
 
-def _forced_charging(site: Site, state: State, offers: list[Offer], horizon: Horizon) -> Fields:
+def _forced_flows(site: Site, state: State, offers: list[Offer], horizon: Horizon) -> Fields:
     """A battery that charges for a target, or from clipped PV, may do so while another discharges."""
     exempt = np.array(
         [
@@ -377,9 +415,10 @@ def _forced_charging(site: Site, state: State, offers: list[Offer], horizon: Hor
     )
     low_kw, high_kw = np.array([offer.running for offer in offers]).T
     return {
-        "most_charge_kw": -low_kw * ~exempt,
+        "most_charge_kw": np.maximum(0.0, -low_kw) * ~exempt,
         "exempt_charge_kw": -low_kw * exempt,
         "charge_kw.lower": horizon.first_only(np.maximum(0.0, -high_kw)),
+        "discharge_kw.lower": horizon.first_only(np.maximum(0.0, low_kw)),
     }
 
 

@@ -10,7 +10,6 @@ import math
 from collections.abc import Iterator
 from datetime import UTC, date, datetime, timedelta
 from functools import lru_cache
-from itertools import pairwise
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, Self
 from zoneinfo import ZoneInfo
 
@@ -18,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
-from gridhelm.assets.kind import Decided, Fields, Horizon, Kind, Model, Terms
+from gridhelm.assets.kind import PATH, Array, Decided, Fields, Horizon, Kind, Model, Planned, Rows, Terms
 from gridhelm.assets.local_time import EPOCH_WEEKDAY, SATURDAY, SECONDS_PER_DAY, local_seconds
 from gridhelm.assets.offer import TOLERANCE_KW, Offer
 from gridhelm.assets.readings import WATTS_FACTOR, checked_kw, refuse_unknown
@@ -94,7 +93,7 @@ class ChargesAt(NamedTuple):
     period_end_s: NDArray[np.float64]
 
 
-def charges_at(site: Site, times_s: NDArray[np.float64]) -> ChargesAt:
+def charges_at(site: Site, times_s: Array) -> ChargesAt:
     """For many rising Unix times at once."""
     zone, shape = site.zone, (len(site.demand_charges), len(times_s))
     local_s = local_seconds(zone, times_s)
@@ -140,10 +139,10 @@ def metered(site: Site, state: State, import_kw: float, end: datetime) -> Meter:
     return Meter(peaks_kw, energy_kwh + import_kw * ((end - time) / HOUR), cost, reached_kw)
 
 
-def import_ceilings_kw(site: Site, state: State) -> dict[str, float]:
-    """For each charge that applies: the most steady import that leaves its bill as it is."""
+def import_ceilings_kw(site: Site, state: State, level_kw: float = 0.0) -> dict[str, float]:
+    """For each charge that applies: the most steady import that keeps its peak as it is billed, or at that level."""
     return {
-        charge.name: interval.ceiling_kw(charge.billed_kw(state))
+        charge.name: interval.ceiling_kw(max(charge.billed_kw(state), level_kw))
         for charge, interval in zip(site.demand_charges, first_interval(site, state), strict=True)
         if interval.applies or interval.more_apply
     }
@@ -229,75 +228,141 @@ class DemandChargeKind(Kind):
     def costs(self, site: Site, state: State, decision: Decision, hours: float) -> dict[str, float]:
         return {"demand": metered(site, state, max(decision.grid_kw, 0.0), state.time + hours * HOUR).cost}
 
-    def add_rows(self, m: Model, site: Site) -> Terms:
-        """peakₜ = (peakₜ₋₁, or the floor in a new period) + riseₜ ≥ the mean of the interval that closes in t
+    def size(self, site: Site) -> int:
+        return len(site.demand_charges)
 
-        `peak_kw[c, t]` is never below the floor. A critic with a price of its own sets `peak_price` to 0.
+    def breaks_s(self, site: Site, state: State, times_s: Array) -> list[float]:
+        changes = np.diff(np.vstack(charges_at(site, times_s), dtype=float)).any(axis=0)
+        return list(times_s[1:][changes].tolist())
+
+    def add_rows(self, m: Model, site: Site) -> Terms:
+        """peak of a period ≥ the mean of each interval in its window, and ≥ the level that is already billed
+
+        A stage may close one interval that began before it, and hold whole ones. `peak_kw` is the peak after
+        the first step. `period_peak_kw` is that of each period of the horizon, and is never below the floor.
         """
         m.demand_charges = charges = range(len(site.demand_charges))
-        steps = m.steps if charges else range(0)
+        steps, m.periods = m.steps if charges else range(0), range(periods_within(site, m.most_hours))
         carried = steps[:-1] if site.step_minutes % site.interval_minutes else range(0)
-        m.peak_price, m.whole_exempt_kw = m.parameter(charges), m.parameter(charges)
-        m.peak_base_kw, m.exempt_kw = m.parameter(charges, steps), m.parameter(charges, steps)
-        m.peak_kept = m.parameter(charges, steps[1:])
-        m.so_far_kw, m.closing_share = m.parameter(steps[:1]), m.parameter(steps)
+        m.peak_price, m.billed_kw = m.parameter(charges, m.periods), m.parameter(charges, m.periods)
+        m.in_period = m.parameter(charges, steps, m.periods)
+        m.so_far_kw, m.closing_share = m.parameter(), m.parameter(steps)
         m.carry_kept, m.carry_share, m.first_carry_kw = (
-            m.parameter(at) for at in (carried, carried, carried[:1])
+            m.parameter(carried),
+            m.parameter(carried),
+            m.parameter(),
         )
-        m.peak_kw, m.peak_rise_kw = m.variable(charges, steps), m.variable(charges, steps)
+        m.peak_kw = m.variable(charges, steps[:1], bounds=lambda c, _: (m.billed_kw[c, 0], None))
+        m.period_peak_kw = m.variable(
+            charges, m.periods, m.whole_path, bounds=lambda c, p, _: (m.billed_kw[c, p], None)
+        )
         m.carried_kw = m.variable(carried)  # The running interval's energy so far, over its length.
         for t in carried:
-            before_kw = m.carry_kept[t] * m.carried_kw[t - 1] if t else m.first_carry_kw[0]
+            before_kw = m.carry_kept[t] * m.carried_kw[t - 1] if t else m.first_carry_kw
             m.row("interval_energy", m.carried_kw[t] == before_kw + m.carry_share[t] * m.import_kw[t])
         for c in charges:
-            m.row("peak_of_whole_intervals", m.peak_kw[c, 0] + m.whole_exempt_kw[c] >= m.import_kw[0])
+            m.row("peak_so_far", m.period_peak_kw[c, 0, PATH] >= m.peak_kw[c, 0])
             for t in steps:
-                kept_kw = m.peak_kept[c, t] * m.peak_kw[c, t - 1] if t else 0
-                m.row("peak_so_far", m.peak_kw[c, t] == kept_kw + m.peak_base_kw[c, t] + m.peak_rise_kw[c, t])
-                so_far_kw = m.so_far_kw[0] if t == 0 else m.carried_kw[t - 1] if carried else 0
-                mean_kw = so_far_kw + m.closing_share[t] * m.import_kw[t]
-                m.row("peak_of_interval", m.peak_kw[c, t] + m.exempt_kw[c, t] >= mean_kw)
-        return Terms(cost=sum(m.peak_price[c] * m.peak_rise_kw[c, t] for c in charges for t in steps))
+                peak_kw = (
+                    sum(m.in_period[c, t, p] * m.period_peak_kw[c, p, PATH] for p in m.periods)
+                    if t
+                    else m.peak_kw[c, 0]
+                )
+                m.row("peak_of_whole_intervals", peak_kw >= m.import_kw[t])
+                if not t or site.step_minutes % site.interval_minutes:
+                    so_far_kw = m.carried_kw[t - 1] if t else m.so_far_kw
+                    m.row(
+                        "peak_of_closed_interval", peak_kw >= so_far_kw + m.closing_share[t] * m.import_kw[t]
+                    )
+        rises_kw = {(c, p): m.period_peak_kw[c, p, PATH] for c, p in m.peak_price}
+        m.billed_cost = m.parameter(charges)
+        return Terms(
+            cost=sum(m.peak_price[at] * each for at, each in rises_kw.items()) - sum(m.billed_cost.values())
+        )
 
     def inputs(self, site: Site, state: State, offers: list[Offer], horizon: Horizon) -> Fields:
         """An interval that outlasts the horizon counts as if its last import went on."""
-        charges, zone, length = site.demand_charges, site.zone, timedelta(minutes=site.interval_minutes)
-        first = first_interval(site, state)
-        edges = [state.time + hours * HOUR for hours in horizon.edges_hours]
-        starts = [site.start_of(time, site.interval_minutes) for time in edges]
-        closes = [start + length <= end for start, end in zip(starts, edges[1:], strict=False)]
-        counted = [*closes[:-1], closes[-1] or horizon.steers]
-        never_kw = site.supply_kw + first[0].so_far_kw
-        kept = [
-            [time < c.period_of(zone, before)[1] for before, time in pairwise(edges[:-1])] for c in charges
-        ]
-        inputs = {
-            "peak_price": [charge.price_per_kw for charge in charges],
-            "peak_kw.upper": never_kw + max(charge.billed_kw(state) for charge in charges),
-            "so_far_kw": first[0].so_far_kw,
-            "closing_share": [
-                (start + length - time) / length for start, time in zip(starts[:-1], edges, strict=False)
-            ],
-            "whole_exempt_kw": [never_kw * (not interval.more_apply) for interval in first],
-            "exempt_kw": [
-                never_kw * (not (counts and charge.applies(zone, start)))
-                for charge in charges
-                for counts, start in zip(counted, starts, strict=False)
-            ],
-            "peak_kept": [each for own in kept for each in own],
-            "peak_base_kw": [
-                base_kw
-                for charge, own in zip(charges, kept, strict=True)
-                for base_kw in (charge.billed_kw(state), *(charge.floor_kw * (not each) for each in own))
-            ],
+        charges, length_s = site.demand_charges, 60 * site.interval_minutes
+        edges_s = (state.time.timestamp() + 3600 * horizon.edges_hours).round(3)
+        starts_s = edges_s - local_seconds(site.zone, edges_s) % length_s
+        closes_s = starts_s[:-1] + length_s
+        closes, is_cut = closes_s <= edges_s[1:], starts_s[:-1] < edges_s[:-1]
+        is_cut[0] = True
+        closes[-1] |= horizon.steers
+        running, (applies, period_end_s) = (
+            charges_at(site, starts_s[:-1]).applies,
+            charges_at(site, np.maximum(starts_s[1:] - length_s, starts_s[:-1])),
+        )
+        if site.interval_minutes < site.step_minutes:
+            applies = applies | running & ~is_cut
+        holds_whole = np.where(is_cut, closes_s + length_s <= edges_s[1:], closes)
+        period = _period_numbers(period_end_s)
+        periods = np.arange(periods_within(site, horizon.most_hours))
+        billed_kw = np.where(
+            periods, *np.array([(c.floor_kw, c.billed_kw(state)) for c in charges]).T[:, :, None]
+        )
+        prices = np.array([[charge.price_per_kw] for charge in charges])
+        so_far_kw = state.grid.interval_kwh * 3600 / length_s
+        closed_stages = slice(None if site.step_minutes % site.interval_minutes else 1)
+        return {
+            "peak_price": prices,
+            "billed_kw": billed_kw,
+            "billed_cost": (prices * billed_kw).sum(axis=1),
+            "period_peak_kw.upper": np.where(periods <= period[:, -1:], np.inf, billed_kw)[:, :, None],
+            "in_period": period[:, :, None] == periods,
+            "so_far_kw": so_far_kw,
+            "closing_share": (closes_s - edges_s[:-1]) / length_s,
+            "peak_of_whole_intervals.applies": (applies & holds_whole).ravel(),
+            "peak_of_closed_interval.applies": (running & is_cut & closes)[:, closed_stages].ravel(),
+            "carry_kept": ~closes[:-1],
+            "first_carry_kw": so_far_kw * (not closes[0]),
+            "carry_share": (edges_s[1:-1] - np.maximum(edges_s[:-2], starts_s[1:-1])) / length_s,
         }
-        if horizon.steps > 1 and site.step_minutes % site.interval_minutes:
-            inputs["carry_kept"] = [not closed for closed in closes[:-1]]
-            inputs["first_carry_kw"] = first[0].so_far_kw * (not closes[0])
-            inputs["carry_share"] = [
-                (edges[t + 1] - max(edges[t], starts[t + 1])) / length for t in range(horizon.steps - 1)
-            ]
-        return inputs
+
+    def planned(self, site: Site, state: State, rows: Rows) -> Planned:
+        """A row costs the rise that its own import makes. The summary has the mean of the scenarios' peaks."""
+        applies, period_end_s = charges_at(site, rows.edges_s[:-1])
+        grid_kw, costs = (
+            rows.mean(rows.solved("import_kw") - rows.solved("export_kw")),
+            np.zeros(len(rows.stage)),
+        )
+        grid_kw[0] = 0
+        for c, charge in enumerate(site.demand_charges):
+            for end_s in np.unique(period_end_s[c]):
+                within = period_end_s[c] == end_s
+                billed_kw = (
+                    max(charge.billed_kw(state), rows.solved("peak_kw")[0, c, 0])
+                    if within[0]
+                    else charge.floor_kw
+                )
+                peaks_kw = np.maximum.accumulate(np.append(billed_kw, (grid_kw * applies[c])[within]))
+                costs[within] += charge.price_per_kw * np.diff(peaks_kw)
+        peaks_kw = rows.solved("period_peak_kw")[:, :, 0, 0].mean(axis=0).round(6).tolist()
+        return Planned(
+            {},
+            costs,
+            {"peak_kw": {c.name: each for c, each in zip(site.demand_charges, peaks_kw, strict=True)}},
+        )
+
+
+def planned_caps_kw(site: Site, rows: Rows) -> list[float]:
+    """By row: the peak under which the plan keeps the import in its middle scenario, where a charge applies."""
+    applies, period_end_s = charges_at(site, rows.edges_s[:-1])
+    period = _period_numbers(period_end_s)
+    peaks_kw = np.sort(rows.solved("period_peak_kw")[..., 0], axis=0)
+    caps_kw = np.where(applies, np.take_along_axis(peaks_kw[len(peaks_kw) // 2], period, axis=1), np.inf)
+    return list(caps_kw.min(axis=0, initial=np.inf).round(6).tolist())
+
+
+def _period_numbers(period_end_s: Array) -> NDArray[np.intp]:
+    """[charge][time]: from 0 for the period of the first time."""
+    return np.cumsum(np.diff(period_end_s, prepend=period_end_s[:, :1]) > 0, axis=1, dtype=np.intp)
+
+
+def periods_within(site: Site, hours: float) -> int:
+    """The most billing periods of one charge that so many hours can meet."""
+    shortest_hours = 23 if any(charge.period == "day" for charge in site.demand_charges) else 27 * 24
+    return 1 + math.ceil(hours / shortest_hours)
 
 
 def peaks_in_words(case: Decided) -> Iterator[str]:

@@ -10,16 +10,33 @@ Here power is what a load draws. Its offer has the bus's sign, and so is negativ
 from __future__ import annotations
 
 from collections.abc import Iterator
-from datetime import datetime
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, Required
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Annotated, Any, Required
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel, Field, with_config
 from typing_extensions import TypedDict
 
-from gridhelm.assets.grid import is_on_grid
-from gridhelm.assets.kind import Decided, Fields, FirstStep, Horizon, Kind, Model, Terms
+from gridhelm.assets.job_outlook import arrivals, learned_rates, rates_kw
+from gridhelm.assets.job_rows import add_job_cuts, add_job_rows, job_inputs
+from gridhelm.assets.kind import (
+    Array,
+    Decided,
+    Fields,
+    FirstStep,
+    Horizon,
+    Kind,
+    Model,
+    Notes,
+    Planned,
+    Rows,
+    Solved,
+    Terms,
+    by_name,
+)
 from gridhelm.assets.offer import IDLE, ROUNDING_KW, Merit, Need, Offer, Point, Span
+from gridhelm.assets.past import Past
 from gridhelm.assets.readings import (
     LEAST_NOISE_KW,
     ON_SHARE_OF_RATING,
@@ -44,6 +61,10 @@ ROUNDING_KWH = 1e-6
 LEAST_RUNNING_SHARE = 0.05
 """A load that must stay on draws at least this share of its rating, so that its meter shows it running."""
 LONGEST_PLAUSIBLE_HOURS = 48
+MOST_DEADLINE_BREAKS = 6
+"""Later deadlines may fall within a stage, whose power they then cut in proportion."""
+SHORT_SHARE = 1e-3
+"""Of a job: less than this is rounding."""
 
 
 class FlexibleLoad(SwitchedUnit):
@@ -70,21 +91,31 @@ class JobReading(TypedDict, total=False):
 class Job(SwitchedState):
     energy_kwh: Kwh
     deadline: UtcTime
+    is_measured: bool = False
+    """Whether `power_kw` comes from a meter."""
+
+    def pace_kw(self, now: datetime, least_hours: float) -> float:
+        """The steady power that just finishes it."""
+        return self.energy_kwh / max((self.deadline - now) / HOUR, least_hours)
 
 
 class LoadSetPoint(BaseModel):
     power_kw: float = Field(description="Mean draw until `valid_until`, kW, as a positive number")
     set_point_kw: float = Field(description="What to send: 0, or `min_kw` to `max_kw`")
     missed_kwh: float = Field(description="Still owed at a deadline that falls within this step")
-    short_kwh: float = Field(description="What the job will miss even at full power from now on")
+    short_kwh: float = Field(description="What the job is expected to miss, for want of time or of supply")
 
 
-class Arrival(NamedTuple):
-    """A job that only hindsight or a forecast knows of. Those of one load do not overlap."""
+class PlannedLoad(BaseModel):
+    power_kw: float
+    expected: bool = Field(
+        False, description="True if this is for a job that has not arrived, and is only expected"
+    )
 
-    name: str
-    start: datetime
-    job: Job
+
+class PlannedJob(BaseModel):
+    finish: datetime | None = Field(description="Null if it is short, or still open as the plan ends")
+    short_kwh: float
 
 
 class FlexibleLoadKind(Kind):
@@ -145,74 +176,111 @@ class FlexibleLoadKind(Kind):
         ending = [(job, decision.flexible_kw.get(name, 0.0)) for name, job in jobs if job.deadline <= end]
         return {"missed_jobs": site.unbalance_cost_per_kwh * sum(_left_kwh(*each, hours) for each in ending)}
 
-    def add_rows(self, m: Model, site: Site) -> Terms:
-        """jobₜ = jobₜ₋₁ + arrivingₜ − Δt × powerₜ − missedₜ, and jobₜ ≤ what full power can still deliver
+    def size(self, site: Site) -> int:
+        return sum(1 + 4 * unit.minds_switching for unit in site.flexible_loads)
 
-        So energy counts as missed as soon as it is out of reach. Only the first step knows of a minimum
-        power: the solver keeps the load at 0 or above it.
-        """
-        m.flexible_loads = loads = range(len(site.flexible_loads))
-        m.arriving_kwh = m.parameter(loads, m.steps)
-        m.flexible_kw, m.job_kwh, m.missed_kwh = (m.variable(loads, m.steps) for _ in range(3))
-        for f in loads:
-            for t in m.steps:
-                before_kwh = (m.job_kwh[f, t - 1] if t else 0) + m.arriving_kwh[f, t]
-                done_kwh = m.hours[t] * m.flexible_kw[f, t] + m.missed_kwh[f, t]
-                m.row("job_balance", m.job_kwh[f, t] == before_kwh - done_kwh)
-        cost = site.unbalance_cost_per_kwh * sum(m.missed_kwh.values())
-        sooner = -0.3 * sum(m.tie_cost[0] * m.flexible_kw[f, 0] for f in loads)
-        return Terms([[-m.flexible_kw[f, t] for t in m.steps] for f in loads], cost + sooner)
+    def add_rows(self, m: Model, site: Site) -> Terms:
+        return add_job_rows(m, site)
+
+    def add_cuts(self, m: Model, site: Site, given_kw: list[Any]) -> None:
+        add_job_cuts(m, site, given_kw)
 
     def inputs(self, site: Site, state: State, offers: list[Offer], horizon: Horizon) -> Fields:
-        shape, units = (len(offers), horizon.steps), site.flexible_loads
-        position = {unit.name: f for f, unit in enumerate(units)}
-        jobs = [
-            *(Arrival(name, state.time, job) for name, job in state.flexible_loads.items()),
-            *horizon.arrivals,
-        ]
-        arriving_kwh, most_kw, most_left_kwh = np.zeros((3, *shape))
-        if jobs:
-            loads = [position[each.name] for each in jobs]
-            facts = [_facts(units[f], each, state.time) for f, each in zip(loads, jobs, strict=True)]
-            start, ready, deadline, cap_kw, energy_kwh = np.array(facts).T[:, :, None]
-            edges = np.array(horizon.edges_hours)
-            usable_hours = np.maximum(0.0, deadline - np.maximum(edges, ready))
-            begun = edges > start + 1e-9
-            np.add.at(arriving_kwh, loads, energy_kwh * (begun[:, 1:] & ~begun[:, :-1]))
-            np.add.at(most_kw, loads, cap_kw * (usable_hours[:, :-1] - usable_hours[:, 1:]) / horizon.hours)
-            np.add.at(most_left_kwh, loads, cap_kw * (usable_hours * begun)[:, 1:])
-        least_kw = np.array([-offer.running.high_kw for offer in offers])
-        most_kw[:, 0] = [-offer.running.low_kw * offer.may_run for offer in offers]
-        return {
-            "arriving_kwh": arriving_kwh.ravel(),
-            "job_kwh.upper": most_left_kwh.ravel(),
-            "flexible_kw.upper": most_kw.ravel(),
-            "flexible_kw.lower": horizon.first_only(least_kw * [not offer.may_stop for offer in offers]),
-            "flexible_kw.least_on": horizon.first_only(least_kw),
-        }
+        return job_inputs(site, state, offers, horizon)
 
     def solved(self, first: FirstStep) -> list[Point]:
         return [_point(power_kw if power_kw > ROUNDING_KW else 0.0) for power_kw in first("flexible_kw")]
 
-    def answer(self, site: Site, state: State, decision: Decision, after: State) -> Fields:
-        hours = (after.time - state.time) / HOUR
-        return {self.key: {u.name: _set_point(site, u, state, decision, hours) for u in site.flexible_loads}}
+    def breaks_s(self, site: Site, state: State, times_s: Array) -> list[float]:
+        return sorted({job.deadline.timestamp() for job in state.flexible_loads.values()})[
+            :MOST_DEADLINE_BREAKS
+        ]
+
+    def expect(self, site: Site, state: State, past: Past, edges_hours: Array) -> dict[str, Array]:
+        return {
+            "arrivals": arrivals(site, state, past, edges_hours),
+            "rates_kw": rates_kw(site, state, past.noted),
+            # Until some days are known, any idle load may get a job.
+            "unseen_share": np.array([0.5**past.days_known * (past.days_known < 4)]),
+        }
+
+    def learn(
+        self, site: Site, state: State, last: Decision | None, noted: Notes, minutes: float
+    ) -> dict[str, list[float]]:
+        return learned_rates(site, state, last, noted, minutes)
+
+    def news(self, site: Site, state: State) -> object:
+        return [(name, job.deadline, job.max_kw) for name, job in sorted(state.flexible_loads.items())]
+
+    def levels(self, site: Site, state: State) -> list[float]:
+        jobs = state.flexible_loads
+        return [jobs[u.name].energy_kwh / u.max_kw if u.name in jobs else 0.0 for u in site.flexible_loads]
+
+    def foresee(self, site: Site, state: State, horizon: Horizon, solved: Solved) -> dict[str, list[float]]:
+        jobs = [state.flexible_loads.get(unit.name) for unit in site.flexible_loads]
+        missed_kwh = (solved("missed_kwh") * _is_due(site, state, horizon.edges_hours)).sum(axis=2)
+        likely_kwh = missed_kwh[missed_kwh.sum(axis=1).argsort(kind="stable")[len(missed_kwh) // 2]]
+        units = zip(site.flexible_loads, jobs, likely_kwh.tolist(), strict=True)
+        return {
+            f"{unit.name}.short": [each]
+            for unit, job, each in units
+            if job and each > SHORT_SHARE * job.energy_kwh
+        }
+
+    def answer(self, case: Decided) -> Fields:
+        return {self.key: {unit.name: _set_point(case, unit) for unit in case.site.flexible_loads}}
+
+    def planned(self, site: Site, state: State, rows: Rows) -> Planned:
+        names, power_kw = [unit.name for unit in site.flexible_loads], rows.of("flexible_kw")
+        is_due, is_new_stage = _is_due(site, state, rows.edges_hours), np.diff(rows.stage, prepend=-1) > 0
+        missed_kwh, drawn_kwh = (
+            rows.of("missed_kwh") * is_new_stage,
+            (power_kw * rows.hours * is_due).cumsum(axis=1),
+        )
+        jobs = {}
+        for f, name in enumerate(names):
+            if job := state.flexible_loads.get(name):
+                is_done = drawn_kwh[f] >= (1 - SHORT_SHARE) * job.energy_kwh
+                finish = (
+                    min(job.deadline, datetime.fromtimestamp(rows.edges_s[1 + is_done.argmax()], UTC))
+                    if is_done.any()
+                    else None
+                )
+                jobs[name] = {"finish": finish, "short_kwh": float(missed_kwh[f] @ is_due[f])}
+        units = by_name(names, power_kw=power_kw, expected=(power_kw > 0) & ~is_due)
+        return Planned(
+            {self.key: units}, site.unbalance_cost_per_kwh * missed_kwh.sum(axis=0), {"jobs": jobs}
+        )
 
     def answered(self, site: Site, answer: Any) -> list[Point]:
         return [_point(answer.flexible_loads[unit.name].power_kw) for unit in site.flexible_loads]
 
     def warnings(self, case: Decided) -> Iterator[Notice]:
+        by_supply = []
         for unit in case.site.flexible_loads:
-            job = case.state.flexible_loads.get(unit.name)
-            power_kw = case.decision.flexible_kw.get(unit.name, 0.0)
-            if job and (
-                short_kwh := _short_kwh(case.site, unit, job, case.state.time, case.limits.hours, power_kw)
-            ):
-                message = f"flexible_loads.{unit.name}: {kwh(short_kwh)} of {kwh(job.energy_kwh)} cannot be"
-                message += f" delivered by the deadline, {when(job.deadline, case.site.zone)}."
-                yield Notice(code="job_cannot_finish", message=message)
-        if is_on_grid(case.site, case.state) and (overbooked := _overbooked(case)):
-            yield Notice(code="jobs_exceed_supply", message=overbooked)
+            if job := case.state.flexible_loads.get(unit.name):
+                power_kw, due = (
+                    case.decision.flexible_kw.get(unit.name, 0.0),
+                    when(job.deadline, case.site.zone),
+                )
+                if short_kwh := _short_kwh(
+                    case.site, unit, job, case.state.time, case.limits.hours, power_kw
+                ):
+                    message = (
+                        f"flexible_loads.{unit.name}: {kwh(short_kwh)} of {kwh(job.energy_kwh)} cannot be"
+                    )
+                    yield Notice(
+                        code="job_cannot_finish", message=f"{message} delivered by the deadline, {due}."
+                    )
+                if (
+                    foreseen_kwh := _foreseen_short_kwh(case, unit)
+                ) > short_kwh + SHORT_SHARE * job.energy_kwh:
+                    by_supply.append(f"{unit.name} by {kwh(foreseen_kwh)} at {due}")
+        if by_supply:
+            message = "flexible_loads: the supply, or the power that a load takes, cannot finish every job."
+            yield Notice(
+                code="jobs_exceed_supply", message=f"{message} Expected to be short: {'; '.join(by_supply)}."
+            )
 
     def words(self, case: Decided) -> Iterator[Words]:
         for unit, offer in zip(case.site.flexible_loads, case.limits.by_kind[self.key], strict=True):
@@ -233,7 +301,9 @@ def _read(unit: FlexibleLoad, sent: JobReading, now: datetime) -> Job:
     power_kw = checked_kw(
         f"{field}.power_kw", sent.get("power_kw", 0.0), lowest_kw, WATTS_FACTOR * unit.max_kw
     )
-    return Job.model_validate({**sent, "on": power_kw > ON_SHARE_OF_RATING * unit.max_kw})
+    return Job.model_validate(
+        {**sent, "on": power_kw > ON_SHARE_OF_RATING * unit.max_kw, "is_measured": "power_kw" in sent}
+    )
 
 
 def _open(jobs: dict[str, Job], time: datetime) -> dict[str, Job]:
@@ -274,46 +344,36 @@ def _offer(site: Site, unit: FlexibleLoad, job: Job | None, now: datetime, hours
     if _short_kwh(site, unit, job, now, hours, 0.0):
         due_kw = -drawn.clip((job.energy_kwh - cap_kw * (hours_left - usable_hours)) / hours)
     need = Need(due_kw, hours_left, -most_kw, hours_left - job.energy_kwh / cap_kw)
-    return Offer(
-        unit.name, Span(-most_kw, -drawn.low_kw), None, MERIT, 0.0, False, True, job.on, may_stop, True, need
+    burst = max(hours / usable_hours, unit.least_running_kw / most_kw)
+    running = Span(-most_kw, -drawn.low_kw)
+    return Offer(unit.name, running, None, MERIT, 0.0, False, True, job.on, may_stop, True, need, burst)
+
+
+def _is_due(site: Site, state: State, edges_hours: Array) -> NDArray[np.bool_]:
+    """[load][span between two edges]: whether it begins before the present job's deadline."""
+    jobs = (state.flexible_loads.get(unit.name) for unit in site.flexible_loads)
+    return edges_hours[:-1] + 1e-6 < np.array(
+        [[(job.deadline - state.time) / HOUR if job else 0.0] for job in jobs]
     )
 
 
-def _overbooked(case: Decided) -> str | None:
-    """Whether the jobs up to some deadline owe more than all sources give by then, with no other load."""
-    site, state, owed_kwh = case.site, case.state, 0.0
-    supply_kw = state.pv_kw + case.limits.grid.high_kw + sum(unit.max_kw for unit in site.generators)
-    stored_kwh = sum(battery.capacity_kwh * state.batteries[battery.name].soc for battery in site.batteries)
-    for job in sorted(state.flexible_loads.values(), key=lambda job: job.deadline):
-        owed_kwh += job.energy_kwh
-        most_kwh = stored_kwh + supply_kw * ((job.deadline - state.time) / HOUR)
-        if owed_kwh > most_kwh + ROUNDING_KWH:
-            owed = f"flexible_loads: {kwh(owed_kwh)} are owed by {when(job.deadline, site.zone)}"
-            return f"{owed}, and with the present PV the site can supply at most {kwh(most_kwh)}."
-    return None
+def _foreseen_short_kwh(case: Decided, unit: FlexibleLoad) -> float:
+    return case.notes.get(f"{unit.name}.short", [0.0])[0]
 
 
-def _facts(unit: FlexibleLoad, arrival: Arrival, now: datetime) -> tuple[float, ...]:
-    """Hours from now to its start, to when it may run and to its deadline; its cap; its energy."""
-    job, start = arrival.job, (arrival.start - now) / HOUR
-    ready = start + (0.0 if job.on else unit.minutes_locked(job) / 60)
-    return start, ready, (job.deadline - now) / HOUR, unit.cap_kw(job), job.energy_kwh
-
-
-def _set_point(
-    site: Site, unit: FlexibleLoad, state: State, decision: Decision, hours: float
-) -> LoadSetPoint:
-    job, power_kw = state.flexible_loads.get(unit.name), decision.flexible_kw.get(unit.name, 0.0)
+def _set_point(case: Decided, unit: FlexibleLoad) -> LoadSetPoint:
+    state, hours = case.state, case.limits.hours
+    job, power_kw = state.flexible_loads.get(unit.name), case.decision.flexible_kw.get(unit.name, 0.0)
     if job is None:
         return LoadSetPoint(power_kw=0.0, set_point_kw=0.0, missed_kwh=0.0, short_kwh=0.0)
     hours_left = (job.deadline - state.time) / HOUR
     running = Span(unit.least_running_kw, unit.cap_kw(job))
-    short_kwh = _short_kwh(site, unit, job, state.time, hours, power_kw)
+    short_kwh = _short_kwh(case.site, unit, job, state.time, hours, power_kw)
     return LoadSetPoint(
         power_kw=power_kw,
         set_point_kw=power_kw and running.clip(power_kw * max(1.0, hours / hours_left)),
         missed_kwh=short_kwh if hours_left <= hours else 0.0,
-        short_kwh=short_kwh,
+        short_kwh=max(short_kwh, round(_foreseen_short_kwh(case, unit), 6)),
     )
 
 

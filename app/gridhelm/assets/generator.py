@@ -7,17 +7,34 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated, Any, Required
+from itertools import product
+from typing import TYPE_CHECKING, Annotated, Any, Required, TypeVar
 
 import numpy as np
+from knobs import K
 from pydantic import Field, with_config
 from typing_extensions import TypedDict
 
-from gridhelm.assets.kind import Decided, Fields, FirstStep, Horizon, Kind, Model, StateVariable, Terms
+from gridhelm.assets.kind import (
+    Array,
+    Decided,
+    Fields,
+    FirstStep,
+    Horizon,
+    Kind,
+    Model,
+    Planned,
+    Rows,
+    StateVariable,
+    Terms,
+    by_name,
+    by_unit,
+)
 from gridhelm.assets.offer import IDLE, ROUNDING_KW, Merit, Offer, Point, Span
 from gridhelm.assets.readings import LEAST_NOISE_KW, ON_SHARE_OF_RATING, WATTS_FACTOR, checked_kw, require_all
-from gridhelm.assets.records import LONG_AGO_MINUTES, STRICT, Kw, Money, Notice, Record
+from gridhelm.assets.records import STRICT, Kw, Money, Notice, Record
 from gridhelm.assets.switched import SwitchedState, SwitchedUnit
+from gridhelm.assets.timers import add_timers, next_out_hours, timer_inputs
 from gridhelm.assets.words import UNAVAILABLE, Words, kw, meets
 from gridhelm.plant.errors import FieldError
 
@@ -31,7 +48,10 @@ MERIT = (Merit.BOUGHT, Merit.BOUGHT)
 FUEL_TOLERANCE = 5e-4
 """The tangents' largest error, as a share of the hourly cost at full power."""
 MOST_TANGENTS = 24
-SWITCHES_PER_NEARBY_STATE = 0.7
+COARSE_CORNERS = 4
+"""Of the fuel curve in a look-ahead's later stages."""
+
+Power = TypeVar("Power", float, Array)
 
 
 class Generator(SwitchedUnit):
@@ -45,14 +65,14 @@ class Generator(SwitchedUnit):
     must_run: bool = False
     grid_forming: bool = True
 
-    def fuel_per_hour(self, power_kw: float) -> float:
+    def fuel_per_hour(self, power_kw: Power) -> Power:
         """While on, in whatever `fuel_price` is the price of."""
         return (self.cost_a * power_kw + self.cost_b) * power_kw + self.cost_c
 
     def live_fuel_price(self, now: GeneratorState | None) -> float:
         return self.fuel_price if now is None or now.fuel_price is None else now.fuel_price
 
-    def fuel_cost_per_hour(self, power_kw: float, now: GeneratorState | None = None) -> float:
+    def fuel_cost_per_hour(self, power_kw: Power, now: GeneratorState | None = None) -> Power:
         return self.live_fuel_price(now) * self.fuel_per_hour(power_kw)
 
     def full_load_price(self, now: GeneratorState | None = None) -> float:
@@ -64,6 +84,9 @@ class Generator(SwitchedUnit):
 
     def ramp_down_kw(self, hours: float) -> float:
         return (self.ramp_down_kw_per_hour or math.inf) * hours
+
+    def is_ramped(self, hours: float) -> bool:
+        return min(self.ramp_up_kw(hours), self.ramp_down_kw(hours)) < self.max_kw
 
     def start_kw(self, hours: float) -> float:
         """The most that a start may reach."""
@@ -155,48 +178,61 @@ class GeneratorKind(Kind):
     def prices(self, site: Site) -> list[float]:
         return [unit.full_load_price() for unit in site.generators]
 
+    def size(self, site: Site) -> int:
+        return sum(5 + 2 * g.is_ramped(site.step_hours) + g.has_timers for g in site.generators)
+
     def ratings(self, site: Site, state: State) -> dict[str, list[float]]:
         return {"generator_kw": [live_rating_kw(g, state.generators[g.name]) for g in site.generators]}
 
     def add_rows(self, m: Model, site: Site) -> Terms:
-        m.generators = range(len(site.generators))
-        m.was_on, m.low_kw, m.high_kw, m.cap_kw = (m.parameter(m.generators) for _ in range(4))
-        m.fuel_cost = m.parameter(
-            m.generators, m.steps[:2]
-        )  # Price × Δt: in the first step, and in later ones.
-        planned = m.generators if len(m.steps) > 1 else range(0)
-        m.up_spills, m.down_spills = m.parameter(planned), m.parameter(planned)
-        m.tripped, m.derated = m.parameter(planned, m.steps), m.parameter(planned, m.steps)
+        units = site.generators
+        m.generators = range(len(units))
+        m.low_kw, m.high_kw = m.parameter(m.generators), m.parameter(m.generators)
+        m.cap_kw, m.fuel_cost = m.parameter(m.generators, m.steps), m.parameter(m.generators, m.steps)
         m.on = m.binary(m.generators, m.steps)
-        m.later_start = m.variable(m.generators, m.steps[1:], bounds=lambda g, t: (0, 1))
-        m.power_kw = m.variable(m.generators, m.steps, bounds=lambda g, t: (0, site.generators[g].max_kw))
-        curved = [g for g, unit in enumerate(site.generators) if unit.cost_a]
-        m.curvature = m.variable(curved, m.steps, bounds=lambda g, t: (0, site.generators[g].max_kw))
-        cost = sum(
-            _add_switching(m, site, g) + _add_fuel(m, g, unit) for g, unit in enumerate(site.generators)
-        )
-        formers = [g for g, unit in enumerate(site.generators) if unit.grid_forming]
+        m.power_kw = m.variable(m.generators, m.steps, bounds=lambda g, t: (0, units[g].max_kw))
+        for g in m.generators:
+            m.row("least_power", m.power_kw[g, 0] >= m.low_kw[g] * m.on[g, 0])
+            m.row("most_power", m.power_kw[g, 0] <= m.high_kw[g] * m.on[g, 0])
+        starts, stops = add_timers(m, "generator", m.on, dict(enumerate(_timer_reach(site))))
+        _add_ramps(m, site, starts, stops)
+        cost = _add_fuel(m, site) + sum(units[g].start_cost * starts[g, t] for g, t in starts)
+        formers = [g for g, unit in enumerate(units) if unit.grid_forming]
         m.needs_former = m.parameter(m.steps if formers else ())
         for t in m.needs_former:
             m.row("grid_forming", sum(m.on[g, t] for g in formers) >= m.needs_former[t])
-        power_kw = [[m.power_kw[g, t] for t in m.steps] for g in m.generators]
-        return Terms(power_kw, cost, [m.cap_kw[g] * m.on[g, 0] for g in m.generators])
+        power_kw = by_unit(m.power_kw, m.generators, m.steps)
+        cap_kw = [[m.cap_kw[g, t] * m.on[g, t] for t in m.steps] for g in m.generators]
+        return Terms(power_kw, cost, cap_kw, power_kw)
+
+    def add_cuts(self, m: Model, site: Site, given_kw: list[Any]) -> None:
+        """What the cheaper units leave of the net load takes one more running unit, or other supply.
+
+        Without this row a tenth of a unit could run, and carry a small load at its full-load efficiency.
+        """
+        m.rest_kw, m.rest_covered_kw = m.parameter(m.steps), m.parameter(m.generators, m.steps)
+        for t in m.steps[1:]:
+            covered_kw = sum(m.rest_covered_kw[g, t] * m.on[g, t] - m.power_kw[g, t] for g in m.generators)
+            m.row("generator_cover", covered_kw + given_kw[t] >= m.rest_kw[t])
 
     def inputs(self, site: Site, state: State, offers: list[Offer], horizon: Horizon) -> Fields:
-        prices = [unit.live_fuel_price(state.generators[unit.name]) for unit in site.generators]
         inputs = {
-            "fuel_cost": [price * hours for price in prices for hours in horizon.hours[:2].tolist()],
-            "was_on": [offer.is_on for offer in offers],
+            "fuel_cost": horizon.hours
+            * [[g.live_fuel_price(state.generators[g.name])] for g in site.generators],
+            "generator_was_on": [offer.is_on for offer in offers],
             "low_kw": [offer.running.low_kw for offer in offers],
             "high_kw": [offer.running.high_kw for offer in offers],
-            "cap_kw": [offer.cap_kw for offer in offers],
-            "on.lower": [not offer.may_stop for offer in offers],
-            "on.upper": [offer.may_run for offer in offers],
+            "cap_kw": [[offer.cap_kw] for offer in offers],
+            "on.lower": [[not offer.may_stop] for offer in offers],
+            "on.upper": [[offer.may_run] for offer in offers],
         }
         return inputs | _later_inputs(site, state, offers, horizon) if horizon.ratings else inputs
 
     def solved(self, first: FirstStep) -> list[Point]:
         return [(on > 0.5, power_kw) for on, power_kw in zip(first("on"), first("power_kw"), strict=True)]
+
+    def news(self, site: Site, state: State) -> object:
+        return [(now.available, now.max_kw, now.fuel_price) for now in state.generators.values()]
 
     def state_variables(self, site: Site) -> list[StateVariable]:
         """Whether it is on, its share of `max_kw`, and the shares of its minimum times that are left."""
@@ -231,26 +267,30 @@ class GeneratorKind(Kind):
             lines += [(0.0, 1.0), (0.0, 1 / unit.max_kw), (0.0, up), (down, -down)]
         return lines
 
-    def nearby(self, site: Site, state: State, reach: float, rng: np.random.Generator) -> Fields:
-        near = {}
-        for unit in site.generators:
-            now = state.generators[unit.name]
-            odds = SWITCHES_PER_NEARBY_STATE / max(2, len(site.generators))
-            switch = not unit.must_run and rng.random() < odds
-            on, minutes = now.on != switch, now.minutes_in_state
-            if switch:
-                # Either it has just switched, or it has just not.
-                minutes = site.step_minutes if minutes > site.step_minutes else LONG_AGO_MINUTES
-            ramp_kw = min(unit.ramp_up_kw(site.step_hours), unit.max_kw)
-            power_kw = now.power_kw + reach * ramp_kw * (
-                rng.random() if switch else 0.6 * rng.standard_normal()
-            )
-            power_kw = min(max(power_kw, unit.min_kw), unit.max_kw)
-            near[unit.name] = GeneratorState(on=on, power_kw=power_kw * on, minutes_in_state=minutes)
-        return {"generators": near}
+    def other_choice(
+        self, site: Site, offers: list[Offer], decision: Decision, rng: np.random.Generator
+    ) -> Fields:
+        if not (free := [g for g, offer in enumerate(offers) if offer.may_run and offer.may_stop]):
+            return {}
+        is_chosen = np.arange(len(offers)) == (g := rng.choice(free))
+        return {"on.upper": ~is_chosen} if decision.generators[offers[g].name].on else {"on.lower": is_chosen}
 
-    def answer(self, site: Site, state: State, decision: Decision, after: State) -> Fields:
-        return {"generators": decision.generators}
+    def answer(self, case: Decided) -> Fields:
+        return {"generators": case.decision.generators}
+
+    def planned(self, site: Site, state: State, rows: Rows) -> Planned:
+        """A mean below the minimum power stands for a part of the time, or of the scenarios."""
+        on, power_kw = rows.of("on"), rows.of("power_kw")
+        starts = rows.of("generator_start") * (np.diff(rows.stage, prepend=-1) > 0)
+        costs = sum(
+            rows.hours
+            * on[g]
+            * unit.fuel_cost_per_hour(power_kw[g] / on[g].clip(min=1e-9), state.generators[unit.name])
+            + unit.start_cost * starts[g]
+            for g, unit in enumerate(site.generators)
+        )
+        units = by_name([g.name for g in site.generators], on=(on > 0.5) | (power_kw > 0), power_kw=power_kw)
+        return Planned({self.key: units}, costs)
 
     def answered(self, site: Site, answer: Any) -> list[Point]:
         return [((point := answer.generators[g.name]).on, point.power_kw) for g in site.generators]
@@ -310,99 +350,120 @@ def _share_left(minimum_minutes: float, minutes: float) -> float:
     return 1 - minutes / minimum_minutes if minutes < minimum_minutes else 0.0
 
 
-def _add_switching(m: Model, site: Site, g: int) -> Any:
-    """Ranges, minimum times and ramps. Returns the cost of starts.
+def _timer_reach(site: Site) -> list[tuple[int, int]]:
+    """A timer that starts in a short first step spills into one step more.
 
-    startₜ − stopₜ = onₜ − onₜ₋₁
-    Σ starts within the minimum up time ≤ onₜ;  Σ stops within the minimum down time ≤ 1 − onₜ
-    Pₜ − Pₜ₋₁ ≤ ramp up × (onₜ − startₜ) + reach of a start × startₜ, and likewise downward
-
-    A timer that starts in a short first step spills into one step more. An announced outage or cap wins
-    over the minimum up time and the ramp.
+    With a ramp there is always a row, or a start and a stop in one step would cancel, and lift the ramp.
     """
-    unit, hours = site.generators[g], site.step_hours
-    on, power_kw = [m.on[g, t] for t in m.steps], [m.power_kw[g, t] for t in m.steps]
-    starts = [(1 - m.was_on[g]) * on[0], *(m.later_start[g, t] for t in m.steps[1:])]
-    stops = [m.was_on[g] * (1 - on[0]), *(starts[t] - on[t] + on[t - 1] for t in m.steps[1:])]
-    up_steps, down_steps = _timer_steps(site, unit)
-    up_kw, down_kw = unit.ramp_up_kw(hours), unit.ramp_down_kw(hours)
-    m.row("least_power", power_kw[0] >= m.low_kw[g] * on[0])
-    m.row("most_power", power_kw[0] <= m.high_kw[g] * on[0])
-    for t in m.steps[1:]:
-        m.row("least_power", power_kw[t] >= unit.min_kw * on[t])
-        m.row("most_power", power_kw[t] <= unit.max_kw * on[t])
-        m.row("start_or_stop", stops[t] >= 0)
-        started = sum(starts[max(0, t + 1 - up_steps) : t + 1]) + (
-            m.up_spills[g] * on[0] if t == up_steps else 0
-        )
-        stopped = sum(stops[max(0, t + 1 - down_steps) : t + 1])
-        stopped += m.down_spills[g] * (1 - on[0]) if t == down_steps else 0
-        m.row("minimum_up_time", started <= on[t] + (m.tripped[g, t] if unit.min_up_minutes else 0))
-        m.row("minimum_down_time", stopped <= 1 - on[t])
-        rise_kw, stays_on = power_kw[t] - power_kw[t - 1], on[t] - starts[t]
-        if up_kw < unit.max_kw:
-            m.row("ramp_up", rise_kw <= up_kw * stays_on + unit.start_kw(hours) * starts[t])
-        if down_kw < unit.max_kw:
-            reach_kw = down_kw * stays_on + unit.stop_kw(hours) * stops[t] + unit.max_kw * m.derated[g, t]
-            m.row("ramp_down", -rise_kw <= reach_kw)
-    return unit.start_cost * sum(starts)
+    return [
+        (site.whole_steps(up) + bool(up or ramped), site.whole_steps(down) + bool(down or ramped))
+        for unit in site.generators
+        for up, down, ramped in [
+            (unit.min_up_minutes, unit.min_down_minutes, unit.is_ramped(site.step_hours))
+        ]
+    ]
 
 
-def _timer_steps(site: Site, unit: Generator) -> tuple[int, int]:
-    return max(1, site.whole_steps(unit.min_up_minutes)), max(1, site.whole_steps(unit.min_down_minutes))
+def _add_ramps(m: Model, site: Site, starts: Any, stops: Any) -> None:
+    """Pₜ − Pₜ₋₁ ≤ ramp up × (onₜ − startₜ) + reach of a start × startₜ, and likewise downward."""
+    m.ramp_up_kw, m.start_kw, m.ramp_down_kw, m.stop_kw = (
+        m.parameter(m.generators, m.steps) for _ in range(4)
+    )
+    for g, t in product(_ramped(site), m.steps[1:]):
+        rise_kw, stays_on = m.power_kw[g, t] - m.power_kw[g, t - 1], m.on[g, t] - starts[g, t]
+        m.row("ramp_up", rise_kw <= m.ramp_up_kw[g, t] * stays_on + m.start_kw[g, t] * starts[g, t])
+        m.row("ramp_down", -rise_kw <= m.ramp_down_kw[g, t] * stays_on + m.stop_kw[g, t] * stops[g, t])
 
 
-def _add_fuel(m: Model, g: int, unit: Generator) -> Any:
-    """HiGHS has no MIQP, so tangents bound P² from below: P² ≥ at × (2·P − at × on)."""
+def _ramped(site: Site) -> list[int]:
+    return [g for g, unit in enumerate(site.generators) if unit.is_ramped(site.step_hours)]
+
+
+def _add_fuel(m: Model, site: Site) -> Any:
+    """A unit's time is shared among the corners of its fuel curve: on = Σ shareₖ, and P = Σ shareₖ × Pₖ."""
     cost = 0
-    for t in m.steps:
-        power_kw, on = m.power_kw[g, t], m.on[g, t]
-        hourly = unit.cost_b * power_kw + unit.cost_c * on
-        if unit.cost_a:
-            # Holds P² / max_kw, which is of the size of P whatever the money.
-            hourly += unit.cost_a * unit.max_kw * m.curvature[g, t]
-            for at_kw in _tangent_points_kw(unit):
-                m.row("fuel_tangent", m.curvature[g, t] >= at_kw / unit.max_kw * (2 * power_kw - at_kw * on))
-        cost += m.fuel_cost[g, min(t, 1)] * hourly + m.tie_cost[t] * (power_kw + unit.max_kw * on)
+    for g, unit in enumerate(site.generators):
+        fine, coarse = _fuel_corners(unit), _fuel_corners(unit, K("corners", 4))
+        for steps, corners in ((m.steps[:1], fine), (m.steps[1:], coarse if m.looks_ahead else fine)):
+            shares = m.variable(range(len(corners)), steps, bounds=lambda *_: (0, 1))
+            m.named(f"fuel_share_{g}_{steps.start}", shares)
+            for t in steps:
+                power_kw, on = m.power_kw[g, t], m.on[g, t]
+                m.row("fuel_time", on == sum(shares[k, t] for k in range(len(corners))))
+                m.row(
+                    "fuel_power",
+                    power_kw == sum(at_kw * shares[k, t] for k, (at_kw, _) in enumerate(corners)),
+                )
+                cost += m.fuel_cost[g, t] * sum(fuel * shares[k, t] for k, (_, fuel) in enumerate(corners))
+                cost += m.tie_cost[t] * (power_kw + unit.max_kw * on)
     return cost
 
 
-def _tangent_points_kw(unit: Generator) -> list[float]:
+def _fuel_corners(unit: Generator, count: int | None = None) -> list[tuple[float, float]]:
+    """Power and hourly fuel. HiGHS has no MIQP, so by default they are where tangents from below meet."""
+    ends = [(at_kw, unit.fuel_per_hour(at_kw)) for at_kw in sorted({unit.min_kw, unit.max_kw})]
+    if not unit.cost_a or len(ends) == 1:
+        return ends
+    if count:
+        return [
+            (at_kw, unit.fuel_per_hour(at_kw))
+            for at_kw in np.linspace(unit.min_kw, unit.max_kw, count).tolist()
+        ]
     spacing_kw = 2 * math.sqrt(FUEL_TOLERANCE * unit.fuel_per_hour(unit.max_kw) / unit.cost_a)
-    count = min(MOST_TANGENTS, 1 + math.ceil((unit.max_kw - unit.min_kw) / spacing_kw))
-    return [float(at_kw) for at_kw in np.linspace(unit.min_kw, unit.max_kw, count) if at_kw]
+    gaps = min(MOST_TANGENTS - 1, math.ceil((unit.max_kw - unit.min_kw) / spacing_kw))
+    half_kw = (unit.max_kw - unit.min_kw) / gaps / 2
+    between_kw = [unit.min_kw + (2 * gap + 1) * half_kw for gap in range(gaps)]
+    return ends + [(at_kw, unit.fuel_per_hour(at_kw) - unit.cost_a * half_kw**2) for at_kw in between_kw]
 
 
 def _later_inputs(site: Site, state: State, offers: list[Offer], horizon: Horizon) -> Fields:
-    """Fix `on` for as long as availability, `must_run` or a running timer leave no choice."""
-    rating_kw, steps = horizon.ratings["generator_kw"], horizon.steps
-    may_run = rating_kw > 0
-    must_run, can_form, tripped = np.zeros((3, *may_run.shape), bool)
-    up_spills, down_spills = [], []
-    for g, (unit, offer) in enumerate(zip(site.generators, offers, strict=True)):
-        (up_steps, down_steps), out = _timer_steps(site, unit), ~may_run[g]
-        up_spills.append(not offer.is_on and horizon.steps_within(unit.min_up_minutes) > up_steps)
-        down_spills.append(offer.is_on and horizon.steps_within(unit.min_down_minutes) > down_steps)
-        tripped[g] = np.convolve(out, np.ones(up_steps + 1))[:steps] > 0
-        rested = np.convolve(out, np.ones(down_steps + down_spills[-1]))[:steps] == 0
-        held = max(1, horizon.steps_within(unit.minutes_locked(state.generators[unit.name])))
-        may_run[g, :held] &= offer.may_run
-        must_run[g] = unit.must_run & rested & may_run[g]
-        must_run[g, :held] |= (not offer.may_stop) & ~np.logical_or.accumulate(out)[:held]
-        can_form[g] = unit.grid_forming & rested & may_run[g]
-        if offer.is_on and offer.may_stop:
-            # The balance may stop it now, and then it cannot be counted on until it has rested.
-            can_form[g, 1 : horizon.steps_within(unit.min_down_minutes)] = False
-    formed = (horizon.ratings["on_grid"][0] + horizon.ratings["battery_forms"].sum(axis=0)) > 0
-    return {
-        "on.lower": must_run.ravel(),
-        "on.upper": may_run.ravel(),
-        "power_kw.upper": rating_kw.ravel(),
-        "up_spills": up_spills,
-        "down_spills": down_spills,
-        "tripped": tripped.ravel(),
-        "derated": (np.diff(rating_kw, prepend=rating_kw[:, :1]) < 0).ravel(),
+    """An announced outage or cap wins over the minimum up time and the ramp."""
+    rating_kw, begins, hours = horizon.ratings["generator_kw"], horizon.edges_hours[:-1], horizon.hours
+    facts = [
+        (
+            *(unit.min_up_minutes / 60, unit.min_down_minutes / 60),
+            unit.minutes_locked(state.generators[unit.name]) / 60,
+            *(unit.min_kw, unit.max_kw, unit.ramp_up_kw(1), unit.ramp_down_kw(1)),
+            *(unit.must_run, unit.grid_forming, offer.is_on, offer.may_run, offer.may_stop),
+        )
+        for unit, offer in zip(site.generators, offers, strict=True)
+    ]
+    up_h, down_h, locked_h, min_kw, max_kw, up_kw, down_kw, *flags = np.array(facts).T[:, :, None]
+    must_run, forms, is_on, may_run_now, may_stop_now = np.array(flags, bool)
+    up_until, down_until = (horizon.on_step(begins + each.clip(min=1e-6)) for each in (up_h, down_h))
+    out_h, held = (
+        next_out_hours(horizon, rating_kw),
+        horizon.share_before(horizon.on_step(locked_h.clip(min=1e-6))[:, 0]),
+    )
+    most_on = (rating_kw > 0) * (1 - held * ~may_run_now)
+    # A unit that has been out, or that the balance may stop now, cannot be counted on until it has rested.
+    rested = np.maximum.accumulate(down_until * (rating_kw == 0), axis=1) <= begins + 1e-9
+    sure = rested & (most_on == 1)
+    least_on = np.maximum(must_run & sure, held * ~may_stop_now * (begins < out_h[:, :1]) * most_on)
+    can_form = forms & sure & ~(is_on & may_stop_now & (begins > 0) & (begins + 1e-9 < down_until[:, :1]))
+    formed = horizon.on_grid | horizon.ratings["battery_forms"].any(axis=0)
+    rise_kw, fall_kw = np.minimum(up_kw * hours, max_kw), np.minimum(down_kw * hours, max_kw)
+    ramped, net_kw = _ramped(site), horizon.series.load_kw - horizon.series.pv_kw
+    derated = np.diff(rating_kw, prepend=rating_kw[:, :1]) < 0
+    by_price = np.argsort([offer.price_per_kwh for offer in offers], kind="stable")
+    is_full = rating_kw[by_price].cumsum(axis=0)[by_price.argsort()] <= net_kw[:, None]
+    rest_kw = (net_kw - (rating_kw * is_full).sum(axis=1)) * (~is_full & (rating_kw > 0)).any(axis=1)
+    lags = max(map(max, _timer_reach(site)))
+    return timer_inputs("generator", horizon, is_on[:, 0], np.minimum(up_until, out_h), down_until, lags) | {
+        "on.lower": least_on,
+        "on.upper": most_on,
+        "power_kw.upper": rating_kw,
+        "cap_kw": rating_kw * most_on.astype(bool),
         "needs_former": can_form.any(axis=0) & ~formed,
+        "ramp_up_kw": rise_kw,
+        "start_kw": np.maximum(min_kw, rise_kw),
+        "ramp_down_kw": fall_kw,
+        "stop_kw": np.maximum(min_kw, fall_kw),
+        "ramp_up.applies": (rise_kw < max_kw)[ramped, 1:].ravel(),
+        "ramp_down.applies": ((fall_kw < max_kw) & ~derated)[ramped, 1:].ravel(),
+        "rest_kw": rest_kw,
+        "rest_covered_kw": np.minimum(rest_kw[:, None], rating_kw) * ~is_full,
+        "generator_cover.applies": (rest_kw > 0)[:, 1:],
     }
 
 

@@ -8,12 +8,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Any
 
+import numpy as np
 from pydantic import Field, with_config
 from typing_extensions import TypedDict
 
 from gridhelm.assets.demand_charge import MAX_DEMAND_CHARGES, DemandCharge, peaks_in_words, read_meter
 from gridhelm.assets.grid_prices import GridPrices
-from gridhelm.assets.kind import Decided, Fields, FirstStep, Horizon, Kind, Model, Terms
+from gridhelm.assets.kind import Decided, Fields, FirstStep, Horizon, Kind, Model, Planned, Rows, Terms
 from gridhelm.assets.offer import IDLE, Merit, Offer, Point, Span, tighter
 from gridhelm.assets.records import STRICT, Kw, Kwh, Record
 from gridhelm.assets.words import UNAVAILABLE, Words, at_limit, by_sign, kw, meets
@@ -109,7 +110,7 @@ class GridKind(Kind):
 
     def add_rows(self, m: Model, site: Site) -> Terms:
         m.most_import_kw, m.most_export_kw = m.parameter(m.steps), m.parameter(m.steps)
-        m.import_cost, m.export_cost = m.parameter(m.steps), m.parameter(m.steps)
+        m.import_cost, m.export_cost, m.grid_cap_kw = (m.parameter(m.steps) for _ in range(3))
         m.import_kw = m.variable(m.steps, bounds=lambda t: (0, m.most_import_kw[t]))
         m.export_kw = m.variable(m.steps, bounds=lambda t: (0, m.most_export_kw[t]))
         m.importing = m.binary(m.steps)
@@ -119,24 +120,52 @@ class GridKind(Kind):
             m.row("export_direction", m.export_kw[t] <= m.most_export_kw[t] * (1 - m.importing[t]))
             cost += m.import_cost[t] * m.import_kw[t] + m.export_cost[t] * m.export_kw[t]
             cost += 0.25 * m.tie_cost[t] * (m.import_kw[t] + m.export_kw[t])
-        return Terms([[m.import_kw[t] - m.export_kw[t] for t in m.steps]], cost, [m.most_import_kw[0]])
+        imports, caps = ([each[t] for t in m.steps] for each in (m.import_kw, m.grid_cap_kw))
+        return Terms([[m.import_kw[t] - m.export_kw[t] for t in m.steps]], cost, [caps], [imports])
 
     def inputs(self, site: Site, state: State, offers: list[Offer], horizon: Horizon) -> Fields:
         series, ratings, span = horizon.series, horizon.ratings, offers[0].running
-        return {
-            "most_import_kw": ratings["import_kw"][0] if ratings else span.high_kw,
-            "most_export_kw": ratings["export_kw"][0] if ratings else -span.low_kw,
+        # Importing while exporting pays only where export earns more than import costs.
+        pays_both_ways = series.export_price > series.import_price
+        inputs = {
+            "most_import_kw": span.high_kw,
+            "most_export_kw": -span.low_kw,
+            "grid_cap_kw": offers[0].cap_kw,
             "import_cost": series.import_price * horizon.hours,
             "export_cost": -series.export_price * horizon.hours,
-            # Importing while exporting pays only where export earns more than import costs.
-            "importing.integer": series.export_price > series.import_price,
+            "importing.integer": pays_both_ways,
+        }
+        if not ratings:
+            return inputs
+        # The less that can flow, the less a relaxed direction gains by flowing both ways.
+        link_kw, made_kw = ratings["import_kw"] * horizon.on_grid, series.pv_kw + site.own_supply_kw
+        import_kw = np.minimum(link_kw, (series.load_kw + site.controlled_draw_kw).clip(min=0))
+        export_kw = np.minimum(ratings["export_kw"] * horizon.on_grid, (made_kw - series.load_kw).clip(min=0))
+        export_kw[:, 0], import_kw[:, 0] = -span.low_kw, span.high_kw
+        return inputs | {
+            "most_import_kw": import_kw,
+            "most_export_kw": export_kw,
+            "grid_cap_kw": link_kw,
+            "importing.upper": pays_both_ways,
+            "import_direction.applies": pays_both_ways,
+            "export_direction.applies": pays_both_ways,
         }
 
     def solved(self, first: FirstStep) -> list[Point]:
         return [(True, first("import_kw")[0] - first("export_kw")[0])]
 
-    def answer(self, site: Site, state: State, decision: Decision, after: State) -> Fields:
-        return {"grid_kw": decision.grid_kw}
+    def news(self, site: Site, state: State) -> object:
+        return state.grid.available, link_span(site, state)
+
+    def answer(self, case: Decided) -> Fields:
+        return {"grid_kw": case.decision.grid_kw}
+
+    def planned(self, site: Site, state: State, rows: Rows) -> Planned:
+        grid_kw = rows.mean(rows.solved("import_kw") - rows.solved("export_kw"))
+        return Planned(
+            {"grid_kw": grid_kw},
+            rows.hours * grid_kw * np.where(grid_kw > 0, rows.import_price, rows.export_price),
+        )
 
     def answered(self, site: Site, answer: Any) -> list[Point]:
         return [(True, answer.grid_kw)]

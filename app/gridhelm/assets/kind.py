@@ -2,68 +2,145 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from gridhelm.assets.offer import Offer, Point
+from gridhelm.assets.past import Past
 from gridhelm.assets.records import Notice
 from gridhelm.assets.words import Words
 
 if TYPE_CHECKING:
-    from gridhelm.assets.flexible_load import Arrival
     from gridhelm.plant.decision import Decision
     from gridhelm.plant.limits import Limits
     from gridhelm.plant.request import DispatchRequest
     from gridhelm.plant.site import Site
     from gridhelm.plant.state import State
 
+Array: TypeAlias = NDArray[np.floating[Any]]
 Fields: TypeAlias = dict[str, Any]
 """A kind's part of a State, a Decision, an answer or the model's inputs, by name."""
 Model: TypeAlias = Any
 """A `gridhelm.dispatch.formulation.SiteModel`. Pyomo ships no type information."""
 FirstStep: TypeAlias = Callable[[str], list[float]]
 """From a variable's name to its solved value for each unit in the first step."""
+Solved: TypeAlias = Callable[[str], Array]
+"""From a variable's name to its values: [scenario][its indices]. They are 0 after the last stage."""
+Notes: TypeAlias = Mapping[str, list[float]]
 Ratings: TypeAlias = Mapping[str, NDArray[np.float64]]
 """What `Kind.ratings` gives, by name, as [unit][time]."""
+PATH = -1
+"""In place of a step: the last index of a variable that belongs to a whole scenario."""
 
 
 class Series(NamedTuple):
     """What the site does not control, each with a value a step."""
 
-    load_kw: NDArray[np.floating[Any]]
-    pv_kw: NDArray[np.floating[Any]]
-    import_price: NDArray[np.floating[Any]]
-    export_price: NDArray[np.floating[Any]]
+    load_kw: Array
+    pv_kw: Array
+    import_price: Array
+    export_price: Array
 
 
 @dataclass(frozen=True, slots=True)
 class Horizon:
-    """The steps of one solve."""
+    """The stages of one solve. The first is what is left of this step, and each later one is whole steps."""
 
     steps: int
-    hours: NDArray[np.float64]
-    edges_hours: list[float]
-    """From now to the start of each step, and to the end of the last."""
+    step_hours: float
+    most_hours: float
+    """For which the model was built."""
+    hours: Array
+    edges_hours: Array
+    """From now to the start of each stage, and to the end of the last."""
     series: Series
+    """[scenario][stage]"""
+    on_grid: NDArray[np.bool_]
+    """[scenario][stage]"""
     ratings: Ratings
     """Empty for one step, whose offers say all."""
-    arrivals: Sequence[Arrival]
+    expected: Mapping[str, Array]
+    """What only hindsight or a forecast knows of a kind, by names of its choice."""
     steers: bool
     """False for a lower bound, whose objective must hold true costs alone."""
+    forcing_cost: Array
+    """[scenario]: per kWh, for what ranks above every peak, such as a deadline."""
+    looks_ahead: bool
+    """Whether the later stages are relaxed, and have the kinds' cuts."""
+    dearest_price: float
+    """Of a kWh, from the grid or from any unit."""
 
-    def first_only(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
-        """[unit][step], flat: a value for each unit in the first step, and 0 in the later ones."""
-        return values if self.steps == 1 else np.outer(values, np.arange(self.steps) == 0).ravel()
+    def first_only(self, values: ArrayLike) -> Array:
+        """[unit][stage]: a value for each unit in the first stage, and 0 in the later ones."""
+        return np.outer(values, self.edges_hours[:-1] == 0).astype(float)
 
-    def steps_within(self, minutes: float) -> int:
-        """How many steps start before that time has passed."""
-        return bisect_left(self.edges_hours, minutes / 60 - 1e-9)
+    def on_step(self, hours: Array) -> Array:
+        """The first start of a step that is at least so many hours from now."""
+        later_steps = np.ceil((hours - self.hours[0]) / self.step_hours - 1e-9).clip(min=0)
+        return np.where(hours > 0, self.hours[0] + later_steps * self.step_hours, 0.0)
+
+    def share_before(self, hours: Array) -> Array:
+        """[any axes of `hours`][stage]: how much of each stage lies before so many hours from now."""
+        shares: Array = ((hours[..., None] - self.edges_hours[:-1]) / self.hours).round(9).clip(0, 1)
+        return shares
+
+
+@dataclass(frozen=True, slots=True)
+class Rows:
+    """The rows of a plan. Each lies within one stage of a solved look-ahead."""
+
+    horizon: Horizon
+    solved: Solved
+    stage: NDArray[np.integer[Any]]
+    edges_s: Array
+    """Unix times."""
+    import_price: Array
+    export_price: Array
+
+    @property
+    def hours(self) -> Array:
+        return np.diff(self.edges_hours)
+
+    @property
+    def edges_hours(self) -> Array:
+        return np.asarray((self.edges_s - self.edges_s[0]) / 3600)
+
+    def mean(self, by_scenario: Array) -> Array:
+        """[…][row], from [scenario][…][stage]."""
+        means: Array = by_scenario.mean(axis=0)[..., self.stage].round(6) + 0.0
+        return means
+
+    def of(self, variable: str) -> Array:
+        return self.mean(self.solved(variable))
+
+    def at_ends(self, variable: str) -> Array:
+        """[unit][row]: a variable that holds at each stage's end, and moves steadily to there."""
+        ends_hours, levels = self.horizon.edges_hours[1:], self.solved(variable).mean(axis=0)
+        return np.array([np.interp(self.edges_hours[1:], ends_hours, each) for each in levels]).round(9)
+
+
+class Planned(NamedTuple):
+    """A kind's part of a plan."""
+
+    columns: Fields = {}  # noqa: RUF012
+    """By a field of a row: its value in each row."""
+    costs: Array | float = 0.0
+    """[row]"""
+    summary: Fields = {}  # noqa: RUF012
+
+
+def by_name(names: Sequence[str], **fields: NDArray[Any]) -> list[dict[str, Fields]]:
+    """For each row of a plan, the fields of each unit. They come as [unit][row]."""
+    rows = zip(*(zip(*each.tolist(), strict=True) for each in fields.values()), strict=True)
+    return [
+        {name: dict(zip(fields, own, strict=True)) for name, *own in zip(names, *row, strict=True)}
+        for row in rows
+    ]
 
 
 class Terms(NamedTuple):
@@ -72,8 +149,10 @@ class Terms(NamedTuple):
     power_kw: Sequence[Sequence[Any]] = ()
     """[unit][step], positive into the bus."""
     cost: Any = 0
-    cap_kw: Sequence[Any] = ()
-    """For each unit, if the kind holds reserve: the power up to which it does in the first step."""
+    cap_kw: Sequence[Sequence[Any]] = ()
+    """[unit][step], if the kind holds reserve: the power up to which it does."""
+    given_kw: Sequence[Sequence[Any]] = ()
+    """[unit][step]: the part of its power that feeds the bus, unless that is PV."""
 
 
 class StateVariable(NamedTuple):
@@ -102,6 +181,8 @@ class Decided:
     decision: Decision
     after: State
     unbalance_kw: float
+    notes: Notes
+    """Empty where no look-ahead decided."""
 
 
 class Kind(Protocol):
@@ -161,11 +242,22 @@ class Kind(Protocol):
         """What a kWh from each unit costs by the site file, which sets the scale of the objective."""
         return []
 
+    def size(self, site: Site) -> int:
+        """About how many rows it adds to each stage."""
+        return 1
+
     def ratings(self, site: Site, state: State) -> dict[str, list[float]]:
         """The live limits that later steps must keep, by name. For each, less is tighter."""
         return {}
 
     def add_rows(self, m: Model, site: Site) -> Terms: ...
+
+    def add_cuts(self, m: Model, site: Site, given_kw: list[Any]) -> None:
+        """Rows that every real schedule keeps, and that bring a look-ahead's relaxed steps nearer to one.
+
+        `given_kw` is by step: all that feeds the bus besides PV.
+        """
+        return
 
     def inputs(self, site: Site, state: State, offers: list[Offer], horizon: Horizon) -> Fields:
         """The numbers for its rows, as `CompiledModel.problem` takes them."""
@@ -173,6 +265,38 @@ class Kind(Protocol):
     def solved(self, first: FirstStep) -> list[Point]:
         """A point for each offer."""
         return []
+
+    # Looking ahead
+
+    def breaks_s(self, site: Site, state: State, times_s: Array) -> list[float]:
+        """The Unix times at which a stage must end. The coming steps begin at `times_s`."""
+        return []
+
+    def expect(self, site: Site, state: State, past: Past, edges_hours: Array) -> dict[str, Array]:
+        """Its part of `Horizon.expected`, for stages that meet at so many hours from now."""
+        return {}
+
+    def learn(
+        self, site: Site, state: State, last: Decision | None, noted: Notes, minutes: float
+    ) -> dict[str, list[float]]:
+        """Notes on these readings, given the decision and the notes of so many minutes before."""
+        return {}
+
+    def remembered(self, site: Site, state: State, decision: Decision) -> dict[str, float]:
+        """Readings of which `Past.series` is to keep each step's mean, by name."""
+        return {}
+
+    def news(self, site: Site, state: State) -> object:
+        """What it was told, but for measured powers and levels. If its `repr` changes, the site looks ahead again."""
+        return None
+
+    def foresee(self, site: Site, state: State, horizon: Horizon, solved: Solved) -> dict[str, list[float]]:
+        """Notes on the look-ahead's solution, which its answer and its warnings read."""
+        return {}
+
+    def levels(self, site: Site, state: State) -> list[float]:
+        """Figures of about size 1. A call inside a step looks ahead again if one is off its course."""
+        return self.state_values(site, state)
 
     # What a critic reads
 
@@ -190,15 +314,20 @@ class Kind(Protocol):
         """A random state, for what changes too slowly for a short episode to explore it."""
         return {}
 
-    def nearby(self, site: Site, state: State, reach: float, rng: np.random.Generator) -> Fields:
-        """About as far from `state` as another decision could have led, times `reach`."""
+    def other_choice(
+        self, site: Site, offers: list[Offer], decision: Decision, rng: np.random.Generator
+    ) -> Fields:
+        """Bounds, as `Planner.within` takes them, that lead to a random other decision. Training compares the two."""
         return {}
 
     # What goes out
 
-    def answer(self, site: Site, state: State, decision: Decision, after: State) -> Fields:
+    def answer(self, case: Decided) -> Fields:
         """Its part of the answer."""
         return {}
+
+    def planned(self, site: Site, state: State, rows: Rows) -> Planned:
+        return Planned()
 
     def answered(self, site: Site, answer: Any) -> list[Point]:
         """The points that an answer holds."""
@@ -209,3 +338,8 @@ class Kind(Protocol):
 
     def words(self, case: Decided) -> Iterable[Words]:
         return ()
+
+
+def by_unit(family: Any, units: Iterable[int], steps: Iterable[int]) -> list[list[Any]]:
+    """A variable or a parameter as `Terms` takes it."""
+    return [[family[unit, t] for t in steps] for unit in units]

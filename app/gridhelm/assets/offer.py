@@ -62,6 +62,12 @@ class Offer(NamedTuple):
     """May be off in this step, whether or not it runs now."""
     may_run: bool = True
     need: Need | None = None
+    burst: float = 1.0
+    """Its power while it runs, over its mean. It is above 1 for a load that stops within the step."""
+
+    def only(self, point: "Point") -> "Offer":
+        on, power_kw = point
+        return self._replace(running=Span(power_kw, power_kw), may_run=on, may_stop=not on)
 
 
 Point = tuple[bool, float]

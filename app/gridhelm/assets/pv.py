@@ -8,9 +8,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from gridhelm.assets.battery import battery_span
-from gridhelm.assets.kind import Decided, Fields, FirstStep, Horizon, Kind, Model, Terms
-from gridhelm.assets.offer import Merit, Offer, Point, Span, tighter
+from gridhelm.assets.kind import Decided, Fields, FirstStep, Horizon, Kind, Model, Planned, Rows, Terms
+from gridhelm.assets.offer import Merit, Offer, Point, Span
 from gridhelm.assets.records import PositiveKw, SiteTable
 from gridhelm.assets.words import Words, kw, meets
 
@@ -49,19 +51,23 @@ class PvKind(Kind):
         return Terms([[m.pv_kw[t] for t in m.steps]], -0.5 * sum(m.tie_cost[t] * m.pv_kw[t] for t in m.steps))
 
     def inputs(self, site: Site, state: State, offers: list[Offer], horizon: Horizon) -> Fields:
-        (low_kw, high_kw), later_kw = offers[0].running, horizon.series.pv_kw[1:].tolist()
-        passed_kw = [tighter(each, site.pv.inverter_kw) for each in later_kw]
+        passed_kw = np.minimum(horizon.series.pv_kw, site.pv.inverter_kw or np.inf)
         can_store = any(battery.shares_pv_inverter for battery in site.batteries)
-        return {
-            "pv_kw.lower": 0.0 if site.pv.curtailable else [low_kw, *passed_kw],
-            "pv_kw.upper": [high_kw, *(later_kw if can_store else passed_kw)],
-        }
+        lower, upper = (
+            passed_kw * (not site.pv.curtailable),
+            np.array(horizon.series.pv_kw if can_store else passed_kw),
+        )
+        lower[:, 0], upper[:, 0] = offers[0].running
+        return {"pv_kw.lower": lower, "pv_kw.upper": upper}
 
     def solved(self, first: FirstStep) -> list[Point]:
         return [(True, first("pv_kw")[0])]
 
-    def answer(self, site: Site, state: State, decision: Decision, after: State) -> Fields:
-        return {"pv_kw": decision.pv_kw}
+    def answer(self, case: Decided) -> Fields:
+        return {"pv_kw": case.decision.pv_kw}
+
+    def planned(self, site: Site, state: State, rows: Rows) -> Planned:
+        return Planned({"pv_kw": rows.of("pv_kw")})
 
     def answered(self, site: Site, answer: Any) -> list[Point]:
         return [(True, answer.pv_kw)]

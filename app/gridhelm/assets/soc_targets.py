@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridhelm.assets.grid import is_on_grid
-from gridhelm.assets.kind import Decided, Fields, Horizon, Model
+from gridhelm.assets.kind import PATH, Decided, Fields, Horizon, Model
 from gridhelm.assets.offer import ROUNDING_KW, tighter
 from gridhelm.assets.records import HOUR, Notice
 from gridhelm.assets.words import percent, when
@@ -125,13 +125,13 @@ def add_floors(m: Model, site: Site) -> Any:
     backed = [b for b, battery in enumerate(site.batteries) if battery.backup_soc]
     m.soc_floor, m.floor_cost = m.parameter(planned, m.steps), m.parameter(planned)
     m.refill_cost = m.parameter(backed)
-    m.soc_short, m.backup_short = m.variable(planned), m.variable(backed)
+    m.soc_short, m.backup_short = m.variable(planned, m.whole_path), m.variable(backed, m.steps[:1])
     for b, t in m.soc_floor:
-        m.row("soc_target", m.soc[b, t] + m.soc_short[b] >= m.soc_floor[b, t])
+        m.row("soc_target", m.soc[b, t] + m.soc_short[b, PATH] >= m.soc_floor[b, t])
     for b in backed:
-        m.row("backup_refill", m.soc[b, 0] + m.backup_short[b] >= site.batteries[b].backup_soc)
-    cost = sum(m.floor_cost[b] * m.soc_short[b] for b in planned)
-    return cost + sum(m.refill_cost[b] * m.backup_short[b] for b in backed)
+        m.row("backup_refill", m.soc[b, 0] + m.backup_short[b, 0] >= site.batteries[b].backup_soc)
+    cost = sum(m.floor_cost[b] * m.soc_short[b, PATH] for b in planned)
+    return cost + sum(m.refill_cost[b] * m.backup_short[b, 0] for b in backed)
 
 
 def floor_inputs(site: Site, state: State, horizon: Horizon) -> Fields:
@@ -142,21 +142,27 @@ def floor_inputs(site: Site, state: State, horizon: Horizon) -> Fields:
         price *= REFILL_MARKUP * (horizon.steers and is_on_grid(site, state))
         inputs["refill_cost"] = [price * bought_kwh for bought_kwh in backed]
     if horizon.steps > 1:
-        price = FLOOR_SHARE_OF_UNBALANCE_COST * site.unbalance_cost_per_kwh * horizon.steers
-        inputs["floor_cost"] = [price * size_kwh * b.discharge_efficiency for b, size_kwh in sizes_kwh]
-        inputs["soc_floor"] = np.concatenate([_later_floors(site, b, state, horizon) for b in site.batteries])
+        prices = horizon.steers * (
+            FLOOR_SHARE_OF_UNBALANCE_COST * site.unbalance_cost_per_kwh + horizon.forcing_cost
+        )
+        inputs["floor_cost"] = np.outer(
+            prices, [size_kwh * b.discharge_efficiency for b, size_kwh in sizes_kwh]
+        )
+        inputs["soc_floor"] = np.stack(
+            [_later_floors(site, b, state, horizon) for b in site.batteries], axis=1
+        )
     return inputs
 
 
 def _later_floors(site: Site, battery: Battery, state: State, horizon: Horizon) -> NDArray[np.float64]:
-    """The floor at the end of each step. The backup lapses with the first outage, which may use it."""
-    ends, on_grid = np.array(horizon.edges_hours[1:]), horizon.ratings["on_grid"][0] > 0
-    floors = backup_floor(site, battery, state) * np.logical_and.accumulate(on_grid)
+    """[scenario][stage], at each stage's end. The backup lapses with the first outage, which may use it."""
+    ends, on_grid = horizon.edges_hours[1:], horizon.on_grid
+    floors = backup_floor(site, battery, state) * np.logical_and.accumulate(on_grid, axis=1)
     for target in targets(battery, state):
         start, until = ((time - state.time) / HOUR for time in (target.start, target.until))
         # From the last step that ends by the target's start.
         held = (np.append(ends[1:], ends[-1] + 1e-6) > start + 1e-9) & (ends <= max(until, start) + 1e-9)
         if site.grid:
-            held &= np.logical_and.accumulate(on_grid | (ends <= start + 1e-9)) & on_grid
+            held = held & np.logical_and.accumulate(on_grid | (ends <= start + 1e-9), axis=1) & on_grid
         floors = np.maximum(floors, target.soc * held)
     return floors

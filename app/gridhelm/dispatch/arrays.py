@@ -12,5 +12,7 @@ Mask: TypeAlias = NDArray[np.bool_]
 Inputs: TypeAlias = Mapping[str, ArrayLike]
 """Values for a model's mutable parameters, by the parameter's name."""
 Weights: TypeAlias = Mapping[str, NDArray[Any]]
-Context: TypeAlias = NDArray[np.float32]
-"""All that a critic knows besides the state: a flat vector, stored with each decision."""
+Context: TypeAlias = Mapping[str, NDArray[Any]]
+"""All that a critic knows besides the state, by name. It is stored with each decision."""
+Notes: TypeAlias = Mapping[str, list[float]]
+"""What the kinds of asset hand from one call to the next, by names of their choice."""

@@ -7,8 +7,10 @@ is above the export price.
 
 import math
 from collections.abc import Mapping
+from typing import NamedTuple
 
-from gridhelm.assets.offer import IDLE
+from gridhelm.assets.battery import SOC_ROUNDING
+from gridhelm.assets.grid import link_span
 from gridhelm.dispatch.order import NO_CAP, GridBand, ImportCaps, Mode, Order
 from gridhelm.plant.decision import Decision
 from gridhelm.plant.limits import Span, step_limits
@@ -16,8 +18,26 @@ from gridhelm.plant.physics import TOLERANCE_KW
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import State
 
-LAST_SHARE = 0.2
-"""Of the batteries' usable energy. Under a demand charge, a jump in the load gets it only above the peak."""
+
+class Flows(NamedTuple):
+    """What a band is made from, for a decision or for a row of a plan."""
+
+    grid_kw: float
+    battery_kw: float
+    covers: bool
+    """Whether the batteries should cover more load."""
+    stores: bool
+    """Whether they should store more surplus."""
+    link: Span
+    caps: ImportCaps = NO_CAP
+    must_keep: bool = False
+    """Whether the load may not draw them below their power, short of a peak or the link's limit."""
+    must_refuse: bool = False
+    """Whether a limit that their inverter may not know of keeps them from taking a surplus."""
+
+    @property
+    def highest_kw(self) -> float:
+        return max(self.grid_kw, min(self.link.high_kw, self.caps.worthwhile_kw))
 
 
 def order_for(
@@ -26,62 +46,103 @@ def order_for(
     decision: Decision,
     value_per_kwh: Mapping[str, float],
     caps: ImportCaps = NO_CAP,
+    risk_per_kwh: float = 0.0,
+    standing: Order | None = None,
 ) -> Order:
-    """With no values, as in a fallback, the batteries serve self-consumption."""
-    if site.grid is None or not state.grid.available:
+    """With no values, as in a fallback, the batteries serve self-consumption.
+
+    `risk_per_kwh` is how much more a kWh would be worth if they followed the load until the step's end.
+    """
+    if site.grid is None or not state.in_force().grid.available:
         follower = _follower(site, state, decision)
         modes = {
-            name: "self_consume" if name == follower else _fixed_mode(power_kw)
-            for name, power_kw in decision.battery_kw.items()
+            n: "self_consume" if n == follower else fixed_mode(kw) for n, kw in decision.battery_kw.items()
         }
         return Order(battery_kw=decision.battery_kw, modes=modes, grid_band=None, follower=follower)
-    limits = step_limits(site, state)
-    link = Span(limits.grid.low_kw, max(decision.grid_kw, min(limits.grid.high_kw, caps.worthwhile_kw)))
-    covers, stores = _local_uses(site, state, decision, limits.batteries, value_per_kwh)
-    band = _band(site, state, decision, link, any(covers.values()), any(stores.values()))
-    if is_running_low(site, state, decision):
-        band = band.model_copy(update={"high_kw": link.high_kw})
-    if (
-        abs(sum(decision.battery_kw.values())) > TOLERANCE_KW
-        and decision.grid_kw >= caps.free_kw - TOLERANCE_KW
-    ):
-        # The batteries hold the peak. If the load has dropped since it was read, they must not set a new one.
-        high_kw = max(decision.grid_kw, caps.free_kw)
-        low_kw = high_kw if high_kw - caps.free_kw <= TOLERANCE_KW else caps.free_kw
-        band = GridBand(low_kw=low_kw, high_kw=high_kw, curtail_below_kw=min(band.curtail_below_kw, low_kw))
-    # An inverter knows of no window, so the order must not ask it for what one forbids.
-    named = {name for each in state.limits_ahead if each.holds_at(state.time) for name in each.batteries}
-    spans = {
-        b.name: span for b, span in zip(site.batteries, limits.batteries, strict=True) if b.name in named
-    }
-    keep = {name for name, span in spans.items() if span.high_kw <= TOLERANCE_KW}
-    refuse = {name for name, span in spans.items() if span.low_kw >= -TOLERANCE_KW}
-    covers, stores = covers | dict.fromkeys(keep, False), stores | dict.fromkeys(refuse, False)
-    for held, edge in ((keep, "high_kw"), (refuse, "low_kw")):
-        if held and len(held) == len(site.batteries):
-            band = band.model_copy(update={edge: getattr(limits.grid, edge)})
+    covers, stores = _local_uses(site, state, decision, value_per_kwh)
+    kept, refusing = _held_by_limits(site, state, decision)
+    covers, stores = covers | dict.fromkeys(kept, False), stores | dict.fromkeys(refusing, False)
+    flows = Flows(
+        decision.grid_kw,
+        sum(decision.battery_kw.values()),
+        any(covers.values()),
+        any(stores.values()),
+        link_span(site, state.in_force()),
+        caps,
+        0 < len(kept) == len(site.batteries)
+        or _is_running_low(site, state, decision, value_per_kwh, risk_per_kwh),
+        0 < len(refusing) == len(site.batteries),
+    )
+    edges = edges_kw(site, flows)
+    if standing and _still_fits(site, flows, edges, standing, decision):
+        assert standing.grid_band is not None
+        edges = Span(standing.grid_band.low_kw, standing.grid_band.high_kw)
+    curtailed_kw = step_limits(site, state).pv.high_kw - decision.pv_kw
+    floor_kw = curtail_below_kw(
+        site, flows, state.import_price, state.export_price, decision.pv_kw, curtailed_kw
+    )
     modes = {
-        name: _mode(power_kw, decision.grid_kw, covers.get(name, False), stores.get(name, False))
+        name: mode(power_kw, flows.grid_kw, edges, covers.get(name, False), stores.get(name, False))
         for name, power_kw in decision.battery_kw.items()
     }
+    band = GridBand(low_kw=edges.low_kw, high_kw=edges.high_kw, curtail_below_kw=floor_kw)
     return Order(battery_kw=decision.battery_kw, modes=modes, grid_band=band, follower=None)
 
 
-def is_running_low(site: Site, state: State, decision: Decision) -> bool:
-    """Whether following the load until the step's end could leave too little for a peak.
+def edges_kw(site: Site, flows: Flows) -> Span:
+    grid_kw, battery_kw, covers, stores, link, caps, *_ = flows
+    moves, link = abs(battery_kw) > TOLERANCE_KW, Span(link.low_kw, flows.highest_kw)
+    edge_kw = next((kw for kw in (0.0, *link) if abs(grid_kw - kw) <= TOLERANCE_KW), None)
+    if moves and grid_kw >= caps.free_kw - TOLERANCE_KW:
+        # The batteries hold the peak. If the load has dropped since it was read, they must not set a new one.
+        high_kw = min(max(grid_kw, caps.free_kw), flows.link.high_kw)
+        return _guarded(
+            site, flows, Span(high_kw if high_kw - caps.free_kw <= TOLERANCE_KW else caps.free_kw, high_kw)
+        )
+    if moves and edge_kw is not None:
+        # The batteries' power is only what load and PV left, so it must not be held when those move.
+        return _guarded(site, flows, Span(edge_kw, edge_kw))
+    # A battery that covers load must not export when the load drops, nor one that stores surplus import.
+    high_kw = 0.0 if covers or (battery_kw < 0 and grid_kw < 0) else link.high_kw
+    low_kw = 0.0 if stores or (battery_kw > 0 and grid_kw > 0) else link.low_kw
+    if moves:
+        low_kw = link.low_kw if battery_kw > 0 > grid_kw else low_kw
+        high_kw = link.high_kw if battery_kw < 0 < grid_kw else high_kw
+    return _guarded(site, flows, Span(low_kw, high_kw))
 
-    The batteries then hold their power. That loses little, as what is left will be used anyway.
-    """
-    if not site.demand_charges or sum(decision.battery_kw.values()) < -TOLERANCE_KW:
-        return False
-    hours = state.hours_left(site)
-    spare_kwh = sum(
-        (state.batteries[b.name].soc - b.soc_min) * b.capacity_kwh
-        - LAST_SHARE * b.usable_kwh
-        - b.discharge_limit_kw * hours
-        for b in site.batteries
+
+def curtail_below_kw(
+    site: Site, flows: Flows, import_price: float, export_price: float, used_kw: float, curtailed_kw: float
+) -> float:
+    """By the prices, as far as the decision agrees with them."""
+    if not site.pv.curtailable:
+        return flows.link.low_kw
+    by_prices = [flows.link.low_kw, *[0.0] * (export_price < 0), *[flows.highest_kw] * (import_price < 0)]
+    floor_kw = max(
+        each for each in by_prices if each <= flows.grid_kw + TOLERANCE_KW or used_kw <= TOLERANCE_KW
     )
-    return spare_kwh < 0
+    return (
+        flows.grid_kw if curtailed_kw > TOLERANCE_KW and floor_kw < flows.grid_kw - TOLERANCE_KW else floor_kw
+    )
+
+
+def mode(power_kw: float, grid_kw: float, edges: Span, covers: bool, stores: bool) -> Mode:
+    """A mode follows the load or the surplus only where the band does too."""
+    charges, discharges = power_kw < -TOLERANCE_KW, power_kw > TOLERANCE_KW
+    at_zero = abs(grid_kw) <= TOLERANCE_KW
+    covers = edges.high_kw <= TOLERANCE_KW and (covers or (discharges and at_zero))
+    stores = edges.low_kw >= -TOLERANCE_KW and (stores or (charges and at_zero))
+    if (charges and (grid_kw > TOLERANCE_KW or not stores)) or (
+        discharges and (grid_kw < -TOLERANCE_KW or not covers)
+    ):
+        return fixed_mode(power_kw)
+    if covers:
+        return "self_consume" if stores else "cover_load"
+    return "charge_surplus" if stores else "hold"
+
+
+def fixed_mode(power_kw: float) -> Mode:
+    return "hold" if abs(power_kw) <= TOLERANCE_KW else "discharge" if power_kw > 0 else "charge"
 
 
 def gain_of_importing(
@@ -93,18 +154,81 @@ def gain_of_importing(
     return min(prices, default=math.inf) - state.import_price
 
 
+def _guarded(site: Site, flows: Flows, edges: Span) -> Span:
+    """No edge may lead the batteries into what a limit or a rule of the connection forbids."""
+    assert site.grid is not None
+    low_kw, high_kw = map(flows.link.clip, edges)
+    if flows.must_keep and high_kw <= TOLERANCE_KW:
+        high_kw = flows.highest_kw
+    if flows.must_refuse and flows.battery_kw <= TOLERANCE_KW:
+        low_kw = flows.link.low_kw
+    if not site.grid.allow_grid_charging:
+        low_kw = min(low_kw, 0.0)
+        high_kw = min(high_kw, max(flows.grid_kw, 0.0)) if flows.battery_kw < -TOLERANCE_KW else high_kw
+    if not site.grid.allow_battery_export:
+        high_kw = max(high_kw, 0.0)
+        low_kw = max(low_kw, min(flows.grid_kw, 0.0)) if flows.battery_kw > TOLERANCE_KW else low_kw
+    return Span(min(low_kw, high_kw), high_kw)
+
+
+def _still_fits(site: Site, flows: Flows, new: Span, standing: Order, decision: Decision) -> bool:
+    """Whether the standing band goes with the new decision and guards as well: then nothing is written."""
+    if (band := standing.grid_band) is None:
+        return False
+    edges, slack_kw, free_kw = (
+        Span(band.low_kw, band.high_kw),
+        TOLERANCE_KW + 1e-6 * abs(flows.grid_kw),
+        flows.caps.free_kw,
+    )
+    changes_kw = (abs(standing.battery_kw[name] - power_kw) for name, power_kw in decision.battery_kw.items())
+    return (
+        _guarded(site, flows, edges) == edges
+        and edges.low_kw <= free_kw + slack_kw
+        and edges.high_kw <= max(free_kw, new.high_kw) + slack_kw
+        and (edges.low_kw == edges.high_kw or max(changes_kw, default=0.0) <= slack_kw)
+        and edges.low_kw - slack_kw <= flows.grid_kw <= edges.high_kw + slack_kw
+    )
+
+
+def _held_by_limits(site: Site, state: State, decision: Decision) -> tuple[list[str], list[str]]:
+    """The batteries that may give no more, and those that may take nothing, though they are not empty or full."""
+    kept, refusing = [], []
+    for battery, offer in zip(
+        site.batteries, step_limits(site, state).by_kind.get("batteries", ()), strict=True
+    ):
+        soc, (low_kw, high_kw) = state.batteries[battery.name].soc, offer.running
+        due_kw = offer.need.due_kw if offer.need and offer.need.due_kw is not None else math.inf
+        is_barred = high_kw <= TOLERANCE_KW and soc > battery.soc_min + SOC_ROUNDING
+        if is_barred or decision.battery_kw[battery.name] >= due_kw - TOLERANCE_KW:
+            kept.append(battery.name)
+        if low_kw >= -TOLERANCE_KW and soc < battery.soc_max - SOC_ROUNDING:
+            refusing.append(battery.name)
+    return kept, refusing
+
+
+def _is_running_low(
+    site: Site, state: State, decision: Decision, value_per_kwh: Mapping[str, float], risk_per_kwh: float
+) -> bool:
+    """Whether following the load until the step's end could leave too little for a peak or an outage."""
+    if risk_per_kwh <= 0 or sum(decision.battery_kw.values()) < -TOLERANCE_KW:
+        return False
+    return all(
+        b.ask_per_kwh(value_per_kwh[b.name] + risk_per_kwh) > state.import_price for b in site.batteries
+    )
+
+
 def _local_uses(
-    site: Site, state: State, decision: Decision, spans: list[Span], value_per_kwh: Mapping[str, float]
+    site: Site, state: State, decision: Decision, value_per_kwh: Mapping[str, float]
 ) -> tuple[dict[str, bool], dict[str, bool]]:
     """For each available battery: whether it should cover load, and whether it should store surplus."""
     surplus_price = max(state.export_price, 0.0) if site.pv.curtailable else state.export_price
     # Where the worth jumps, the decision itself shows on which side of the price it lies. One band moves all.
-    power_kw, (low_kw, high_kw) = sum(decision.battery_kw.values()), map(sum, zip(IDLE, *spans, strict=True))
-    holds_back = decision.grid_kw > TOLERANCE_KW and power_kw < high_kw - TOLERANCE_KW
-    lets_go = decision.grid_kw < -TOLERANCE_KW and power_kw > low_kw + TOLERANCE_KW
+    spans, power_kw = step_limits(site, state).batteries, sum(decision.battery_kw.values())
+    holds_back = decision.grid_kw > TOLERANCE_KW and power_kw < sum(s.high_kw for s in spans) - TOLERANCE_KW
+    lets_go = decision.grid_kw < -TOLERANCE_KW and power_kw > sum(s.low_kw for s in spans) + TOLERANCE_KW
     covers, stores = {}, {}
     for battery in site.batteries:
-        if not state.batteries[battery.name].available:
+        if not state.in_force().batteries[battery.name].available:
             continue
         worth = value_per_kwh.get(battery.name)
         ask = -math.inf if worth is None else battery.ask_per_kwh(worth)
@@ -112,45 +236,6 @@ def _local_uses(
         covers[battery.name] = ask < state.import_price and not holds_back
         stores[battery.name] = bid > surplus_price and not lets_go
     return covers, stores
-
-
-def _band(site: Site, state: State, decision: Decision, link: Span, covers: bool, stores: bool) -> GridBand:
-    grid_kw, battery_kw = decision.grid_kw, sum(decision.battery_kw.values())
-    moves = abs(battery_kw) > TOLERANCE_KW
-    edge_kw = next((kw for kw in (0.0, *link) if abs(grid_kw - kw) <= TOLERANCE_KW), None)
-    if moves and edge_kw is not None:
-        # The batteries' power is only what load and PV left, so it must not be held when those move.
-        low_kw = high_kw = edge_kw
-    else:
-        # A battery that covers load must not export when the load drops, nor one that stores surplus import.
-        high_kw = 0.0 if covers or (battery_kw < 0 and grid_kw < 0) else link.high_kw
-        low_kw = 0.0 if stores or (battery_kw > 0 and grid_kw > 0) else link.low_kw
-        if moves:
-            low_kw = link.low_kw if battery_kw > 0 > grid_kw else low_kw
-            high_kw = link.high_kw if battery_kw < 0 < grid_kw else high_kw
-    return GridBand(low_kw=low_kw, high_kw=high_kw, curtail_below_kw=_curtail_below_kw(site, state, link))
-
-
-def _curtail_below_kw(site: Site, state: State, link: Span) -> float:
-    if not site.pv.curtailable or min(state.import_price, state.export_price) >= 0:
-        return link.low_kw
-    return link.high_kw if state.import_price < 0 else 0.0
-
-
-def _mode(power_kw: float, grid_kw: float, covers: bool, stores: bool) -> Mode:
-    charges, discharges = power_kw < -TOLERANCE_KW, power_kw > TOLERANCE_KW
-    imports, exports = grid_kw > TOLERANCE_KW, grid_kw < -TOLERANCE_KW
-    if charges and (imports or (exports and not stores)):
-        return "charge"
-    if discharges and (exports or (imports and not covers)):
-        return "discharge"
-    if covers or discharges:
-        return "self_consume" if stores or charges else "cover_load"
-    return "charge_surplus" if stores or charges else "hold"
-
-
-def _fixed_mode(power_kw: float) -> Mode:
-    return "hold" if abs(power_kw) <= TOLERANCE_KW else "discharge" if power_kw > 0 else "charge"
 
 
 def _follower(site: Site, state: State, decision: Decision) -> str | None:

@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -18,7 +18,7 @@ Model: TypeAlias = Any
 """A Pyomo block. Pyomo ships no type information."""
 BUILDING = threading.RLock()
 """Pyomo's expression visitors are shared between threads, so models are built and compiled one at a time."""
-COLUMN_INPUTS = ("lower", "upper", "integer", "least_on")
+COLUMN_INPUTS = ("lower", "upper", "integer", "least_on", "cost")
 
 
 @dataclass(slots=True)
@@ -38,6 +38,23 @@ class Program:
     """1 for a binary column, else 0."""
     least_on: Array | None = None
     """Where it is above 0 the column is semi-continuous: 0, or at least this."""
+    start: Any = None
+    """A `Solution.basis` to start from."""
+
+
+@dataclass(slots=True)
+class Paths:
+    """One program for each scenario, all of one structure. Each array is [scenario][as in a Program]."""
+
+    offset: Array
+    cost: Array
+    lower: Array
+    upper: Array
+    row_lower: Array
+    row_upper: Array
+    coefficients: Array
+    integer: Indices
+    least_on: Array | None = None
 
 
 class CompiledModel:
@@ -50,30 +67,22 @@ class CompiledModel:
     def _compile(self, model: Model) -> None:
         variables = list(model.component_data_objects(pyo.Var))
         column_of = {id(variable): column for column, variable in enumerate(variables)}
+        self._families = _families(model.component_objects(pyo.Var))
         self.columns: dict[str, Indices] = {
-            family.name: np.array([column_of[id(variable)] for variable in family.values()], np.int32)
-            for family in model.component_objects(pyo.Var)
+            name: np.arange(where.start, where.stop, dtype=np.int32).reshape(shape)
+            for name, (where, shape) in self._families.items()
         }
+        """By variable, in the shape of its indices."""
+        self.last_index = np.array([np.ravel(variable.index() or 0)[-1] for variable in variables])
+        """By column."""
         self._integer = np.array([variable.is_binary() for variable in variables], np.int32)
-
-        row_of = {
-            id(row): position for position, row in enumerate(model.component_data_objects(pyo.Constraint))
-        }
-        self.rows: dict[str, Indices] = {
-            family.name: np.array([row_of[id(row)] for row in family.values()], np.int32)
-            for family in model.component_objects(pyo.Constraint)
-        }
-        self._column_inputs = {
-            f"{name}.{part}": (part, slice(columns[0], columns[-1] + 1) if len(columns) else slice(0))
-            for name, columns in self.columns.items()
-            for part in COLUMN_INPUTS
+        self.rows = {
+            name: where for name, (where, _) in _families(model.component_objects(pyo.Constraint)).items()
         }
         rows = [row.to_bounded_expression() for row in model.component_data_objects(pyo.Constraint)]
         bodies = [_linear(body) for _, body, _ in rows]
-        self._row_starts = np.cumsum([0] + [len(body.linear_vars) for body in bodies], dtype=np.int32)
-        self._row_columns = np.array(
-            [column_of[id(v)] for body in bodies for v in body.linear_vars], np.int32
-        )
+        self.row_starts = np.cumsum([0] + [len(body.linear_vars) for body in bodies], dtype=np.int32)
+        self.row_columns = np.array([column_of[id(v)] for body in bodies for v in body.linear_vars], np.int32)
         objective = _linear(next(model.component_data_objects(pyo.Objective)).expr)
         cost_of = dict(zip(map(id, objective.linear_vars), objective.linear_coefs, strict=True))
         parts = [
@@ -89,34 +98,49 @@ class CompiledModel:
         self._parts = [slice(end - len(part), end) for part, end in zip(parts, ends, strict=True)]
         self._numbers = _AffineMap(model, [number for part in parts for number in part])
 
+    def paths(self, inputs: Inputs, scenarios: int = 1) -> Paths:
+        """Every parameter must be given, in a shape that broadcasts to [scenario][its indices].
+
+        "VARIABLE.lower", and the like for COLUMN_INPUTS, set a variable; its ".cost" is added to the model's.
+        "ROW.applies" is flat for each scenario, and lifts the rows of that name for which it is False.
+        """
+        numbers = self._numbers(inputs, scenarios)
+        offset, *arrays = [numbers[:, part] for part in self._parts]
+        paths = Paths(offset[:, 0], *arrays, self._integer[None].repeat(scenarios, axis=0))  # type: ignore[call-arg, arg-type]
+        for name in inputs.keys() - self._numbers.families.keys():
+            family, _, part = name.partition(".")
+            if part == "applies":
+                if rows := self.rows.get(family):
+                    lifted = np.logical_not(inputs[name])
+                    np.copyto(paths.row_lower[:, rows], -math.inf, where=lifted)
+                    np.copyto(paths.row_upper[:, rows], math.inf, where=lifted)
+                continue
+            if part == "least_on" and paths.least_on is None:
+                paths.least_on = np.zeros(paths.cost.shape)
+            columns, shape = self._families[family]
+            view = getattr(paths, part)[:, columns].reshape(scenarios, *shape)
+            view[...] = view + inputs[name] if part == "cost" else inputs[name]
+        return paths
+
     def problem(self, inputs: Inputs) -> Program:
-        """Every parameter must be given. "NAME.lower", and the like for COLUMN_INPUTS, set a variable."""
-        numbers = self._numbers(inputs)
-        offset, cost, lower, upper, row_lower, row_upper, coefficients = [numbers[p] for p in self._parts]
-        program = Program(
-            float(offset[0]), cost, lower, upper, row_lower, row_upper, coefficients,
-            self._row_starts, self._row_columns, self._integer.copy(),
+        return self.only_path(self.paths(inputs))
+
+    def only_path(self, paths: Paths) -> Program:
+        return Program(
+            float(paths.offset[0]), paths.cost[0], paths.lower[0], paths.upper[0], paths.row_lower[0],
+            paths.row_upper[0], paths.coefficients[0], self.row_starts, self.row_columns, paths.integer[0],
+            None if paths.least_on is None else paths.least_on[0],
         )  # fmt: skip
-        for name in inputs.keys() - self._numbers.slices.keys():
-            part, columns = self._column_inputs[name]
-            if part == "least_on" and program.least_on is None:
-                program.least_on = np.zeros(len(cost))
-            getattr(program, part)[columns] = inputs[name]
-        return program
 
 
 class _AffineMap:
     """Evaluates many expressions of mutable parameters at once, as base + slopes × parameters."""
 
     def __init__(self, model: Model, expressions: list[Any]) -> None:
-        self.slices: dict[str, slice] = {}
-        position_of: dict[int, int] = {}
-        for family in model.component_objects(pyo.Param):
-            self.slices[family.name] = slice(len(position_of), len(position_of) + len(family))
-            for parameter in family.values():
-                position_of[id(parameter)] = len(position_of)
-        self._needed = [(name, where) for name, where in self.slices.items() if where.stop > where.start]
-        self._size = len(position_of)
+        self.families = _families(model.component_objects(pyo.Param))
+        parameters = [each for family in model.component_objects(pyo.Param) for each in family.values()]
+        position_of = {id(each): position for position, each in enumerate(parameters)}
+        self._size = len(parameters)
         self._base = np.array([pyo.value(expression) for expression in expressions], float)
         terms = [
             (entry, position_of[id(parameter)], slope)
@@ -124,23 +148,36 @@ class _AffineMap:
             for term in _terms(expression)
             for parameter, slope in _slopes(term)
         ]
-        table = np.array(terms, float).reshape(-1, 3)
-        self._entries, self._positions = table[:, 0].astype(np.intp), table[:, 1].astype(np.intp)
-        self._slopes = table[:, 2].copy()
+        entries, positions, self._slopes = np.array(terms, float).reshape(-1, 3).T.copy()
+        self._entries, self._positions = entries.astype(np.intp), positions.astype(np.intp)
+        used = np.bincount(self._positions, minlength=self._size)
+        self._needed = [(name, *each) for name, each in self.families.items() if used[each[0]].any()]
 
-    def __call__(self, inputs: Inputs) -> Array:
-        parameters = np.zeros(self._size)
-        for name, where in self._needed:
+    def __call__(self, inputs: Inputs, scenarios: int) -> Array:
+        parameters = np.zeros((scenarios, self._size))
+        for name, where, shape in self._needed:
             if name not in inputs:
                 raise ValueError(f"the model's parameter '{name}' is not set")
-            parameters[where] = inputs[name]
-        changes = self._slopes * parameters[self._positions]
-        numbers: Array = self._base + np.bincount(self._entries, changes, len(self._base))
+            parameters[:, where].reshape(scenarios, *shape)[...] = inputs[name]
+        numbers = np.empty((scenarios, len(self._base)))
+        for own, changes in zip(
+            numbers, self._slopes * parameters.take(self._positions, axis=1), strict=True
+        ):
+            np.add(self._base, np.bincount(self._entries, changes, len(own)), out=own)
         return numbers
 
 
+def _families(components: Iterable[Any]) -> dict[str, tuple[slice, tuple[int, ...]]]:
+    """By name: where each lies when all are laid end to end, and the shape of its indices."""
+    found, end = {}, 0
+    for each in components:
+        shape = tuple(map(len, each.index_set().subsets())) if each.is_indexed() else ()
+        found[each.name], end = (slice(end, end + len(each)), shape), end + len(each)
+    return found
+
+
 def parameter(*index: Any) -> Any:
-    """A number that changes from one solve to the next. Its input is flat, the last index fastest."""
+    """A number that changes from one solve to the next."""
     return pyo.Param(*index, mutable=True, initialize=0.0, within=pyo.Reals)
 
 

@@ -3,40 +3,39 @@
 import logging
 import math
 import time
+import zlib
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Literal
 
-import numpy as np
-from numpy.typing import ArrayLike
-
+from gridhelm.assets import kinds_of
 from gridhelm.assets.demand_charge import import_ceilings_kw
 from gridhelm.assets.words import kw
-from gridhelm.dispatch.arrays import Context
-from gridhelm.dispatch.band import gain_of_importing, is_running_low, order_for
-from gridhelm.dispatch.critic import Critic, SteadyCritic
-from gridhelm.dispatch.forecast import Forecast, Forecaster
+from gridhelm.dispatch.arrays import Context, Notes
+from gridhelm.dispatch.band import gain_of_importing, order_for
+from gridhelm.dispatch.convex.critic import ConvexCritic, day_one_critic
+from gridhelm.dispatch.critic import Critic
+from gridhelm.dispatch.foresight import foreseen, unserved_ahead
+from gridhelm.dispatch.local_control import follow
 from gridhelm.dispatch.merit_order import merit_order_decision
 from gridhelm.dispatch.observation import Observation
 from gridhelm.dispatch.order import NO_CAP, ImportCaps, Order
 from gridhelm.dispatch.planner import Plan
 from gridhelm.dispatch.solver import UNTIL_PROVED, NoSolutionError, SolveLimits
 from gridhelm.dispatch.standing import (
+    Course,
     Standing,
+    Status,
     batteries_kept,
     generators_kept,
-    split_standing,
-    with_standing,
-    with_standing_band,
+    holds_its_course,
+    news_checksum,
 )
 from gridhelm.plant.decision import Decision, Notice, Outcome
 from gridhelm.plant.limits import ROUNDING_KW, step_limits
 from gridhelm.plant.physics import step
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import State
-
-Status = Literal["optimal", "time_limit", "fallback"]
 
 PV_LIFT_SHARE_OF_READING = 0.25
 PV_LIFT_SHARE_OF_SUPPLY = 0.05
@@ -49,6 +48,18 @@ class UnsafeDecisionError(Exception):
 
 
 @dataclass(frozen=True, slots=True)
+class Grounds:
+    """All that a decision rests on besides the state, and so all that a replay needs."""
+
+    context: Context = field(default_factory=dict)
+    """The critic's. It is empty where the standing order holds with no new look-ahead."""
+    standing: Standing | None = None
+    notes: Notes = field(default_factory=dict)
+    """What the kinds have learned up to these readings."""
+    news: int = 0
+
+
+@dataclass(frozen=True, slots=True)
 class Dispatch:
     decision: Decision
     outcome: Outcome
@@ -58,43 +69,71 @@ class Dispatch:
     pv_limit_kw: float | None
     warnings: list[Notice]
     order: Order
+    standing: Standing
+    """For the next call."""
+    look_ahead: Plan | None = None
+    """The solution that decided, if it was one."""
     solve_ms: float = 0.0
 
 
 @dataclass(frozen=True)
 class Dispatcher:
-    """Holds no state, so threads may share it. Without a critic the merit-order rule decides."""
+    """No call changes what a later one gives, so threads may share it. Without a critic the merit-order rule decides."""
 
     site: Site
     critic: Critic | None
+    origin: str = ""
+    """The model and the site file, in any words. Under another origin, a standing order is looked at again."""
 
-    def context(self, observation: Observation, state: State, standing: Order | None = None) -> Context:
-        """All that a replay needs besides the request. `standing` is the order that the last call left."""
+    def grounds(self, observation: Observation, state: State, standing: Standing | None = None) -> Grounds:
+        """`standing` is what the last call left."""
+        site, notes = self.site, dict[str, list[float]]()
+        standing = standing if standing and standing.fits(site, state) else None
+        last, noted = (standing.decision, standing.notes) if standing else (None, {})
+        minutes = (state.time - standing.valid_from).total_seconds() / 60 if standing else 0.0
+        for kind in kinds_of(site):
+            notes |= kind.learn(site, state, last, noted, minutes)
         if self.critic is None:
-            return np.zeros(0, np.float32)
-        return with_standing(self.critic.context(observation, state), self.site, state, standing)
+            return Grounds(notes=notes)
+        news = news_checksum(site, observation, state, self._origin_checksum)
+        if standing and standing.course and standing.course.news == news:
+            followed = follow(site, state, standing.decision, standing.order)
+            if holds_its_course(site, state, standing, followed, step(site, state, followed)):
+                return Grounds({}, standing, notes, news)
+        return Grounds(self.critic.context(observation, state, notes), standing, notes, news)
 
-    def forecast(self, observation: Observation) -> Forecast:
-        """The critic's own, or else the one that needs no training."""
-        return (self._steady.forecast if self._steady else Forecaster(self.site))(observation)
+    def look_ahead(
+        self, observation: Observation, state: State, grounds: Grounds, dispatch: Dispatch
+    ) -> Plan:
+        """The one that decided, or else one that begins with the decision, for a plan."""
+        if dispatch.look_ahead:
+            return dispatch.look_ahead
+        critic = self.planning_critic
+        context = grounds.context if critic is self.critic else {}
+        context = context or critic.context(observation, state, grounds.notes)
+        return critic.plan(state, context, UNTIL_PROVED, dispatch.decision)
 
     @cached_property
-    def _steady(self) -> SteadyCritic | None:
-        return self.critic if isinstance(self.critic, SteadyCritic) else None
+    def _origin_checksum(self) -> int:
+        return zlib.crc32(self.origin.encode())
+
+    @cached_property
+    def planning_critic(self) -> ConvexCritic:
+        return self.critic if isinstance(self.critic, ConvexCritic) else day_one_critic(self.site)
 
     def decide(
         self,
         state: State,
-        context: Context,
+        grounds: Grounds,
         solve_limits: SolveLimits = UNTIL_PROVED,
         *,
         pv_capped: bool = False,
     ) -> Dispatch:
         started = time.perf_counter()
-        dispatch = self._solve(state, context, solve_limits)
+        dispatch = self._solve(state, grounds, solve_limits)
         if pv_capped and self._may_lift_cap(dispatch):
             dispatch = _with_lifted_cap(
-                dispatch, self._solve(self._with_more_pv(state), context, solve_limits)
+                dispatch, self._solve(self._with_more_pv(state), grounds, solve_limits)
             )
         return replace(dispatch, solve_ms=1e3 * (time.perf_counter() - started))
 
@@ -105,30 +144,68 @@ class Dispatcher:
             dispatch = _with_lifted_cap(dispatch, self._by_rule(self._with_more_pv(state), reason))
         return dispatch
 
-    def _solve(self, state: State, context: Context, solve_limits: SolveLimits) -> Dispatch:
+    def _solve(self, state: State, grounds: Grounds, solve_limits: SolveLimits) -> Dispatch:
         if self.critic is None:
             return self._by_rule(state, "no model fits the site")
-        context, standing = split_standing(context, self.site)
         try:
-            plan = self.critic.plan(state, context, solve_limits)
-            if standing and self._steady:
-                plan = self._unless_clearly_better(self._steady, state, context, solve_limits, plan, standing)
-            outcome = step(self.site, state, plan.decision)
-            values = self.critic.value_per_kwh(state, context, plan.decision, outcome.after)
-            order = self._order(state, context, plan.decision, values, standing)
+            if grounds.standing and not grounds.context:
+                dispatch = self._as_it_stands(state, grounds.standing, grounds.notes)
+            else:
+                dispatch = self._by_critic(self.critic, state, grounds, solve_limits)
         except NoSolutionError as error:
             return self._by_rule(state, f"the solver found no decision ({error})")
         except Exception:
             logger.exception("the solver failed for site %s", self.site.name)
             return self._by_rule(state, "the solver failed")
-        if outcome.faults:
-            return self._by_rule(state, f"the solver's decision failed the check ({outcome.faults[0]})")
-        status: Status = "optimal" if plan.proved else "time_limit"
-        return self._dispatch(state, plan.decision, outcome, status, values, order)
+        if faults := dispatch.outcome.faults:
+            return self._by_rule(state, f"the solver's decision failed the check ({faults[0]})")
+        return dispatch
+
+    def _by_critic(
+        self, critic: Critic, state: State, grounds: Grounds, solve_limits: SolveLimits
+    ) -> Dispatch:
+        site, context, standing = self.site, grounds.context, grounds.standing
+        best = plan = critic.plan(state, context, solve_limits)
+        values = critic.value_per_kwh(state, context, best)
+        status: Status = "optimal" if best.proved else "time_limit"
+        if not isinstance(critic, ConvexCritic):
+            order = order_for(site, state, plan.decision, values)
+            return self._dispatch(
+                state, plan.decision, step(site, state, plan.decision), status, values, order
+            )
+        if standing:
+            plan = self._unless_clearly_better(critic, state, context, solve_limits, best, standing)
+        decision, outcome, caps = plan.decision, step(site, state, plan.decision), NO_CAP
+        if ceilings_kw := site.demand_charges and import_ceilings_kw(site, state):
+            level_kw = critic.worthwhile_peak_kw(
+                state, context, plan, gain_of_importing(site, state, decision, values)
+            )
+            caps = ImportCaps(
+                min(ceilings_kw.values()), min(import_ceilings_kw(site, state, level_kw).values())
+            )
+        risk_per_kwh = critic.risk_of_drawing(state, context, outcome.after)
+        order = order_for(
+            site, state, decision, values, caps, risk_per_kwh, standing.order if standing else None
+        )
+        notes, course = (
+            {**grounds.notes, **foreseen(site, state, critic.planner, plan)},
+            Course.of(site, state, grounds.news, outcome.after),
+        )
+        return replace(
+            self._dispatch(state, decision, outcome, status, values, order, notes, course), look_ahead=plan
+        )
+
+    def _as_it_stands(self, state: State, standing: Standing, notes: Notes) -> Dispatch:
+        decision = follow(self.site, state, standing.decision, standing.order)
+        order = standing.order.model_copy(update={"battery_kw": decision.battery_kw})
+        outcome, notes = step(self.site, state, decision), {**standing.notes, **notes}
+        return self._dispatch(
+            state, decision, outcome, standing.status, standing.value_per_kwh, order, notes, standing.course
+        )
 
     def _unless_clearly_better(
         self,
-        critic: SteadyCritic,
+        critic: ConvexCritic,
         state: State,
         context: Context,
         solve_limits: SolveLimits,
@@ -136,38 +213,19 @@ class Dispatcher:
         standing: Standing,
     ) -> Plan:
         """The generators as they are, then the batteries as ordered, if that loses little and is as safe."""
-        site, held = self.site, dict[str, ArrayLike]()
-        for keep in (generators_kept, partial(batteries_kept, mean_price=critic.mean_price(context))):
-            if found := keep(site, state, best.decision, standing):
+        for keep in (generators_kept, partial(batteries_kept, mean_price=float(context["price"][0]))):
+            if found := keep(self.site, state, best.decision, standing):
                 bounds, gain = found
                 with suppress(NoSolutionError):
-                    kept = critic.plan_within(state, context, solve_limits, {**held, **bounds})
+                    kept = critic.planner.within(best, bounds, solve_limits)
                     if kept.objective <= best.objective + gain and self._is_as_safe(state, kept, best):
-                        best, held = kept, {**held, **bounds}
+                        best = kept
         return best
 
     def _is_as_safe(self, state: State, kept: Plan, best: Plan) -> bool:
         outcome = step(self.site, state, kept.decision)
         miss_kw = outcome.reserve_miss_kw and step(self.site, state, best.decision).reserve_miss_kw
         return not outcome.faults and outcome.reserve_miss_kw <= miss_kw + ROUNDING_KW
-
-    def _order(
-        self,
-        state: State,
-        context: Context,
-        decision: Decision,
-        values: dict[str, float],
-        standing: Standing | None,
-    ) -> Order:
-        caps_kw = NO_CAP
-        if self._steady and self.site.demand_charges:
-            gain = gain_of_importing(self.site, state, decision, values)
-            caps_kw = self._steady.import_caps_kw(state, context, gain)
-        order = order_for(self.site, state, decision, values, caps_kw)
-        if standing is None:
-            return order
-        running_low = is_running_low(self.site, state, decision)
-        return with_standing_band(order, standing.order, decision, caps_kw, running_low=running_low)
 
     def _by_rule(self, state: State, reason: str) -> Dispatch:
         decision = merit_order_decision(self.site, state)
@@ -189,13 +247,26 @@ class Dispatcher:
         status: Status,
         values: dict[str, float],
         order: Order,
+        notes: Notes | None = None,
+        course: Course | None = None,
     ) -> Dispatch:
         # What an inverter clips by itself needs no cap.
         capped = (
             outcome.curtailed_kw and decision.pv_kw < step_limits(self.site, state).pv.high_kw - ROUNDING_KW
         )
         pv_limit_kw = decision.pv_kw if capped else None
-        return Dispatch(decision, outcome, status, values, pv_limit_kw, self._warnings(state, outcome), order)
+        standing = Standing(
+            valid_from=state.time,
+            valid_until=outcome.after.time,
+            status=status,
+            decision=decision,
+            order=order,
+            value_per_kwh=values,
+            notes=notes or {},
+            course=course,
+        )
+        warnings = [*self._warnings(state, outcome), *unserved_ahead(self.site, standing.notes)]
+        return Dispatch(decision, outcome, status, values, pv_limit_kw, warnings, order, standing)
 
     def _warnings(self, state: State, outcome: Outcome) -> list[Notice]:
         found = {}

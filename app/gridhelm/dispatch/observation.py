@@ -1,23 +1,45 @@
 """What is known at the time of a decision: the readings now, the past week, and any forecast."""
 
-import math
-from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Self
 
 import numpy as np
 
-from gridhelm.assets.local_time import SECONDS_PER_DAY
+from gridhelm.assets.local_time import local_seconds
+from gridhelm.assets.past import KEPT_DAYS, PastJobs
 from gridhelm.dispatch.arrays import Array
 from gridhelm.plant.clock import step_start
-from gridhelm.plant.site import MINUTES_PER_DAY, Site
-from gridhelm.plant.state import SERIES
+from gridhelm.plant.site import Site
+from gridhelm.plant.state import SERIES, State
 
 PAST_DAYS = 7
 AHEAD_DAYS = 2
-MOST_DAYS_KEPT = 24
 PRICE_HOLDS_S = 3600
+
+
+@dataclass(frozen=True, slots=True)
+class PastWeeks:
+    series: Mapping[str, Array]
+    """By name, as `Past.series`: SERIES, `grid_available`, and whatever else the kinds read."""
+    jobs: Array
+    """A row of `PastJobs` for each that arrived in those weeks, by start, but with Unix times."""
+
+    @classmethod
+    def of_week(cls, site: Site, past: Array) -> Self:
+        rows = np.full((1 + len(SERIES), KEPT_DAYS * site.steps_per_day), np.nan, np.float32)
+        rows[:-1, -len(past) :] = past.T
+        return cls(
+            dict(zip((*SERIES, "grid_available"), rows, strict=True)), np.zeros((0, len(PastJobs._fields)))
+        )
+
+    def local_jobs(self, site: Site) -> Array:
+        """With the times of `PastJobs`."""
+        jobs = self.jobs.copy()
+        if len(jobs):
+            jobs[:, :2] = (jobs[:, :2] + (local_seconds(site.zone, jobs[:, 0]) - jobs[:, 0])[:, None]) / 3600
+        return jobs
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,8 +54,17 @@ class Observation:
     """A row for each step of the AHEAD_DAYS after this step."""
     earlier: Array | None = None
     """A row for each earlier reading of this step."""
-    expected_steps: int = 0
-    """In a plan: so many of the last steps of `past` are only expected."""
+    weeks: PastWeeks | None = None
+    """By default, no more is known than `past`."""
+
+    @classmethod
+    def alone(cls, site: Site, state: State) -> Self:
+        """With no past, and no forecast but the tariff."""
+        past, ahead = (
+            np.full((days * site.steps_per_day, len(SERIES)), np.nan) for days in (PAST_DAYS, AHEAD_DAYS)
+        )
+        add_tariff(site, state.time, ahead)
+        return cls(state.time, np.array(state.readings), past, ahead)
 
 
 def add_tariff(site: Site, time: datetime, ahead: Array) -> None:
@@ -70,93 +101,3 @@ def forecast_steps(site: Site, timestamp: datetime, now: Array, times_s: Array, 
         so_far, seconds = np.interp(covered_s, knots_s, integral), covered_s[1:] - covered_s[:-1]
         np.divide(so_far[1:] - so_far[:-1], seconds, out=ahead[:, series], where=seconds >= step_s / 2)
     return ahead
-
-
-class RecentReadings:
-    """What a site has sent, one mean a step. Not thread-safe.
-
-    Each minute keeps its earliest reading, which stands until the next one of its step. So the result is the
-    same in any order of arrival, and bunched calls do not outweigh the rest. A reading with the stamp of
-    one that is held, to the second, corrects it: record those in the order in which they were sent.
-    """
-
-    def __init__(self, step_minutes: int) -> None:
-        self._step_minutes = step_minutes
-        self._steps_per_day = MINUTES_PER_DAY // step_minutes
-        self._no_readings = np.full((self._steps_per_day, len(SERIES)), np.nan, np.float32)
-        self._days: OrderedDict[int, _Day] = OrderedDict()
-
-    def is_news(self, timestamp: datetime) -> bool:
-        """Whether `record` would keep a reading of that time."""
-        day, step, minute, second = self._place(timestamp)
-        return day not in self._days or not self._days[day].minutes[step, minute, 0] < second
-
-    def record(self, timestamp: datetime, readings: Sequence[float]) -> None:
-        """`readings` follow SERIES, with NaN for one that must not be learned from."""
-        if self.is_news(timestamp):
-            day, step, minute, second = self._place(timestamp)
-            held = self._day(day)
-            held.minutes[step, minute] = (second, *readings)
-            held.changed_steps.add(step)
-
-    def holds(self, day: int) -> bool:
-        """Whether that UTC day, counted from 1970, is in memory. The least recently used days make room."""
-        return day in self._days
-
-    def week_before(self, timestamp: datetime) -> Array:
-        """As `Observation.past`."""
-        today, step, _, _ = self._place(timestamp)
-        days = range(today - PAST_DAYS, today + 1)
-        means = [self._day(day).step_means() if day in self._days else self._no_readings for day in days]
-        return np.concatenate(means)[step : step + PAST_DAYS * self._steps_per_day]
-
-    def earlier_in_step(self, timestamp: datetime) -> Array | None:
-        """As `Observation.earlier`. This minute is left out, so a repeated call gets the same answer."""
-        day, step, minute, _ = self._place(timestamp)
-        if not minute or day not in self._days:
-            return None
-        held = self._days[day].minutes[step, :minute]
-        return held[~np.isnan(held[:, 0]), 1:]
-
-    def _place(self, timestamp: datetime) -> tuple[int, int, int, int]:
-        """The day, the step of that day, and the minute and the second of that step."""
-        day, second = divmod(math.floor(timestamp.timestamp()), SECONDS_PER_DAY)
-        step, second = divmod(second, 60 * self._step_minutes)
-        return day, step, second // 60, second
-
-    def _day(self, day: int) -> "_Day":
-        if day not in self._days:
-            shape = (self._steps_per_day, self._step_minutes, 1 + len(SERIES))
-            self._days[day] = _Day(np.full(shape, np.nan, np.float32), self._no_readings.copy(), set())
-            if len(self._days) > MOST_DAYS_KEPT:
-                self._days.popitem(last=False)
-        self._days.move_to_end(day)
-        return self._days[day]
-
-
-@dataclass(frozen=True, slots=True)
-class _Day:
-    minutes: Array
-    """[step][minute]: the reading's second of the step, then SERIES."""
-    means: Array
-    changed_steps: set[int]
-    """Those whose mean is out of date."""
-
-    def step_means(self) -> Array:
-        while self.changed_steps:
-            step = self.changed_steps.pop()
-            held = [row for row in self.minutes[step].tolist() if not math.isnan(row[0])]
-            seconds, *series = zip(*held, strict=True)
-            self.means[step] = [
-                _mean_over_time(seconds, values, 60 * self.minutes.shape[1]) for values in series
-            ]
-        return self.means
-
-
-def _mean_over_time(seconds: Sequence[float], values: Sequence[float], end_s: float) -> float:
-    """From the first value that is known to `end_s`."""
-    area, start_s = 0.0, end_s
-    for second, value in zip(reversed(seconds), reversed(values), strict=True):
-        if not math.isnan(value):
-            area, start_s = area + value * (start_s - second), second
-    return area / (end_s - start_s) if start_s < end_s else math.nan

@@ -1,7 +1,6 @@
 """The standing order: what local control does between calls, when load and PV move."""
 
 import math
-from datetime import datetime
 from typing import NamedTuple
 
 from pydantic import Field
@@ -31,7 +30,7 @@ NO_CAP = ImportCaps(math.inf, math.inf)
 
 
 class Order(Record):
-    """All of it stands in the answer, so the last answer gives the order that stands."""
+    """All of it stands in the answer."""
 
     battery_kw: dict[str, float]
     """To hold while the grid stays within the band."""
@@ -40,5 +39,3 @@ class Order(Record):
     """None off the grid."""
     follower: str | None
     """Off the grid: the unit that takes up what load and PV do."""
-    valid_from: datetime | None = None
-    """Set by whoever passes the order on as the one that stands."""

@@ -1,26 +1,28 @@
 """The formulation at work: a state goes in, the first step's decision comes out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from itertools import accumulate
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
+from knobs import K
 
 from gridhelm.assets import KINDS
-from gridhelm.assets.flexible_load import Arrival
-from gridhelm.assets.kind import Fields, Horizon, Series
-from gridhelm.assets.offer import IDLE
-from gridhelm.dispatch.arrays import Array, Inputs
+from gridhelm.assets.kind import Fields, Horizon, Series, Solved
+from gridhelm.assets.offer import IDLE, ROUNDING_KW
+from gridhelm.dispatch.arrays import Array, Indices, Inputs, Mask
 from gridhelm.dispatch.compiler import CompiledModel, Program
+from gridhelm.dispatch.extensive_form import ExtensiveForm, Joiner
 from gridhelm.dispatch.formulation import AddCritic, build_model
 from gridhelm.dispatch.solver import UNTIL_PROVED, InfeasibleError, Solution, SolveLimits, solve
 from gridhelm.plant.balance import least_unbalance_kw
 from gridhelm.plant.decision import Decision
+from gridhelm.plant.events import with_grid
 from gridhelm.plant.limits import Limits, step_limits
-from gridhelm.plant.physics import decision_of
+from gridhelm.plant.physics import decision_of, points_of
 from gridhelm.plant.site import Site
-from gridhelm.plant.state import State
+from gridhelm.plant.state import SERIES, State
 
 TIE_SHARE_OF_PRICE = 1e-6
 OBJECTIVE_PER_KW = 100.0
@@ -34,143 +36,279 @@ Solve = Callable[[Program, SolveLimits], Solution]
 
 
 @dataclass(frozen=True, slots=True)
+class Outlook:
+    """What follows the current step: stages of whole steps, in some scenarios."""
+
+    hours: Array
+    """[stage]"""
+    series: Array
+    """[SERIES][scenario][stage]"""
+    chances: Array
+    """[scenario]"""
+    grid_up: Mask | None = None
+    """[scenario][stage], but for announced outages. By default the grid stays as it is."""
+    expected: Mapping[str, Array] = field(default_factory=dict)
+    """As `Horizon.expected`."""
+
+    @classmethod
+    def of_steps(cls, site: Site, later: Array, **expected: Array) -> Self:
+        """One scenario, from a row of SERIES for each later step."""
+        return cls(np.full(len(later), site.step_hours), later.T[:, None], np.ones(1), None, expected)
+
+
+NOTHING_LATER = Outlook(np.zeros(0), np.zeros((len(SERIES), 1, 0)), np.ones(1))
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    """The numbers of one solve."""
+
+    form: ExtensiveForm
+    scale: float
+    """How many units of the objective make one of money."""
+    state: State
+    limits: Limits
+    horizon: Horizon
+    chances: Array
+    stages: int
+    """After the first. The horizon may have more, which are left out."""
+
+
+@dataclass(frozen=True, slots=True)
 class Plan:
     decision: Decision
     objective: float
-    """The cost of all steps plus the critic's term."""
+    """The expected cost of all steps plus the critic's term."""
     lower_bound: float
     proved: bool
     values: Array
-    """Every variable; `Planner.model.columns` says which is which."""
+    """Every variable's mean over the scenarios; `Planner.model.columns` says which is which."""
+    by_scenario: Array
+    """The same, [scenario][variable]."""
+    problem: Problem
+    solution: Solution
 
 
 class Planner:
     """Compiled once for a site and a horizon. It holds no state, so threads may share it."""
 
     def __init__(
-        self, site: Site, steps: int = 1, add_critic: AddCritic | None = None, *, break_ties: bool = True
+        self,
+        site: Site,
+        steps: int = 1,
+        add_critic: AddCritic | None = None,
+        *,
+        break_ties: bool = True,
+        hours_ahead: float = 0,
     ) -> None:
-        """A lower bound does without `break_ties`: its objective then holds true costs alone."""
+        """A lower bound does without `break_ties`: its objective then holds true costs alone.
+
+        With `hours_ahead` it looks up to that far ahead in scenarios, in up to `steps` stages.
+        """
         self.site, self.steps = site, steps
-        self._steers = break_ties
-        self.model = CompiledModel(build_model(site, steps, add_critic))
-        self._first_step = {name: columns[::steps].tolist() for name, columns in self.model.columns.items()}
+        self._steers, self._most_hours = break_ties, hours_ahead or steps * site.step_hours
+        self.model = CompiledModel(build_model(site, steps, add_critic, hours_ahead))
+        self._join = Joiner(self.model) if hours_ahead else None
         self._either_or = [kind.either_or for kind in KINDS if kind.either_or]
         prices = [price for kind in KINDS for price in kind.prices(site)]
         self._dearest_own_price = max([1e-5 * site.unbalance_cost_per_kwh, *prices])
-        self._supply_kw = site.supply_kw
+        peak_prices = sum(charge.price_per_kw for charge in site.demand_charges)
+        self._forcing_cost = peak_prices * 60 / site.interval_minutes * bool(hours_ahead)
 
     def plan(
         self,
         state: State,
+        outlook: Outlook = NOTHING_LATER,
         *,
-        later: Array | None = None,
         critic_inputs: Inputs | None = None,
         solve_limits: SolveLimits = UNTIL_PROVED,
         solve: Solve = solve,
-        arrivals: Sequence[Arrival] = (),
     ) -> Plan:
-        """Least unbalance first, then the reserve, then cost. `later` has a row of SERIES a later step."""
-        limits = step_limits(self.site, state)
-        problem, scale = self.problem(state, limits, later, critic_inputs, arrivals)
-        solution = self._solve_with_reserve(problem, solve_limits, solve)
-        decision = self._decision(state, limits, solution.values.tolist())
+        return self.solve(self.problem(state, outlook, critic_inputs), solve_limits, solve)
+
+    def solve(self, problem: Problem, solve_limits: SolveLimits = UNTIL_PROVED, solve: Solve = solve) -> Plan:
+        """Least unbalance first, then the reserve, then cost."""
+        solution = self._solve_with_reserve(problem.form, solve_limits, solve)
+        objective, lower_bound = solution.objective / problem.scale, solution.lower_bound / problem.scale
+        values = problem.form.values(solution.values)
+        decision = self._decision(problem, solution)
         return Plan(
             decision,
-            solution.objective / scale,
-            solution.lower_bound / scale,
+            objective,
+            lower_bound,
             solution.proved,
-            solution.values,
+            problem.chances @ values,
+            values,
+            problem,
+            solution,
         )
+
+    def within(self, plan: Plan, bounds: Inputs, solve_limits: SolveLimits) -> Plan:
+        """The same problem again, with first-step variables narrowed, by "NAME.lower" and "NAME.upper"."""
+        form = plan.problem.form
+        ends = {"lower": form.program.lower.copy(), "upper": form.program.upper.copy()}
+        for name, values in bounds.items():
+            variable, _, end = name.partition(".")
+            columns = self._first(form, variable)
+            ends[end][columns] = (np.maximum if end == "lower" else np.minimum)(ends[end][columns], values)
+        if (ends["lower"] > ends["upper"] + ROUNDING_KW).any():
+            raise InfeasibleError("a bound lies outside its limits")
+        ends["lower"] = np.minimum(ends["lower"], ends["upper"])
+        program = replace(form.program, lower=ends["lower"], upper=ends["upper"], start=plan.solution.basis)
+        return self.solve(replace(plan.problem, form=replace(form, program=program)), solve_limits)
+
+    def solved(self, plan: Plan) -> Solved:
+        return lambda name: plan.by_scenario[:, self.model.columns[name]]
+
+    def duals(self, plan: Plan, rows: str) -> Array:
+        """Of the rows of that name, added up over the scenarios: the cost of one more on their right-hand sides."""
+        row_of = plan.problem.form.row_of[:, self.model.rows.get(rows, slice(0))]
+        if plan.solution.row_duals is None:
+            return np.zeros(row_of.shape[1])
+        duals: Array = (
+            np.where(row_of < 0, 0, plan.solution.row_duals[row_of]).sum(axis=0) / plan.problem.scale
+        )
+        return duals
+
+    def future_slopes(self, plan: Plan, variable: str, own_rows: str) -> list[float]:
+        """By unit: what one more of a first-step variable adds to the later cost. `own_rows` set that variable."""
+        form, duals = plan.problem.form, plan.solution.row_duals
+        program, columns = form.program, self._first(form, variable).tolist()
+        if duals is None or not columns:
+            return [0.0] * len(columns)
+        later = duals.copy()
+        later[form.row_of[0, self.model.rows[own_rows]][:: self.steps]] = 0
+        pulls = np.bincount(
+            program.row_columns, program.coefficients * later.repeat(np.diff(program.row_starts))
+        )
+        return list(((program.cost[columns] - pulls[columns]) / plan.problem.scale).tolist())
 
     def problem(
         self,
         state: State,
-        limits: Limits,
-        later: Array | None = None,
+        outlook: Outlook = NOTHING_LATER,
         critic_inputs: Inputs | None = None,
-        arrivals: Sequence[Arrival] = (),
-    ) -> tuple[Program, float]:
-        """The numbers to solve, and how many units of their objective make one of money."""
-        state = state.in_force()
-        site, horizon = self.site, self._horizon(state, limits, later, arrivals)
+        fixed: Decision | None = None,
+    ) -> Problem:
+        """`fixed` is a first step that has already been decided."""
+        site, limits = self.site, step_limits(self.site, state)
+        if fixed:
+            units = zip(limits.offers, points_of(site, limits, fixed), strict=True)
+            limits = limits.with_offers([offer.only(point) for offer, point in units])
+        horizon, unbalance_inputs = self._horizon(state.in_force(), limits, outlook)
         series = horizon.series
-        prices = (*series.import_price.tolist(), *series.export_price.tolist())
-        dearest_price = max(self._dearest_own_price, *map(abs, prices))
-        least_kw = least_unbalance_kw(limits, state.load_kw)
+        dearest_price = horizon.dearest_price
+        tie_cost = TIE_SHARE_OF_PRICE * self._steers * dearest_price * horizon.hours
         inputs: Fields = {
             "hours": horizon.hours,
-            "tie_cost": TIE_SHARE_OF_PRICE * self._steers * dearest_price * horizon.hours,
+            "first_tie_cost": tie_cost,
+            "tie_cost": tie_cost,
             "load_kw": series.load_kw,
-            "most_unbalance_kw": least_kw,
             "needs_former": bool(limits.forming_generators),
+            **unbalance_inputs,
         }
+        if self._join:
+            price = np.abs(series.import_price).mean() or self._dearest_own_price
+            inputs["tie_cost"] = tie_cost + K("doubt", 2e-4) * price * horizon.hours * np.sqrt(
+                horizon.edges_hours[:-1] / 24
+            )
         if limits.joint:
             inputs["negative_load_kw"] = np.maximum(0.0, -series.load_kw)
-        if self.steps > 1:
-            inputs["most_unbalance_kw"] = np.abs(series.load_kw) + series.pv_kw + self._supply_kw
-            inputs["most_unbalance_kw"][0] = least_kw
         for kind in limits.kinds:
-            inputs |= kind.inputs(site, state, limits.by_kind[kind.key], horizon)
+            inputs |= kind.inputs(site, state.in_force(), limits.by_kind[kind.key], horizon)
         inputs.update(critic_inputs or {})
-        problem = self.model.problem(inputs)
+        paths = self.model.paths(inputs, len(outlook.chances))
         scale = OBJECTIVE_PER_KW / (dearest_price * (limits.hours if self.steps == 1 else site.step_hours))
-        problem.cost *= scale
-        problem.offset *= scale
-        return problem, scale
+        paths.cost *= scale
+        paths.offset *= scale
+        if self._join:
+            form = self._join(paths, outlook.chances, self.model.last_index > len(outlook.hours))
+        else:
+            form = ExtensiveForm.of_one(self.model.only_path(paths))
+        return Problem(form, scale, state, limits, horizon, outlook.chances, len(outlook.hours))
 
-    def _horizon(
-        self, state: State, limits: Limits, later: Array | None, arrivals: Sequence[Arrival]
-    ) -> Horizon:
-        readings = np.array([state.readings]) if later is None else np.vstack([state.readings, later])
-        hours = [limits.hours, *[self.site.step_hours] * (self.steps - 1)]
-        edges_hours, ratings = [0.0, *accumulate(hours)], None
-        if self.steps > 1:
-            edges_s = (state.time.timestamp() + 3600 * np.array(edges_hours)).round(3)
-            edges_s[0] = state.time.timestamp()
-            # A window that overlaps a later step holds for all of it. In the first it must have begun.
-            ratings = state.ratings_at(self.site, edges_s[:-1], np.append(edges_s[0], edges_s[2:]))
-        series = Series(*readings.T)
-        return Horizon(
-            self.steps, np.array(hours), edges_hours, series, ratings or {}, arrivals, self._steers
+    def _horizon(self, state: State, limits: Limits, outlook: Outlook) -> tuple[Horizon, Fields]:
+        """Also the bounds on the unbalance, which is never traded for cost."""
+        site, stages, scenarios = self.site, len(outlook.hours), len(outlook.chances)
+        hours, readings = np.full(self.steps, site.step_hours), np.zeros((len(SERIES), scenarios, self.steps))
+        hours[0], hours[1 : 1 + stages] = limits.hours, outlook.hours
+        readings[:, :, 0], readings[:, :, 1 : 1 + stages] = np.array(state.readings)[:, None], outlook.series
+        series, edges_hours = Series(*readings), np.concatenate([[0.0], hours.cumsum()])
+        on_grid, ratings = (
+            np.full((scenarios, self.steps), state.grid.available and site.grid is not None),
+            {},
         )
+        unserved_kw, surplus_kw = np.zeros((2, scenarios, self.steps))
+        if self.steps > 1:
+            edges_s = (state.time.timestamp() + 3600 * edges_hours).round(3)
+            edges_s[0] = state.time.timestamp()
+            if outlook.grid_up is not None:
+                on_grid[:, 1 : 1 + stages], state = outlook.grid_up, with_grid(state, True)
+            # A window that overlaps a later stage holds for all of it. In the first it must have begun.
+            ratings = state.ratings_at(site, edges_s[:-1], np.append(edges_s[0], edges_s[2:]))
+            on_grid[:, 1:] = (ratings["on_grid"][0, 1:] > 0) & (outlook.grid_up is None or on_grid[:, 1:])
+            passed_kw = np.minimum(series.pv_kw, site.pv.inverter_kw or np.inf)
+            unserved_kw = surplus_kw = np.abs(series.load_kw) + series.pv_kw + site.supply_kw
+            if self._join:
+                unserved_kw = series.load_kw - passed_kw - ratings["import_kw"] * on_grid
+                surplus_kw = passed_kw * (not site.pv.curtailable) + ratings["generator_kw"].sum(axis=0)
+                surplus_kw = surplus_kw - series.load_kw - ratings["export_kw"] * on_grid
+        bounds = {"unserved_kw.upper": unserved_kw.clip(min=0), "surplus_kw.upper": surplus_kw.clip(min=0)}
+        for each in bounds.values():
+            each[:, 0] = least_unbalance_kw(limits, state.load_kw)
+        forcing_cost = self._forcing_cost * ~(unserved_kw[:, 1 : 1 + stages] > 0).any(axis=1)
+        horizon = Horizon(
+            self.steps, site.step_hours, self._most_hours, hours, edges_hours, series, on_grid, ratings,
+            outlook.expected, self._steers, forcing_cost, self._join is not None,
+            max(self._dearest_own_price, np.abs(readings[2:]).max()),
+        )  # fmt: skip
+        return horizon, bounds
 
-    def _solve_with_reserve(self, problem: Program, solve_limits: SolveLimits, solve_: Solve) -> Solution:
+    def _first(self, form: ExtensiveForm, name: str) -> Indices:
+        """By unit: the program's columns of a variable in the first step."""
+        columns = self.model.columns[name]
+        return np.atleast_1d(form.column_of[0, columns[..., 0] if columns.ndim else columns])
+
+    def _solve_with_reserve(self, form: ExtensiveForm, solve_limits: SolveLimits, solve_: Solve) -> Solution:
         """With no room for a miss, the cause is the reserve, or rounding where every unit is at a limit."""
         with suppress(InfeasibleError):
-            return self._solve_in_one_direction(problem, solve_limits, solve_)
-        columns, first = self.model.columns, self._first_step
-        size_kw = self.site.supply_kw + self.site.reserve_kw + problem.upper[first["pv_kw"][0]]
-        unbalance = [first["unserved_kw"][0], first["surplus_kw"][0]]
-        rounding_kw = ROUNDING_SHARE * (size_kw + problem.upper[unbalance[0]])
-        problem.upper[unbalance] += rounding_kw + SMALLEST_COEFFICIENT * len(self.site.batteries)
-        if self.site.reserve_kw:
-            miss = columns["reserve_miss_kw"]
-            problem.upper[miss] = self.site.reserve_kw + rounding_kw
-            only_the_miss = np.zeros_like(problem.cost)
+            return self._solve_in_one_direction(form, solve_limits, solve_)
+        program = form.program
+        pv, *unbalance, miss = (
+            self._first(form, name)[0] for name in ("pv_kw", "unserved_kw", "surplus_kw", "reserve_miss_kw")
+        )
+        size_kw = self.site.supply_kw + self.site.reserve_kw + program.upper[pv]
+        rounding_kw = ROUNDING_SHARE * (size_kw + program.upper[unbalance[0]])
+        program.upper[unbalance] += rounding_kw + SMALLEST_COEFFICIENT * len(self.site.batteries)
+        if self.site.reserve_kw and not program.upper[miss]:
+            program.upper[miss] = self.site.reserve_kw + rounding_kw
+            only_the_miss = np.zeros_like(program.cost)
             only_the_miss[miss] = 1.0
             least = solve(
-                replace(problem, cost=only_the_miss, offset=0.0), replace(solve_limits, relative_gap=0.0)
+                replace(program, cost=only_the_miss, offset=0.0), replace(solve_limits, relative_gap=0.0)
             )
-            problem.upper[miss] = max(0.0, least.objective) + rounding_kw
-        return self._solve_in_one_direction(problem, solve_limits, solve_)
+            program.upper[miss] = max(0.0, least.objective) + rounding_kw
+        return self._solve_in_one_direction(form, solve_limits, solve_)
 
-    def _solve_in_one_direction(self, problem: Program, solve_limits: SolveLimits, solve_: Solve) -> Solution:
+    def _solve_in_one_direction(
+        self, form: ExtensiveForm, solve_limits: SolveLimits, solve_: Solve
+    ) -> Solution:
         """Charging while discharging seldom pays, so such a binary is enforced only once that is seen."""
-        columns, first = self.model.columns, self._first_step
+        program = form.program
         for binary, _, _ in self._either_or:
-            problem.integer[columns[binary]] = 0
-        solution = solve_(problem, solve_limits)
+            program.integer[self._first(form, binary)] = 0
+        solution = solve_(program, solve_limits)
         for binary, *flows in self._either_or:
-            if all(any(solution.values[column] > IDLE_KW for column in first[name]) for name in flows):
-                problem.integer[columns[binary]] = 1
-                solution = solve_(problem, solve_limits)
+            if all((solution.values[self._first(form, name)] > IDLE_KW).any() for name in flows):
+                program.integer[self._first(form, binary)] = 1
+                solution = solve_(replace(program, start=solution.basis), solve_limits)
         return solution
 
-    def _decision(self, state: State, limits: Limits, values: list[float]) -> Decision:
+    def _decision(self, problem: Problem, solution: Solution) -> Decision:
         def first(name: str) -> list[float]:
-            return [values[column] for column in self._first_step[name]]
+            return solution.values[self._first(problem.form, name)].tolist()
 
+        limits = problem.limits
         solved = [point for kind in limits.kinds for point in kind.solved(first)]
         # Without the solver's rounding noise, and without a negative zero.
         points = [
@@ -180,4 +318,4 @@ class Planner:
             )
             for offer, (is_on, power_kw) in zip(limits.offers, solved, strict=True)
         ]
-        return decision_of(self.site, state, limits, points)
+        return decision_of(self.site, problem.state, limits, points)

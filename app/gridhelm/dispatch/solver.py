@@ -21,7 +21,7 @@ The second number is shared among the loads, as each makes a node dearer."""
 SEMI_CONTINUOUS = int(highspy.HighsVarType.kSemiContinuous)
 INTEGRALITY_TOLERANCE = 1e-9
 LARGEST_UNSCALED = 2000.0
-EQUILIBRATE = 2
+EQUILIBRATE, DEVEX = 2, 1
 
 _STATUS = highspy.HighsModelStatus
 _per_thread = threading.local()
@@ -57,6 +57,10 @@ class Solution:
     objective: float
     lower_bound: float
     proved: bool
+    row_duals: Array | None = None
+    """Of the LP that is left when every switch is set."""
+    basis: highspy.HighsBasis | None = None
+    """Of that LP. From it, the same problem with other bounds or costs is solved in a few steps."""
 
 
 def solve(problem: Program, solve_limits: SolveLimits = UNTIL_PROVED) -> Solution:
@@ -81,6 +85,7 @@ def relaxation(problem: Program, solve_limits: SolveLimits = UNTIL_PROVED) -> hi
         _per_thread.highs = _new_highs()
         # On a small LP it costs more than it saves.
         _per_thread.highs.setOptionValue("presolve", "off")
+        _per_thread.highs.setOptionValue("simplex_dual_edge_weight_strategy", DEVEX)
     highs: highspy.Highs = _per_thread.highs
     # Scaling is a third of a warm solve, and only a site of many megawatts needs it.
     is_large = np.abs(problem.coefficients).max(initial=0) > LARGEST_UNSCALED
@@ -88,6 +93,8 @@ def relaxation(problem: Program, solve_limits: SolveLimits = UNTIL_PROVED) -> hi
     # For an LP the limit counts over the instance's whole life.
     highs.setOptionValue("time_limit", highs.getRunTime() + solve_limits.seconds_left)
     _load(highs, problem, np.zeros_like(problem.integer))
+    if problem.start is not None:
+        highs.setBasis(problem.start)
     return highs
 
 
@@ -127,12 +134,11 @@ def solve_by_branch_and_cut(
     on = values[loads] > _least_on(problem, loads) / 2
     lower[loads], upper[loads] = _least_on(problem, loads) * on, upper[loads] * on
     exact, _ = _branch(replace(problem, lower=lower, upper=upper), np.zeros(0, np.int32), UNTIL_PROVED)
-    if exact is not None:
-        values, objective = exact.values, exact.objective
+    found = exact or Solution(values, objective, objective, proved=False)
     proved = status == _STATUS.kOptimal
     # HiGHS leaves its MIP bound unset when nothing is integer.
-    lower_bound = info.mip_dual_bound if kinds.any() else objective if proved else -math.inf
-    return Solution(values, objective, lower_bound, proved)
+    lower_bound = info.mip_dual_bound if kinds.any() else found.objective if proved else -math.inf
+    return replace(found, lower_bound=lower_bound, proved=proved)
 
 
 def _semi_continuous(problem: Program) -> Indices:
@@ -176,12 +182,13 @@ def _branch(problem: Program, binaries: Indices, solve_limits: SolveLimits) -> t
         if objective >= cutoff:
             lowest_leaf = min(lowest_leaf, objective)
             continue
-        values = np.array(highs.getSolution().col_value)
+        solved = highs.getSolution()
+        values = np.array(solved.col_value)
         chosen = values[columns]
         gaps = np.minimum(chosen, least - chosen) * ((lower < least) & (upper > 0))
         if not len(columns) or gaps.max() <= INTEGRALITY_TOLERANCE:
             cutoff = objective - solve_limits.relative_gap * abs(objective)
-            best = Solution(values, objective, objective, proved=True)
+            best = Solution(values, objective, objective, True, np.array(solved.row_dual), highs.getBasis())
             if dives:
                 more = max(LEAST_NODES_AFTER_ROUNDING, LOAD_NODES_AFTER_ROUNDING // len(loads))
                 last_node = min(last_node, visited + more)

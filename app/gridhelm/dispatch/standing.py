@@ -1,26 +1,32 @@
-"""An order stands until another is clearly better: inverters wear on each write, and engines on each start.
+"""What a decision leaves to the next call, and when that stands.
 
-The order that stood is kept at the end of the decision's context, so a decision can be replayed.
+Inverters wear on each write, and engines on each start. So an order stands until another is clearly better,
+and inside a step it stands with no new look-ahead until there is news.
 """
 
 import math
-from dataclasses import dataclass
+import zlib
+from datetime import datetime
+from typing import Literal, Self
 
 import numpy as np
 
-from gridhelm.dispatch.arrays import Context, Inputs
+from gridhelm.assets import kinds_of
+from gridhelm.assets.demand_charge import import_ceilings_kw
+from gridhelm.dispatch.arrays import Inputs, Notes
 from gridhelm.dispatch.local_control import follow
-from gridhelm.dispatch.order import GridBand, ImportCaps, Order
+from gridhelm.dispatch.observation import Observation
+from gridhelm.dispatch.order import Order
 from gridhelm.plant.balance import least_unbalance_kw
 from gridhelm.plant.clock import step_start
-from gridhelm.plant.decision import Decision
+from gridhelm.plant.decision import Decision, Outcome
 from gridhelm.plant.limits import step_limits
 from gridhelm.plant.physics import TOLERANCE_KW
 from gridhelm.plant.site import Site
-from gridhelm.plant.state import State
+from gridhelm.plant.state import Record, State
 
-MARK = np.inf
-"""Ends a context that holds an order. No critic's context ends so."""
+Status = Literal["optimal", "time_limit", "fallback"]
+
 BATTERY_HOURS = 5e-4
 """A new order must gain what the batteries' full power is worth for this long, at the mean price."""
 GENERATOR_HOURS = 0.05
@@ -28,33 +34,75 @@ GENERATOR_HOURS = 0.05
 RECENT_SHARE_OF_A_STEP = 0.75
 """An order younger than this shows an EMS that calls inside steps."""
 LOAD_MARGIN = 0.1
+NEWS_SHARE_OF_POWER, NEWS_OF_A_LEVEL = 0.15, 0.05
+"""It is news if the net load has moved by this share of load and PV, or a level such as a SOC is so far off."""
 
 
-@dataclass(frozen=True, slots=True)
-class Standing:
+class Course(Record):
+    """What the last look-ahead went by, and where it expected the step to end."""
+
+    news: int
+    """A checksum of all that it was told, but for the measured powers and levels."""
+    net_load_kw: float
+    levels: list[float]
+
+    @classmethod
+    def of(cls, site: Site, state: State, news: int, after: State) -> Self:
+        levels = [each for kind in kinds_of(site) for each in kind.levels(site, after)]
+        return cls(news=news, net_load_kw=state.load_kw - state.pv_kw, levels=levels)
+
+
+class Standing(Record):
+    """It is stored as JSON, so a new field needs a default."""
+
+    valid_from: datetime
+    valid_until: datetime
+    status: Status
+    decision: Decision
     order: Order
-    age_s: float
+    value_per_kwh: dict[str, float]
+    notes: Notes = {}
+    course: Course | None = None
+    """None where no look-ahead decided."""
+
+    def fits(self, site: Site, state: State) -> bool:
+        """Unless it ran out over a step ago, or was for other units."""
+        return (
+            self.valid_from <= state.time <= self.valid_until + site.step_length
+            and self.decision.battery_kw.keys() == state.batteries.keys()
+            and self.decision.generators.keys() == state.generators.keys()
+        )
 
 
-def with_standing(context: Context, site: Site, state: State, order: Order | None) -> Context:
-    if order is None or order.battery_kw.keys() != state.batteries.keys():
-        return context
-    band, age_s = order.grid_band, (state.time - (order.valid_from or state.time)).total_seconds()
-    edges_kw = [band.low_kw, band.high_kw, band.curtail_below_kw] if band else [np.nan] * 3
-    powers_kw = [order.battery_kw[battery.name] for battery in site.batteries]
-    return np.concatenate([context, [*edges_kw, *powers_kw, age_s, MARK]], dtype=np.float32)
+def news_checksum(site: Site, observation: Observation, state: State, origin: int) -> int:
+    live = [kind.news(site, state) for kind in kinds_of(site)]
+    told = repr((origin, live, state.import_price, state.export_price, state.limits_ahead, state.end(site)))
+    return zlib.crc32(
+        np.nan_to_num(observation.ahead, nan=-1).astype(np.float32).tobytes(), zlib.crc32(told.encode())
+    )
 
 
-def split_standing(context: Context, site: Site) -> tuple[Context, Standing | None]:
-    """The inverse of `with_standing`."""
-    if not len(context) or context[-1] != MARK:
-        return context, None
-    size = 5 + len(site.batteries)
-    low_kw, high_kw, floor_kw, *powers_kw, age_s, _ = (round(each, 6) for each in context[-size:].tolist())
-    band = None if np.isnan(low_kw) else GridBand(low_kw=low_kw, high_kw=high_kw, curtail_below_kw=floor_kw)
-    battery_kw = {battery.name: power_kw for battery, power_kw in zip(site.batteries, powers_kw, strict=True)}
-    order = Order(battery_kw=battery_kw, modes={}, grid_band=band, follower=None)
-    return context[:-size], Standing(order, age_s)
+def holds_its_course(
+    site: Site, state: State, standing: Standing, followed: Decision, outcome: Outcome
+) -> bool:
+    """Whether the standing order, followed at these readings, does what the look-ahead meant."""
+    course = standing.course
+    if course is None or outcome.faults or outcome.unbalance_kw or outcome.reserve_miss_kw:
+        return False
+    now = Course.of(site, state, course.news, outcome.after)
+    return (
+        abs(now.net_load_kw - course.net_load_kw) <= NEWS_SHARE_OF_POWER * (abs(state.load_kw) + state.pv_kw)
+        and all(abs(a - b) <= NEWS_OF_A_LEVEL for a, b in zip(now.levels, course.levels, strict=True))
+        and not _raises_a_peak(site, state, standing, followed)
+    )
+
+
+def _raises_a_peak(site: Site, state: State, standing: Standing, followed: Decision) -> bool:
+    """Above the one that is billed, and above the one that the look-ahead chose."""
+    if not site.demand_charges:
+        return False
+    ceilings_kw = import_ceilings_kw(site, state, max(standing.decision.grid_kw, 0.0))
+    return followed.grid_kw > min(ceilings_kw.values(), default=math.inf) + TOLERANCE_KW
 
 
 def generators_kept(
@@ -63,13 +111,12 @@ def generators_kept(
     """Bounds that keep each generator on or off as it is, and the gain that is asked for switching."""
     was_on = [state.generators[generator.name].on for generator in site.generators]
     is_on = [best.generators[generator.name].on for generator in site.generators]
-    if is_on == was_on or standing.age_s >= RECENT_SHARE_OF_A_STEP * 60 * site.step_minutes:
+    if is_on == was_on or state.time - standing.valid_from >= RECENT_SHARE_OF_A_STEP * site.step_length:
         return None
     switched = [g for g, was, now in zip(site.generators, was_on, is_on, strict=True) if was != now]
     gain = GENERATOR_HOURS * sum(g.fuel_cost_per_hour(g.max_kw, state.generators[g.name]) for g in switched)
     if any(state.generators[g.name].on for g in switched):
         # A stop is for a step's first call, and only if the rest could carry a somewhat higher load.
-        inside_step = standing.age_s <= (state.time - step_start(site, state.time)).total_seconds()
         limits, more_kw = (
             step_limits(site, state),
             state.load_kw + LOAD_MARGIN * (state.load_kw + state.pv_kw),
@@ -77,7 +124,7 @@ def generators_kept(
         short_kw, short_if_kept_kw = (
             least_unbalance_kw(limits, more_kw, dict(enumerate(on))) for on in (is_on, was_on)
         )
-        if inside_step or short_kw > short_if_kept_kw + TOLERANCE_KW:
+        if standing.valid_from >= step_start(site, state.time) or short_kw > short_if_kept_kw + TOLERANCE_KW:
             gain = math.inf
     return {"on.lower": was_on, "on.upper": was_on}, gain
 
@@ -98,25 +145,3 @@ def batteries_kept(
     flows_kw = {"charge_kw": (-powers_kw).clip(min=0), "discharge_kw": powers_kw.clip(min=0)}
     bounds = {f"{name}.{end}": flow_kw for name, flow_kw in flows_kw.items() for end in ("lower", "upper")}
     return bounds, BATTERY_HOURS * mean_price * sum(battery.discharge_limit_kw for battery in site.batteries)
-
-
-def with_standing_band(
-    new: Order, standing: Order, decision: Decision, caps: ImportCaps, *, running_low: bool
-) -> Order:
-    """The standing band, if it goes with the new decision and guards the peak: then nothing is written."""
-    band, slack_kw = standing.grid_band, TOLERANCE_KW + 1e-6 * abs(decision.grid_kw)
-    if band is None or new.grid_band is None:
-        return new
-    if (
-        band.low_kw > caps.free_kw + slack_kw
-        or band.high_kw > max(caps.free_kw, new.grid_band.high_kw) + slack_kw
-    ):
-        return new
-    if running_low and band.high_kw <= slack_kw:
-        return new
-    changes_kw = (abs(standing.battery_kw[name] - power_kw) for name, power_kw in new.battery_kw.items())
-    same_power = band.low_kw == band.high_kw or max(changes_kw, default=0.0) <= slack_kw
-    if not (same_power and band.low_kw - slack_kw <= decision.grid_kw <= band.high_kw + slack_kw):
-        return new
-    edges = {"low_kw": band.low_kw, "high_kw": band.high_kw}
-    return new.model_copy(update={"grid_band": new.grid_band.model_copy(update=edges)})

@@ -120,11 +120,17 @@ class Site(SiteTable):
     @property
     def supply_kw(self) -> float:
         """All that the grid, generators and batteries can deliver at once. PV has no rating."""
-        return (
-            (self.grid.import_limit_kw if self.grid else 0.0)
-            + sum(generator.max_kw for generator in self.generators)
-            + sum(battery.discharge_limit_kw for battery in self.batteries)
-        )
+        return (self.grid.import_limit_kw if self.grid else 0.0) + self.own_supply_kw
+
+    @property
+    def own_supply_kw(self) -> float:
+        """The same without the grid."""
+        return sum(g.max_kw for g in self.generators) + sum(b.discharge_limit_kw for b in self.batteries)
+
+    @property
+    def controlled_draw_kw(self) -> float:
+        """All that a decision can add to the load."""
+        return sum(b.charge_limit_kw for b in self.batteries) + sum(f.max_kw for f in self.flexible_loads)
 
     def whole_steps(self, minutes: float) -> int:
         """How many steps it takes for that time to pass."""

@@ -61,12 +61,12 @@ def dispatcher_for(site: Site, training: Training, weights: Weights) -> Dispatch
     if training.state_variables not in (None, names):
         reason = f"it reads {training.state_variables}, and the site has {names}"
         raise MisfitError(f"the model does not fit site '{site.name}': {reason}")
-    return Dispatcher(ordered, CRITICS[training.algorithm](ordered, weights))
+    return Dispatcher(ordered, CRITICS[training.algorithm](ordered, weights), f"{site!r} {training!r}")
 
 
 def day_one_dispatcher(site: Site) -> Dispatcher:
     """For a site with no model that fits it."""
-    return Dispatcher(site, day_one_critic(site))
+    return Dispatcher(site, day_one_critic(site), repr(site))
 
 
 def load_model(registry: Registry, site: Site, version: str | None = None) -> StoredModel:

@@ -9,8 +9,9 @@ from gridhelm.assets import KINDS, kinds_of
 from gridhelm.assets.battery import BatterySetPoint
 from gridhelm.assets.flexible_load import LoadSetPoint
 from gridhelm.assets.kind import Decided, Fields
-from gridhelm.dispatch.dispatcher import Dispatch, Status
-from gridhelm.dispatch.order import GridBand, Order
+from gridhelm.dispatch.dispatcher import Dispatch
+from gridhelm.dispatch.order import GridBand
+from gridhelm.dispatch.standing import Status
 from gridhelm.plant.decision import Costs, Decision, GeneratorSetPoint, Notice
 from gridhelm.plant.limits import step_limits
 from gridhelm.plant.request import DispatchRequest
@@ -58,16 +59,6 @@ class Answer(BaseModel):
     warnings: list[Notice]
     overrides: list[Override] = Field(default_factory=list, description="They joined `limits_ahead`")
 
-    @property
-    def order(self) -> Order:
-        return Order(
-            battery_kw={name: point.power_kw for name, point in self.batteries.items()},
-            modes={name: point.mode for name, point in self.batteries.items() if point.mode},
-            grid_band=self.grid_band,
-            follower=self.follower,
-            valid_from=self.valid_from,
-        )
-
 
 def decided_state(site: Site, request: DispatchRequest, answer: Answer) -> State:
     """The state that an answer was made for, again."""
@@ -95,13 +86,15 @@ def build_answer(
     overrides: Sequence[Override] = (),
 ) -> Answer:
     decision, outcome = dispatch.decision, dispatch.outcome
-    parts = [kind.answer(served.site, state, decision, outcome.after) for kind in KINDS]
-    assets = {name: value for part in parts for name, value in part.items()}
+    # The dispatcher's own copy of the site, for which the limits have just been worked out.
+    site = served.dispatcher.site
+    limits = step_limits(site, state)
+    case = Decided(
+        site, state, limits, decision, outcome.after, outcome.unbalance_kw, dispatch.standing.notes
+    )
+    assets = {name: value for kind in KINDS for name, value in kind.answer(case).items()}
     for name, point in assets["batteries"].items():
         point.mode, point.value_per_kwh = dispatch.order.modes[name], dispatch.value_per_kwh.get(name)
-    # The dispatcher's own copy of the site, for which the limits have just been worked out.
-    limits = step_limits(served.dispatcher.site, state)
-    case = Decided(served.dispatcher.site, state, limits, decision, outcome.after, outcome.unbalance_kw)
     meter = DemandMeter(peak_kw=state.grid.peak_kw, interval_kwh=state.grid.interval_kwh)
     return Answer(
         id=decision_id,

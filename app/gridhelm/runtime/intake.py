@@ -10,7 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gridhelm.dispatch.arrays import Context
+from gridhelm.assets import kinds_of
+from gridhelm.dispatch.dispatcher import Dispatch, Grounds
 from gridhelm.dispatch.observation import Observation, add_tariff, forecast_steps
 from gridhelm.plant.decision import Notice
 from gridhelm.plant.request import DispatchRequest
@@ -19,14 +20,14 @@ from gridhelm.plant.telemetry import read_forecast, read_state, reading_warnings
 from gridhelm.runtime.answer import Answer
 from gridhelm.runtime.fleet import ServedSite
 from gridhelm.runtime.forecast_checks import out_of_reach, without_wild_points
+from gridhelm.runtime.grounds import packed_grounds
 from gridhelm.runtime.notices import unfamiliar
 from gridhelm.runtime.override import Override, beginning_within_step, fitted, joined
 from gridhelm.runtime.recent_days import RecentDays
-from gridhelm.storage.calls import Place
+from gridhelm.storage.calls import Arrival, Noted, Place
 from gridhelm.storage.meter_reading import noted, wild_fields
 from gridhelm.storage.tables import DecisionRow, to_ms
 
-CONTEXT_DTYPE = "<f4"
 DOUBTED_SHARE_OF_TRAINING_PEAK = 1.5
 
 
@@ -89,7 +90,7 @@ class Intake:
     def observe(self, recent: RecentDays) -> tuple[Observation, list[Notice]]:
         """What the critic may see, and the warnings about the request and its site."""
         served, timestamp, now = self.served, self.state.time, np.array(self.readings)
-        past, earlier = recent.past(to_ms(timestamp)), recent.earlier_in_step(to_ms(timestamp))
+        (weeks, past), earlier = recent.weeks(to_ms(timestamp)), recent.earlier_in_step(to_ms(timestamp))
         rows = np.array(self.forecast).reshape(-1, 1 + len(SERIES))
         times_s, points = rows[:, 0], rows[:, 1:]
         notices = [*reading_warnings(served.site, self.request, self.state), *self.override_notices]
@@ -97,21 +98,26 @@ class Intake:
             points, left_out = without_wild_points(served, now, past, times_s, points)
             notices += [*left_out, *out_of_reach(served, timestamp, times_s, points)]
         observation = Observation(
-            timestamp, now, past, forecast_steps(served.site, timestamp, now, times_s, points), earlier
+            timestamp, now, past, forecast_steps(served.site, timestamp, now, times_s, points), earlier, weeks
         )
         add_tariff(served.site, self.state.time, observation.ahead)
         return observation, [*notices, *unfamiliar(observation, served.training_ranges), *served.notices]
 
     def row(
-        self,
-        answer: Answer,
-        context: Context,
-        solve_ms: float,
-        *,
-        replica: str,
-        in_profile: bool,
+        self, answer: Answer, grounds: Grounds, dispatch: Dispatch, *, replica: str, recent: RecentDays
     ) -> DecisionRow:
-        loads, sent = answer.flexible_loads.values(), self.request.grid
+        sent = self.request.grid
+        site, state, loads = self.served.site, self.state, answer.flexible_loads.values()
+        jobs = (
+            Arrival(name, job.deadline.timestamp(), job.energy_kwh)
+            for name, job in state.flexible_loads.items()
+        )
+        series = {
+            name: each
+            for kind in kinds_of(site)
+            for name, each in kind.remembered(site, state, dispatch.decision).items()
+        }
+        more = Noted(series=series, jobs=recent.new_jobs(jobs))
         return DecisionRow(
             id=str(answer.id),
             site=answer.site,
@@ -134,8 +140,8 @@ class Intake:
             cost=answer.cost,
             start_cost=answer.costs.starts,
             soc=self._stored_share(),
-            solve_ms=solve_ms,
-            in_profile=in_profile,
+            solve_ms=dispatch.solve_ms,
+            in_profile=recent.is_news(to_ms(state.time)) or bool(more.jobs),
             replica=replica,
             site_hash=self.served.definition_hash,
             site_definition=self.served.definition,
@@ -143,7 +149,9 @@ class Intake:
             request_hash=self._fingerprint() if self.idempotency_key else None,
             request=self.body,
             answer=answer.model_dump_json(),
-            context=context.astype(CONTEXT_DTYPE).tobytes(),
+            context=packed_grounds(grounds),
+            noted=more.model_dump_json(exclude_defaults=True) if more.series or more.jobs else None,
+            standing=dispatch.standing.model_dump_json(exclude_defaults=True),
             valid_ms=to_ms(answer.valid_until) - to_ms(answer.valid_from),
             grid_available=self.state.grid.available,
             fuel_cost=answer.costs.fuel,

@@ -11,8 +11,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
-from gridhelm.dispatch.dispatcher import Status
-from gridhelm.dispatch.order import Order
+from gridhelm.dispatch.standing import Standing, Status
 from gridhelm.runtime.answer import Answer
 from gridhelm.runtime.fleet import Fleet
 from gridhelm.runtime.last_calls import LastCalls
@@ -88,7 +87,7 @@ class Metrics(Collector):
             registry=registry,
         )
 
-    def report(self, answer: Answer, solve_ms: float, standing: Order | None) -> None:
+    def report(self, answer: Answer, solve_ms: float, standing: Standing | None) -> None:
         codes = [warning.code for warning in answer.warnings]
         self._solve_seconds.observe(solve_ms / 1e3)
         self._decisions.labels(answer.site, answer.status).inc()
@@ -100,8 +99,11 @@ class Metrics(Collector):
             self._jobs_short_kwh.labels(answer.site).set(
                 sum(load.short_kwh for load in answer.flexible_loads.values())
             )
-        order = answer.order
-        is_new = standing is None or (standing.modes, standing.grid_band) != (order.modes, order.grid_band)
+        modes = {name: point.mode for name, point in answer.batteries.items()}
+        is_new = standing is None or (standing.order.modes, standing.order.grid_band) != (
+            modes,
+            answer.grid_band,
+        )
         self._order_changes.labels(answer.site).inc(is_new)
         for code in codes:
             self._warnings.labels(answer.site, code).inc()

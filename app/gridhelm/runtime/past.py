@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from operator import attrgetter
 from typing import NamedTuple
 
-from gridhelm.dispatch.observation import PAST_DAYS
+from gridhelm.assets.past import KEPT_DAYS
 from gridhelm.plant.site import Site
 from gridhelm.runtime.recent_days import RecentDays
 from gridhelm.storage.calls import Call, Place, StoredCalls
@@ -69,7 +69,7 @@ class Past:
         # The run begins after a call, whose order may still stand.
         begins = Place(first_ms, math.inf if earlier_ms else -math.inf)
         _, recent, meter, _ = Recollection.empty(site)
-        since_ms = utc_midnight_ms(first_ms) - PAST_DAYS * MS_PER_DAY
+        since_ms = utc_midnight_ms(first_ms) - KEPT_DAYS * MS_PER_DAY
         for reading in stored.readings(since_ms, first_ms):
             recent = recent.after(*reading)
         if meter:

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
-from gridhelm.dispatch.expected_plan import PlanStep, expected_plan
+from gridhelm.dispatch.expected_plan import ExpectedPlan, PlanStep, PlanSummary, expected_plan
 from gridhelm.plant.decision import Notice
 from gridhelm.plant.errors import InputError
 from gridhelm.registry.store import NotFoundError
@@ -33,13 +33,13 @@ logger = logging.getLogger(__name__)
 
 class PlannedAnswer(Answer):
     plan: list[PlanStep] | None = Field(None, description="Only with `plan=true`")
+    plan_summary: PlanSummary | None = Field(None, description="Only with `plan=true`")
 
 
-class StoredPlan(BaseModel):
+class StoredPlan(ExpectedPlan):
     decision_id: str
     site: str
     valid_from: datetime
-    plan: list[PlanStep]
 
 
 class Plans:
@@ -51,21 +51,23 @@ class Plans:
         self,
         served: ServedSite,
         answer_json: str,
-        make: Callable[[], list[PlanStep]] | None,
+        make: Callable[[], ExpectedPlan] | None,
         timeout_s: float,
     ) -> str:
         """With no `make`, the plan of the stored decision. The set-points go out even if no plan can."""
-        answer = PlannedAnswer.model_validate_json(answer_json)
+        answer, plan = PlannedAnswer.model_validate_json(answer_json), None
         try:
             if make:
-                answer.plan = await self._run(served, make, timeout_s)
+                plan = await self._run(served, make, timeout_s)
             elif row := await self._ledger.find(str(answer.id)):
-                answer.plan = await self._of_row(served, row, timeout_s)
+                plan = await self._of_row(served, row, timeout_s)
         except (UnavailableError, ConflictError) as error:
             logger.warning("no plan for site %s: %s", served.name, error)
         except Exception:
             logger.exception("the plan failed for site %s", served.name)
-        if answer.plan is None:
+        if plan:
+            answer.plan, answer.plan_summary = plan.plan, plan.plan_summary
+        else:
             answer.warnings.append(
                 Notice(code="no_plan", message="No plan could be made; the log has the cause.")
             )
@@ -79,9 +81,9 @@ class Plans:
                 f"site {served.name} has no stored decision{'' if at_ms is None else ' by then'}"
             )
         plan = await self._of_row(served, row, STORED_PLAN_TIMEOUT_S)
-        return StoredPlan(decision_id=row.id, site=row.site, valid_from=from_ms(row.time_ms), plan=plan)
+        return StoredPlan(decision_id=row.id, site=row.site, valid_from=from_ms(row.time_ms), **dict(plan))
 
-    async def _of_row(self, served: ServedSite, row: DecisionRow, timeout_s: float) -> list[PlanStep]:
+    async def _of_row(self, served: ServedSite, row: DecisionRow, timeout_s: float) -> ExpectedPlan:
         if row.step_minutes != served.site.step_minutes:
             raise ConflictError("The site's step has changed since that decision.")
         recalled = await self._memory.recall(served.site, Place.of(row), timeout_s, deciding=False)
@@ -89,17 +91,19 @@ class Plans:
             served, lambda: self._plan_again(served, row, recalled.before.recent), timeout_s
         )
 
-    def _plan_again(self, served: ServedSite, row: DecisionRow, recent: RecentDays) -> list[PlanStep]:
+    def _plan_again(self, served: ServedSite, row: DecisionRow, recent: RecentDays) -> ExpectedPlan:
         try:
             again = decide_again(self._fleet.registry, row, served)
             call = Intake.read(replace(served, site=again.dispatcher.site), again.request, row.request, None)
         except InputError as error:
             raise ConflictError(f"That decision cannot be made again: {error}") from None
-        return expected_plan(again.dispatcher, call.observe(recent)[0], again.state, again.dispatch)
+        return expected_plan(
+            again.dispatcher, call.observe(recent)[0], again.state, again.grounds, again.dispatch
+        )
 
     async def _run(
-        self, served: ServedSite, make: Callable[[], list[PlanStep]], timeout_s: float
-    ) -> list[PlanStep]:
+        self, served: ServedSite, make: Callable[[], ExpectedPlan], timeout_s: float
+    ) -> ExpectedPlan:
         """In a dry run's place, so that plans give way to decisions."""
         with self._admission.place(served.name, len(self._fleet.sites), dry_run=True) as turn:
             try:

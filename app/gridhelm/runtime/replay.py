@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gridhelm.dispatch.dispatcher import Dispatch, Dispatcher
+from gridhelm.dispatch.dispatcher import Dispatch, Dispatcher, Grounds
+from gridhelm.dispatch.dqn.critic import VECTOR, DqnCritic
+from gridhelm.dispatch.observation import Observation
 from gridhelm.plant.errors import InputError
 from gridhelm.plant.physics import TOLERANCE_KW
 from gridhelm.plant.request import DispatchRequest
@@ -15,7 +17,7 @@ from gridhelm.registry.loading import day_one_dispatcher, load_model
 from gridhelm.registry.store import DEMO_REGISTRY, Registry
 from gridhelm.runtime.answer import Answer, decided_state
 from gridhelm.runtime.fleet import ServedSite
-from gridhelm.runtime.intake import CONTEXT_DTYPE
+from gridhelm.runtime.grounds import unpacked_grounds
 from gridhelm.runtime.settings import Settings
 from gridhelm.storage import queries
 from gridhelm.storage.database import describe, open_database
@@ -42,6 +44,7 @@ class Replayed:
     dispatcher: Dispatcher
     request: DispatchRequest
     state: State
+    grounds: Grounds
     dispatch: Dispatch
 
 
@@ -70,12 +73,22 @@ def decide_again(registry: Registry, row: DecisionRow, served: ServedSite | None
         dispatcher = day_one_dispatcher(site)
     else:
         dispatcher = load_model(registry, site, row.model_version).dispatcher
+    grounds = (
+        unpacked_grounds(row.context) if row.standing else _earlier_grounds(dispatcher, state, row.context)
+    )
     if row.status == "fallback":
         dispatch = dispatcher.decide_by_rule(state, "as it did then", pv_capped=request.pv_capped)
     else:
-        context = np.frombuffer(row.context, CONTEXT_DTYPE).astype(np.float32)
-        dispatch = dispatcher.decide(state, context, pv_capped=request.pv_capped)
-    return Replayed(dispatcher, request, state, dispatch)
+        dispatch = dispatcher.decide(state, grounds, pv_capped=request.pv_capped)
+    return Replayed(dispatcher, request, state, grounds, dispatch)
+
+
+def _earlier_grounds(dispatcher: Dispatcher, state: State, context: bytes) -> Grounds:
+    """An earlier release stored one vector. MIP-DQN still reads it; a look-ahead has only the readings to go by."""
+    grounds = dispatcher.grounds(Observation.alone(dispatcher.site, state), state)
+    if isinstance(dispatcher.critic, DqnCritic) and context:
+        return Grounds({VECTOR: np.frombuffer(context, "<f4")[: len(grounds.context[VECTOR])]})
+    return grounds
 
 
 def _compare(stored: Answer, again: Dispatch) -> Iterator[Comparison]:

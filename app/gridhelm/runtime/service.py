@@ -8,11 +8,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from functools import partial
 
-import numpy as np
-
-from gridhelm.dispatch.arrays import Context
-from gridhelm.dispatch.dispatcher import Dispatch
-from gridhelm.dispatch.expected_plan import PlanStep, expected_plan
+from gridhelm.dispatch.dispatcher import Dispatch, Grounds
+from gridhelm.dispatch.expected_plan import ExpectedPlan, expected_plan
 from gridhelm.dispatch.solver import SolveLimits
 from gridhelm.plant.site import Site
 from gridhelm.registry.store import Registry
@@ -36,14 +33,12 @@ from gridhelm.runtime.settings import Settings
 from gridhelm.runtime.situation import Situation
 from gridhelm.runtime.threads import ThreadPool
 from gridhelm.storage.periods import LocalDay
-from gridhelm.storage.tables import to_ms
 
 POLL_S, SETTLE_EVERY_S = 1.0, 1800.0
 SOLVER_THREADS = 4
 # Shares of the deadline by which each stage must have ended. What is left is the spool's.
 PROFILE_LOADED, SOLVER_STOPPED, SOLVER_GIVEN_UP, DATABASE_GIVEN_UP = 0.25, 0.55, 0.65, 0.8
 LEAST_DATABASE_SHARE = 0.1
-NO_CONTEXT = np.zeros(0, np.float32)
 
 logger = logging.getLogger(__name__)
 
@@ -113,7 +108,7 @@ class Service:
 
     async def _dispatch(
         self, call: Intake, turn: asyncio.Lock, dry_run: bool, simulated: bool
-    ) -> tuple[str, Callable[[], list[PlanStep]] | None]:
+    ) -> tuple[str, Callable[[], ExpectedPlan] | None]:
         """The answer, and what makes its plan unless it is an earlier call's."""
         started, served = time.monotonic(), call.served
         wait_s = self._seconds_until(PROFILE_LOADED, started)
@@ -122,23 +117,17 @@ class Service:
         notices = situation.notices
         if not (dry_run or simulated):
             notices += clock_skew(served.site, call.request.timestamp, self.settings.clock_tolerance_s)
-        context, dispatch = await self._decide(call, situation, turn, started)
+        grounds, dispatch = await self._decide(call, situation, turn, started)
         answer = build_answer(
             None if dry_run else new_decision_id(), served, situation.state, dispatch, notices, call.overrides
         )
         make_plan = partial(
-            expected_plan, served.dispatcher, situation.observation, situation.state, dispatch
+            expected_plan, served.dispatcher, situation.observation, situation.state, grounds, dispatch
         )
         if dry_run:
             return answer.model_dump_json(), make_plan
 
-        row = call.row(
-            answer,
-            context,
-            dispatch.solve_ms,
-            replica=self._replica,
-            in_profile=recalled.before.recent.is_news(to_ms(call.state.time)),
-        )
+        row = call.row(answer, grounds, dispatch, replica=self._replica, recent=recalled.before.recent)
         wait_s = max(
             self._seconds_until(DATABASE_GIVEN_UP, started), LEAST_DATABASE_SHARE * self.settings.deadline_s
         )
@@ -156,13 +145,13 @@ class Service:
 
     async def _decide(
         self, call: Intake, situation: Situation, turn: asyncio.Lock, started: float
-    ) -> tuple[Context, Dispatch]:
+    ) -> tuple[Grounds, Dispatch]:
         dispatcher, pv_capped = call.served.dispatcher, call.request.pv_capped
         solve_limits = SolveLimits(deadline=started + SOLVER_STOPPED * self.settings.deadline_s)
 
-        def solve() -> tuple[Context, Dispatch]:
-            context = dispatcher.context(situation.observation, situation.state, situation.standing)
-            return context, dispatcher.decide(situation.state, context, solve_limits, pv_capped=pv_capped)
+        def solve() -> tuple[Grounds, Dispatch]:
+            grounds = dispatcher.grounds(situation.observation, situation.state, situation.standing)
+            return grounds, dispatcher.decide(situation.state, grounds, solve_limits, pv_capped=pv_capped)
 
         try:
             async with asyncio.timeout(self._seconds_until(SOLVER_GIVEN_UP, started)), turn:
@@ -172,7 +161,7 @@ class Service:
         except Exception:
             logger.exception("the model failed for site %s", call.served.name)
             why = "the model failed"
-        return NO_CONTEXT, dispatcher.decide_by_rule(situation.state, why, pv_capped=pv_capped)
+        return Grounds(), dispatcher.decide_by_rule(situation.state, why, pv_capped=pv_capped)
 
     def _seconds_until(self, share_of_deadline: float, started: float) -> float:
         return max(0.0, started + share_of_deadline * self.settings.deadline_s - time.monotonic())

@@ -2,18 +2,15 @@
 
 import logging
 from dataclasses import dataclass
-from datetime import datetime
 
 from gridhelm.dispatch.forecast.cleaning import wild_readings
 from gridhelm.dispatch.observation import Observation
-from gridhelm.dispatch.order import Order
+from gridhelm.dispatch.standing import Standing
 from gridhelm.plant.decision import Notice
 from gridhelm.plant.state import State
-from gridhelm.runtime.answer import Answer
 from gridhelm.runtime.intake import Intake
 from gridhelm.runtime.memory import Recalled
 from gridhelm.runtime.notices import DOUBTED_LOAD, PROFILE_INCOMPLETE, wild, wild_meter
-from gridhelm.runtime.override import Override
 from gridhelm.storage.calls import Call
 from gridhelm.storage.meter import Meter
 from gridhelm.storage.meter_reading import MeterReading
@@ -26,7 +23,7 @@ logger = logging.getLogger(__name__)
 class Situation:
     state: State
     observation: Observation
-    standing: Order | None
+    standing: Standing | None
     notices: list[Notice]
 
     @classmethod
@@ -39,7 +36,7 @@ class Situation:
             state = _with_meter(call, meter)
             notices += [DOUBTED_LOAD] if call.doubts_load else []
         notices += [] if recalled.is_complete else [PROFILE_INCOMPLETE]
-        return cls(state, observation, _standing_order(call, recalled.last_call), notices)
+        return cls(state, observation, _standing(site.name, recalled.last_call), notices)
 
 
 def _with_meter(call: Intake, meter: Meter) -> State:
@@ -65,21 +62,9 @@ def _with_meter(call: Intake, meter: Meter) -> State:
     return state.model_copy(update={"grid": grid})
 
 
-def _standing_order(call: Intake, last: Call | None) -> Order | None:
-    """That of the last call, unless it ran out over a step ago or was for other batteries or overrides."""
-    site, time = call.served.site, call.state.time
-    if last is None or to_ms(time - site.step_length) > last.meter.until_ms:
-        return None
+def _standing(site_name: str, last: Call | None) -> Standing | None:
     try:
-        answer = Answer.model_validate_json(last.answer)
+        return Standing.model_validate_json(last.standing) if last and last.standing else None
     except ValueError:
-        logger.error("a stored decision of site %s cannot be read, and is passed over", site.name)
+        logger.error("a stored decision of site %s cannot be read, and is passed over", site_name)
         return None
-    if _in_force(answer.overrides, answer.valid_from) != _in_force(call.overrides, time):
-        return None
-    order = answer.order
-    return order if order.modes.keys() == {battery.name for battery in site.batteries} else None
-
-
-def _in_force(overrides: list[Override], time: datetime) -> list[Override]:
-    return [each for each in overrides if each["from"] <= time < each["until"]]

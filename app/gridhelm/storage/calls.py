@@ -7,7 +7,7 @@ from itertools import chain
 from typing import Any, NamedTuple, TypeAlias
 
 import sqlalchemy as sa
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from gridhelm.plant.site import Site
 from gridhelm.storage.meter_reading import MeterReading, stamp_ms
@@ -17,14 +17,32 @@ from gridhelm.storage.tables import DecisionRow, decisions, site_snapshots
 ROWS_PER_BATCH = 2000
 
 AnyRow: TypeAlias = Row | DecisionRow
-Readings: TypeAlias = tuple[float, float, float, float]
-"""SERIES, with NaN for capped PV."""
 
 _PLACE = ("time_ms", "created_ms", "demand")
-_READINGS = ("load_kw", "pv_kw", "pv_capped", "import_price", "export_price")
+_READINGS = ("load_kw", "pv_kw", "pv_capped", "import_price", "export_price", "grid_available", "noted")
 _METER = ("step_minutes", "valid_ms", "grid_kw", "metered_kw", "site_hash")
-_WHOLE = (*_READINGS, *_METER, "answer")
+_WHOLE = (*_READINGS, *_METER, "standing")
 _column = decisions.c
+
+
+class Arrival(NamedTuple):
+    load: str
+    deadline_s: float
+    energy_kwh: float
+
+
+class Noted(BaseModel):
+    """What a call tells of the site that has no column of its own."""
+
+    series: dict[str, float] = {}
+    jobs: list[Arrival] = []
+    """Those that were new to the service."""
+
+
+class Readings(NamedTuple):
+    series: dict[str, float]
+    """By name, as in `PastWeeks`. Capped PV is NaN."""
+    jobs: Sequence[Arrival] = ()
 
 
 class Place(NamedTuple):
@@ -47,12 +65,12 @@ class Call(NamedTuple):
     created_ms: int
     readings: Readings
     meter: MeterReading
-    answer: str
+    standing: str | None
 
     @classmethod
     def of(cls, row: AnyRow, site: Site | None) -> "Call":
         """`site` is the file that it was decided under."""
-        return cls(Place.of(row), row.created_ms, _readings(row), MeterReading.of(row, site), row.answer)
+        return cls(Place.of(row), row.created_ms, _readings(row), MeterReading.of(row, site), row.standing)
 
 
 class StoredCalls:
@@ -133,4 +151,14 @@ def _select(names: Sequence[str]) -> sa.Select[*tuple[Any, ...]]:
 
 
 def _readings(row: AnyRow) -> Readings:
-    return row.load_kw, math.nan if row.pv_capped else row.pv_kw, row.import_price, row.export_price
+    series = {
+        "load_kw": row.load_kw,
+        "pv_kw": math.nan if row.pv_capped else row.pv_kw,
+        "import_price": row.import_price,
+        "export_price": row.export_price,
+        "grid_available": math.nan if row.grid_available is None else float(row.grid_available),
+    }
+    if row.noted is None:
+        return Readings(series)
+    noted = Noted.model_validate_json(row.noted)
+    return Readings(series | noted.series, noted.jobs)

@@ -122,6 +122,8 @@ decisions = sa.Table(
     sa.Column("forecast_hash", sa.Text),
     sa.Column("peaks", sa.Text),  # Only revision 0002 wrote it. To drop it would rewrite the table.
     sa.Column("demand", sa.Text),
+    sa.Column("noted", sa.Text),
+    sa.Column("standing", PackedJson),
     sa.Index("decisions_by_id", "id", unique=True),
     sa.Index("decisions_by_site_and_time", "site", "time_ms", "seq"),
     sa.Index("decisions_by_time", "time_ms", "seq", sqlite_where=OF_ALL_SITES, postgresql_where=OF_ALL_SITES),
@@ -191,7 +193,7 @@ class DecisionRow:
     request: str
     answer: str
     context: bytes
-    """Little-endian float32."""
+    """The decision's grounds. With no `standing` it is of an earlier release, and a vector of float32."""
     valid_ms: int | None = None
     """For how long it is valid. None is a whole step."""
     grid_available: bool | None = None
@@ -207,6 +209,10 @@ class DecisionRow:
     """Still owed at the deadlines that fall while the decision is valid."""
     demand: str | None = None
     """What else the call says of the grid meter: see `meter_reading.noted`."""
+    noted: str | None = None
+    """JSON of `storage.calls.Noted`: what later calls learn from, besides the columns above."""
+    standing: str | None = None
+    """JSON of what it leaves to the next call."""
 
 
 @dataclass(frozen=True, slots=True)

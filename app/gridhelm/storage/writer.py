@@ -64,7 +64,7 @@ class Writer:
                 row.answer if None in (row.fuel_cost, row.wear_cost, row.unbalance_cost) else pack(row.answer)
             )
             stored = {"request": pack(request), "answer": answer, "forecast_hash": forecast and forecast.hash}
-            columns.append(vars(row) | stored)
+            columns.append(vars(row) | stored | {"standing": row.standing and pack(row.standing)})
             del columns[-1]["site_definition"]
             if forecast:
                 ahead.add(forecast)

@@ -7,31 +7,30 @@ from functools import lru_cache
 
 import numpy as np
 
-from gridhelm.assets.flexible_load import Arrival, Job
-from gridhelm.dispatch.arrays import Indices, Mask
+from gridhelm.assets.flexible_load import Job
+from gridhelm.assets.job_rows import Arrivals
+from gridhelm.assets.records import HOUR
+from gridhelm.dispatch.arrays import Array, Indices, Mask
 from gridhelm.dispatch.compiler import Program
-from gridhelm.dispatch.planner import Planner
-from gridhelm.plant.limits import step_limits
+from gridhelm.dispatch.planner import Outlook, Planner
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import cold_state
 from gridhelm_training.timeline import Timeline
 
-CARRIED = ("soc", "job_kwh", "peak_kw")
-"""The variables [unit][step] that one step hands to the next."""
+CARRIED = ("soc", "job_kwh")
+"""The variables [unit][step] that one step hands to the next. The peaks are carried too."""
 
 
 @dataclass(frozen=True, slots=True)
 class Window:
-    rows: range
-    planner: Planner
     problem: Program
     scale: float
     """How many units of the problem's objective make one of money."""
-    turned: Mask
-    """By demand charge: it starts again from its floor, whatever the window before it reached."""
-
-    def columns(self, name: str, step: int) -> Indices:
-        return self.planner.model.columns[name].reshape(-1, self.planner.steps)[:, step]
+    starts: Indices
+    ends: Indices
+    """The columns of what it takes over, and of what it hands on."""
+    takes_over: Mask
+    """By those columns. A peak whose period has turned starts again from its floor."""
 
 
 def window_problem(timeline: Timeline, rows: range, run: list[range]) -> Window:
@@ -39,46 +38,52 @@ def window_problem(timeline: Timeline, rows: range, run: list[range]) -> Window:
     is_cut, stretch = rows.start > run[0].start, next(each for each in run if rows.start in each)
     series = timeline.values[[rows.start] * is_cut + [*rows]]
     planner = _planner(_bound_site(timeline).model_dump_json(), len(series))
-    site, start = (
-        planner.site,
-        timeline.time(rows.start) - is_cut * timeline.site.step_length,
-    )
+    site, columns = planner.site, planner.model.columns
+    start = timeline.time(rows.start) - is_cut * site.step_length
+    present, arrivals = _jobs(timeline, rows, stretch, start)
     state = cold_state(site, start).with_readings(series[0].tolist())
-    state = state.model_copy(update={"limits_ahead": timeline.outages_within(rows)})
-    arrivals = [
-        Arrival(job.name, max(start, since), Job(energy_kwh=job.energy_kwh, deadline=deadline))
-        for job in timeline.jobs_within(stretch)
-        if job.rows.stop > rows.start and job.rows.start < rows.stop
-        for since, deadline in [timeline.period(job.rows)]
-    ]
-    # A first step takes its ranges from the state, so a job that is there already belongs in it.
-    present = {each.name: each.job for each in arrivals if each.start == start}
-    state = state.model_copy(update={"flexible_loads": present})
-    later = [each for each in arrivals if each.start > start]
-    problem, scale = planner.problem(state, step_limits(site, state), series[1:], arrivals=later)
-    window, problem.least_on = (
-        Window(rows, planner, problem, scale, _turned_in_gap(timeline, rows, run, start)),
-        None,
+    state = state.model_copy(
+        update={"limits_ahead": timeline.outages_within(rows), "flexible_loads": present}
     )
-    floors_kw = np.array([charge.floor_kw for charge in site.demand_charges])
-    problem.upper[window.columns("peak_kw", 0)[window.turned]] = floors_kw[window.turned]
+    built = planner.problem(state, Outlook.of_steps(site, series[1:], arrivals=arrivals))
+    problem, turned = built.form.program, _turned_in_gap(timeline, rows, run, start)
+    problem.least_on = None
     # Not every policy puts the balance first, so the first step too may miss it at its price.
     for name in ("unserved_kw", "surplus_kw"):
-        problem.upper[window.columns(name, 0)] = abs(state.load_kw) + state.pv_kw + site.supply_kw
-    problem.integer[planner.model.columns["charging"]] = 0
+        problem.upper[columns[name][0]] = abs(state.load_kw) + state.pv_kw + site.supply_kw
+    problem.integer[columns["charging"]] = 0
+    first_peaks, peaks = columns["peak_kw"].reshape(-1), columns["period_peak_kw"][..., 0]
+    is_open = problem.upper[peaks] > problem.lower[peaks]
+    problem.upper[peaks] = np.minimum(problem.upper[peaks], problem.lower[peaks] + site.supply_kw)
+    problem.upper[first_peaks] = problem.lower[first_peaks] + site.supply_kw * ~turned
+    starts, ends = ([columns[name][:, step] for name in CARRIED] for step in (0, -1))
+    starts = np.concatenate([*starts, first_peaks])
+    ends = np.concatenate([*ends, peaks[np.arange(len(peaks)), is_open.sum(axis=1) - 1]])
     if is_cut:
-        _drop_first_step(planner, problem)
-    return window
+        _drop_first_step(planner, problem, starts)
+        # The window before has paid for the peak that this one starts with.
+        problem.cost[first_peaks] -= problem.cost[peaks[:, 0]]
+        problem.offset += float(problem.cost[peaks[:, 0]] @ problem.lower[first_peaks])
+    return Window(problem, built.scale, starts, ends, ~np.isin(starts, first_peaks[turned]))
 
 
 def links(before: Window, after: Window) -> tuple[Indices, Indices]:
     """The columns at the end of one window, and those at the start of the next that must equal them."""
-    ends, starts = (
-        np.concatenate([each.columns(name, at) for name in CARRIED])
-        for each, at in ((before, -1), (after, 0))
-    )
-    kept = ~np.isin(starts, after.columns("peak_kw", 0)[after.turned])
-    return ends[kept], starts[kept]
+    return before.ends[after.takes_over], after.starts[after.takes_over]
+
+
+def _jobs(timeline: Timeline, rows: range, stretch: range, start: datetime) -> tuple[dict[str, Job], Array]:
+    """A first step takes its ranges from the state, so a job that is there already belongs in it."""
+    names, present, later = [unit.name for unit in timeline.site.flexible_loads], {}, []
+    for job in timeline.jobs_within(stretch):
+        if job.rows.stop > rows.start and job.rows.start < rows.stop:
+            since, deadline = timeline.period(job.rows)
+            if since <= start:
+                present[job.name] = Job(energy_kwh=job.energy_kwh, deadline=deadline)
+            else:
+                hours = ((time - start) / HOUR for time in (since, deadline))
+                later.append((0, names.index(job.name), *hours, job.energy_kwh))
+    return present, np.array(later, float).reshape(-1, len(Arrivals._fields))
 
 
 def _turned_in_gap(timeline: Timeline, rows: range, run: list[range], extra_time: datetime) -> Mask:
@@ -91,15 +96,9 @@ def _turned_in_gap(timeline: Timeline, rows: range, run: list[range], extra_time
     return np.array([end <= extra_time for end in ends], bool)
 
 
-def _drop_first_step(planner: Planner, problem: Program) -> None:
+def _drop_first_step(planner: Planner, problem: Program, carried: Indices) -> None:
     """Of the first step only what it carries remains, free of charge and of any rule but its range."""
-    columns, steps = planner.model.columns, planner.steps
-    per_step = [
-        name
-        for name, each in columns.items()
-        if name not in (*CARRIED, "later_start") and not len(each) % steps
-    ]
-    dropped = np.concatenate([columns[name][::steps] for name in per_step])
+    dropped = np.setdiff1d(np.flatnonzero(planner.model.last_index == 0), carried)
     entry_rows = np.repeat(np.arange(len(problem.row_lower)), np.diff(problem.row_starts))
     rows = entry_rows[np.isin(problem.row_columns, dropped)]
     problem.row_lower[rows], problem.row_upper[rows] = -math.inf, math.inf

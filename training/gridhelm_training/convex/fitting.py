@@ -1,13 +1,12 @@
-"""Fitted value iteration: fitting V to its own Bellman equation on labelled transitions."""
+"""Fitted value iteration: the look-ahead and the network together are to keep the Bellman equation."""
 
 import copy
-from dataclasses import fields
 
 import numpy as np
 import torch
+from knobs import K
 from torch import Tensor
 
-from gridhelm.dispatch.convex.context import PRICE_UNIT
 from gridhelm_training.convex.labels import Transitions
 from gridhelm_training.convex.settings import ConvexSettings
 from gridhelm_training.convex.value_network import ValueNetwork
@@ -15,8 +14,7 @@ from gridhelm_training.convex.value_network import ValueNetwork
 BATCH_STEPS = 256
 UPDATES_PER_TARGET = 100
 AVERAGE_OVER_UPDATES = 100
-CLOSE_CALL = 0.2
-HUBER = 1.0
+HUBER = 3.0
 
 
 class Fitter:
@@ -31,63 +29,47 @@ class Fitter:
         ]
         self._optimiser = torch.optim.AdamW(groups, settings.learning_rate, fused=True)
 
-    def fit(self, labels: list[Transitions], learning_rate: float) -> float:
+    def fit(self, labels: Transitions, learning_rate: float) -> float:
         """One round of updates. Returns the mean loss."""
-        data = {
-            field.name: torch.from_numpy(np.concatenate([getattr(part, field.name) for part in labels]))
-            for field in fields(Transitions)
-        }
-        contexts, controls = data["contexts"].flatten(0, 1), data["controls"].flatten(0, 1)
+        features, controls = torch.from_numpy(labels.features), torch.from_numpy(labels.controls)
         for group in self._optimiser.param_groups:
             group["lr"] = learning_rate
         losses = []
         for update in range(self._settings.updates_per_round):
             if update % UPDATES_PER_TARGET == 0:
-                targets, importance = self._targets(**data)
-            batch = torch.randint(len(contexts), (BATCH_STEPS,))
-            losses.append(self._update(contexts[batch], controls[batch], targets[batch], importance[batch]))
+                learned, errors = self._errors(labels)
+                targets = learned + errors
+            batch = torch.randint(len(features), (BATCH_STEPS,))
+            losses.append(self._update(features[batch], controls[batch], targets[batch]))
         return float(np.mean(losses))
 
-    def _targets(
-        self,
-        contexts: Tensor,
-        next_contexts: Tensor,
-        controls: Tensor,
-        costs: Tensor,
-        next_controls: Tensor,
-        followed: Tensor,
-    ) -> tuple[Tensor, Tensor]:
-        """For V's learned part L, and the importance of each. With F the first estimate, x₀ the step's own
-        state, and all money in this step's unit:
+    def gains(self, labels: Transitions) -> Tensor:
+        """By transition: how much nearer its targets are to the network than to 0."""
+        learned, errors = self._errors(labels)
+        return (_loss(learned + errors) - _loss(errors)).mean(dim=1)
 
-            δₜ(x) = costₜ(x) + F(x') + γ·L(x') − F(x) − L(x)
+    def _errors(self, labels: Transitions) -> tuple[Tensor, Tensor]:
+        """L, and how far its target is from it. With x₀ the policy's own state:
+
+            δₜ(x) = the look-ahead's error + γ·L(x') − L(x)
             targetₜ(x) = L(x) + Σₖ γᵏ·(δₜ₊ₖ(x) − δₜ₊ₖ(x₀))
 
         Errors add up for as long as a state was followed. With one step only, a battery's worth would
-        be handed on through hundreds of fits, and gather the bias of each.
+        be handed on through many fits, and gather the bias of each.
         """
-        first, learned = self._values(contexts, controls)
-        next_first, next_learned = self._values(next_contexts, next_controls)
-        price = contexts[..., PRICE_UNIT, None]
-        growth = next_contexts[..., PRICE_UNIT, None] / price
-        errors = costs / (price * self._network.power_unit_kw) - first - learned
-        errors += growth * (next_first + self._discount * next_learned)
-        errors = errors - errors[..., :1]
-        for t in reversed(range(1, errors.shape[1])):
-            errors[:, t - 1] += self._discount * growth[:, t - 1] * followed[:, t] * errors[:, t]
-        return (learned + errors).flatten(0, 1), _importance(learned.flatten(0, 1))
+        pairs = (labels.features, labels.controls), (labels.next_features, labels.next_controls)
+        learned, later = (self.averaged(*map(torch.from_numpy, pair)).numpy() for pair in pairs)
+        carried = self._discount * labels.growth[:, None]
+        own = labels.errors + carried * later - learned
+        errors, factors = own - own[:, :1], carried * labels.goes_on
+        # Summed by doubling, as all episodes lie end to end.
+        for lag in 2 ** np.arange(6):
+            errors[:-lag] += factors[:-lag] * errors[lag:]
+            factors[:-lag] = factors[:-lag] * factors[lag:]
+        return torch.from_numpy(learned), torch.from_numpy(errors)
 
-    def _values(self, contexts: Tensor, controls: Tensor) -> list[Tensor]:
-        parts = self.averaged(contexts.flatten(0, 1), controls.flatten(0, 1))
-        return [part.view(controls.shape[:3]) for part in parts]
-
-    def _update(self, contexts: Tensor, controls: Tensor, targets: Tensor, importance: Tensor) -> float:
-        errors = self._network(contexts, controls)[1] - targets
-        # Only differences between the states of one step steer a decision, and they hold far less noise.
-        errors = errors - (errors * importance).sum(dim=1, keepdim=True) / importance.sum(dim=1, keepdim=True)
-        loss = (
-            importance * torch.nn.functional.huber_loss(errors, torch.zeros_like(errors), "none", HUBER)
-        ).mean()
+    def _update(self, features: Tensor, controls: Tensor, targets: Tensor) -> float:
+        loss = _loss(self._network(features, controls) - targets).mean()
         self._optimiser.zero_grad()
         loss.backward()  # type: ignore[no-untyped-call]
         self._optimiser.step()
@@ -97,7 +79,7 @@ class Fitter:
         return float(loss.item())
 
 
-def _importance(learned: Tensor) -> Tensor:
-    """States that already look far worse than their best neighbour need no exact value."""
-    excess = learned - learned.min(dim=1, keepdim=True).values
-    return 1 / (1 + (excess / CLOSE_CALL).square())
+def _loss(errors: Tensor) -> Tensor:
+    """Only differences between the states of one step steer a decision, and they hold far less noise."""
+    errors = errors - errors.mean(dim=1, keepdim=True)
+    return torch.nn.functional.huber_loss(errors, torch.zeros_like(errors), "none", K("huber", HUBER))

@@ -1,86 +1,62 @@
-"""The convex critic's V(x | z) in PyTorch. `gridhelm.dispatch.convex.rows` has it as MIP rows."""
+"""The learned part of the convex critic in PyTorch. `gridhelm.dispatch.convex.rows` has it as rows of the MIP.
+
+L(x | z) = w(z)·x + Σⱼ cⱼ(z)·relu(Aⱼ·x + bⱼ(z)), with each cⱼ ≥ 0
+"""
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
-from gridhelm.assets.battery import pool_shares
 from gridhelm.dispatch.arrays import Weights
-from gridhelm.dispatch.convex.context import SIZE, WORTH
 from gridhelm.dispatch.convex.controls import state_variables
-from gridhelm.dispatch.convex.terms import LARGEST_INPUT
-from gridhelm.dispatch.estimate.storage_worth import SEGMENTS
+from gridhelm.dispatch.convex.learned import LARGEST_INPUT
 from gridhelm.plant.site import Site
 from gridhelm_training.convex.settings import ConvexSettings
 
-CORRECTION_KNOTS = 5
-CORRECTION_SIZE = 0.1
 SIZE_OF_A_TOTAL = 0.7
 LEAST_INPUT_SCALE = 0.05
-FIRST_HINGE_WEIGHT = -4.0
+FIRST_HINGE_WEIGHT = -6.0
+HINGES_PER_VARIABLE = 4
 
 
 class ValueNetwork(nn.Module):
     """Values are in units of the context's mean price × the power unit × one hour."""
 
-    def __init__(self, site: Site, settings: ConvexSettings, power_unit_kw: float, contexts: Tensor) -> None:
+    def __init__(self, site: Site, settings: ConvexSettings, power_unit_kw: float, features: Tensor) -> None:
         super().__init__()
-        self.power_unit_kw = power_unit_kw
-        # Without generators the first estimate sees every limit, and needs only a coarse correction.
-        self.input_noise = settings.input_noise * (1 if site.generators else 2)
-        self.input_mean = contexts[:, 1:].mean(dim=0)
-        self.input_scale = contexts[:, 1:].std(dim=0, correction=0).clamp(min=LEAST_INPUT_SCALE)
-        self.pool_shares = torch.tensor(pool_shares(site), dtype=torch.float32)
-        self.segment_hours = sum(battery.usable_kwh for battery in site.batteries) / SEGMENTS / power_unit_kw
+        self.input_noise, self.input_mean = settings.input_noise, features.mean(dim=0)
+        self.input_scale = features.std(dim=0, correction=0).clamp(min=LEAST_INPUT_SCALE)
         self.basis = _basis(site, power_unit_kw)
-        self.hinges = nn.Parameter(_first_hinges(self.basis, len(site.batteries), settings.hinges))
-        (controls, directions), hinges = self.basis.shape, len(self.hinges)
-        self.sizes = [SEGMENTS, controls, hinges, hinges]
-        self.layers = nn.ModuleList(
-            [
-                nn.Linear(SIZE - 1, settings.width),
-                nn.Linear(settings.width, settings.width),
-                nn.Linear(settings.width, CORRECTION_KNOTS + directions + 2 * hinges),
-            ]
-        )
-        knots = np.linspace(0, SEGMENTS - 1, CORRECTION_KNOTS)
-        between = np.array([np.interp(range(SEGMENTS), knots, knot) for knot in np.eye(CORRECTION_KNOTS)])
-        # A fixed last layer, so that weight decay pulls toward the first estimate and no hinge.
-        self.spread = torch.block_diag(  # type: ignore[no-untyped-call]
-            CORRECTION_SIZE * torch.tensor(between.T, dtype=torch.float32),
-            self.basis,
-            torch.eye(2 * hinges),
-        )
+        directions = self.basis.shape[1]
+        hinges = min(settings.hinges, HINGES_PER_VARIABLE * int(self.basis.any(dim=1).sum()))
+        self.hinges = nn.Parameter(torch.randn(hinges, directions) * 2 / self.basis.norm().clamp(min=1))
+        self.sizes = [len(self.basis), hinges, hinges]
+        widths = [features.shape[1], settings.width, settings.width, directions + 2 * hinges]
+        self.layers = nn.ModuleList(map(nn.Linear, widths, widths[1:]))
+        # A fixed last layer, so that weight decay pulls toward the look-ahead alone.
+        self.spread = torch.block_diag(self.basis, torch.eye(2 * hinges))  # type: ignore[no-untyped-call]
         centred = -0.5 * (self.hinges.detach() @ self.basis.T).sum(dim=1) + 0.3 * torch.randn(hinges)
         self.start = torch.cat(
-            [torch.zeros(SEGMENTS + controls), torch.full((hinges,), FIRST_HINGE_WEIGHT), centred]
+            [torch.zeros(len(self.basis)), torch.full((hinges,), FIRST_HINGE_WEIGHT), centred]
         )
         for parameter in self.layers[-1].parameters():
             nn.init.zeros_(parameter)
 
-    def forward(self, contexts: Tensor, controls: Tensor) -> tuple[Tensor, Tensor]:
-        """V's first estimate, and what is learned on top. Contexts: [step][z]. Controls: [step][state][x]."""
-        hidden = ((contexts[:, 1:] - self.input_mean) / self.input_scale).clamp(-LARGEST_INPUT, LARGEST_INPUT)
+    def forward(self, features: Tensor, controls: Tensor) -> Tensor:
+        """Features are [step][z], and controls [step][state][x]."""
+        hidden = ((features - self.input_mean) / self.input_scale).clamp(-LARGEST_INPUT, LARGEST_INPUT)
         if self.training:
             hidden = hidden + self.input_noise * torch.randn_like(hidden)
         for depth, layer in enumerate(self.layers):
             hidden = layer(hidden.relu() if depth else hidden)
-        outputs = hidden @ self.spread.T + self.start
-        correction, linear, weights, offsets = outputs[:, None].split(self.sizes, dim=2)
-        pooled = SEGMENTS * controls[:, :, : len(self.pool_shares)] @ self.pool_shares
-        stored = self.segment_hours * (pooled[:, :, None] - torch.arange(SEGMENTS)).clamp(0, 1)
-        first_worth = contexts[:, None, WORTH]
-        worth = (first_worth + correction).sort(dim=2, descending=True).values
+        linear, weights, offsets = (hidden @ self.spread.T + self.start)[:, None].split(self.sizes, dim=2)
         hinges = softplus(weights) * (controls @ (self.basis @ self.hinges.T) + offsets).relu()
-        learned = (
-            ((first_worth - worth) * stored).sum(dim=2) + (linear * controls).sum(dim=2) + hinges.sum(dim=2)
-        )
-        return -(first_worth * stored).sum(dim=2), learned
+        values: Tensor = (linear * controls).sum(dim=2) + hinges.sum(dim=2)
+        return values
 
     def export(self) -> Weights:
-        tensors = {f"value.{name}": tensor for name, tensor in self.layers.state_dict().items()}
-        last = f"value.{len(self.layers) - 1}"
+        tensors, last = dict(self.layers.state_dict()), len(self.layers) - 1
         tensors[f"{last}.weight"] = self.spread @ tensors[f"{last}.weight"]
         tensors[f"{last}.bias"] = self.spread @ tensors[f"{last}.bias"] + self.start
         tensors |= {
@@ -88,7 +64,7 @@ class ValueNetwork(nn.Module):
             "input_mean": self.input_mean,
             "input_scale": self.input_scale,
         }
-        return {name: tensor.detach().numpy().copy() for name, tensor in tensors.items()}
+        return {f"critic.{name}": tensor.detach().numpy().copy() for name, tensor in tensors.items()}
 
 
 def _basis(site: Site, power_unit_kw: float) -> Tensor:
@@ -106,13 +82,3 @@ def _basis(site: Site, power_unit_kw: float) -> Tensor:
         sizes[:, None] * np.hstack([np.eye(len(quantities))[kinds] * SIZE_OF_A_TOTAL, alone]),
         dtype=torch.float32,
     )
-
-
-def _first_hinges(basis: Tensor, batteries: int, count: int) -> Tensor:
-    """[hinge][direction]: random ones, and one for either end of each battery that is not alone."""
-    # The segments already give one battery alone any convex value.
-    random = torch.randn(count if basis.any(dim=1).sum() > 1 else 0, basis.shape[1])
-    own = basis[: batteries if batteries > 1 else 0].clone()
-    own[:, : basis.shape[1] - len(basis)] = 0
-    own /= own.square().sum(dim=1, keepdim=True)
-    return torch.cat([random * 2 / basis.norm().clamp(min=1), own, -own])

@@ -36,7 +36,7 @@ def critic_policy(site: Site, weights: Weights) -> Policy:
     critic = DqnCritic(site, weights, balanced=False)
 
     def decide(state: State, observation: Observation) -> Decision:
-        best = critic.plan(state, critic.context(observation, state), UNTIL_PROVED).decision
+        best = critic.plan(state, critic.context(observation, state, {}), UNTIL_PROVED).decision
         return decision_for(critic.encoding, state, critic.encoding.action(state, best))
 
     return decide

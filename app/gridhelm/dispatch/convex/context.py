@@ -1,105 +1,138 @@
-"""The convex critic's context, z: what the forecast and the first estimate say.
+"""All that the look-ahead and its critic know besides the state, as named arrays that are stored with the decision."""
 
-It begins with SIZE numbers of about size 1, which the network reads. A site with demand charges or jobs
-has more after them, in money, which go into the MIP as they are.
-"""
-
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
+from knobs import K
+from numpy.typing import NDArray
 
-from gridhelm.dispatch.arrays import Array, Context, Weights
-from gridhelm.dispatch.estimate.experience import Experience
-from gridhelm.dispatch.estimate.first_estimate import Estimate, FirstEstimate
-from gridhelm.dispatch.estimate.job_worth import JOB_SEGMENTS
-from gridhelm.dispatch.estimate.peak_worth import SPANS
-from gridhelm.dispatch.estimate.storage_worth import SEGMENTS
+from gridhelm.assets.local_time import clock_hours
+from gridhelm.assets.past import KEPT_DAYS, Past, PastJobs
+from gridhelm.dispatch.arrays import Array, Context, Notes, Weights
+from gridhelm.dispatch.convex.beyond import bought_and_sold, end_prices
+from gridhelm.dispatch.convex.learned import ValueNetwork, features
 from gridhelm.dispatch.forecast import Forecaster
-from gridhelm.dispatch.forecast.stages import STAGES, calendar, step_of_week
-from gridhelm.dispatch.observation import Observation
+from gridhelm.dispatch.lookahead.history import History, StoredHistory
+from gridhelm.dispatch.lookahead.scenarios import dimensions, outlook_for
+from gridhelm.dispatch.observation import Observation, PastWeeks
+from gridhelm.dispatch.planner import Outlook
+from gridhelm.dispatch.prior.days import Days
+from gridhelm.dispatch.prior.risk import Risk, risk_now
+from gridhelm.dispatch.prior.tables import Tables
 from gridhelm.plant.site import Site
-from gridhelm.plant.state import State
+from gridhelm.plant.state import SERIES, State
 
-PRICE_UNIT = 0
-"""Where the context holds the mean price, which is the network's unit of money."""
-WORTH = slice(1, 1 + SEGMENTS)
-"""Where it holds the first estimate of each storage segment's worth."""
-NET_LOAD_SOON = WORTH.stop + np.array([0, 2, 3, 4])
-"""Where it holds the mean load less PV of the next four hours or so, in power units."""
-
-STAGE_GROUPS = ((0, 1), (1, 3), (3, 4), (4, 5), (5, 7), (7, 9), (9, 13), (13, 19), (19, 26))
-IMPORT_PRICES = slice(WORTH.stop + len(STAGE_GROUPS), WORTH.stop + 2 * len(STAGE_GROUPS))
-"""Where it holds the import price of each group of stages, in mean prices."""
-SPREAD_GROUPS = 3
-SIZE = 1 + SEGMENTS + 3 * len(STAGE_GROUPS) + 2 * SPREAD_GROUPS + 2
-GROUP_MEANS = np.array(
-    [[(low <= s < high) / (high - low) for low, high in STAGE_GROUPS] for s in range(STAGES)]
-)
-
-
-class Extras(NamedTuple):
-    """What follows the network's part."""
-
-    shaving_per_kwh: Array
-    """[segment]: what the demand charges add to the worth of stored energy."""
-    lowest_kw: Array
-    span_kw: Array
-    rise_price_per_kw: Array
-    """[charge][span]: of raising a peak through each span above `lowest_kw`."""
-    job_per_kwh: Array
-    """[job][segment]"""
-
-
-def extras_of(site: Site, context: Context) -> Extras:
-    charges, rest = len(site.demand_charges), context[SIZE:].astype(float)
-    first, end = SEGMENTS * bool(charges), SEGMENTS * bool(charges) + charges * (2 + SPANS)
-    peaks = rest[first:end].reshape(charges, 2 + SPANS)
-    shaving = rest[:first] if charges else np.zeros(SEGMENTS)
-    return Extras(shaving, peaks[:, 0], peaks[:, 1], peaks[:, 2:], rest[end:].reshape(-1, JOB_SEGMENTS))
-
-
-def power_unit_kw(weights: Weights) -> float:
-    return float(weights["power_unit_kw"][0]) if "power_unit_kw" in weights else 1.0
+EXPECTED = "expected."
+DAILY_SERIES = (*SERIES, "grid_available")
+PRESENT_HOURS = 3.0
+"""A battery guards against a risk for as much of this time as it stays available."""
 
 
 class ContextMaker:
+    """It keeps only what it worked out from whole past days, so threads may share it."""
+
     def __init__(self, site: Site, weights: Weights) -> None:
-        self._site = site
-        self.forecaster = Forecaster(site, weights if "scenario_ranks" in weights else None)
-        self._estimate = FirstEstimate(site, Experience.from_weights(weights))
-        self._power_unit_kw = power_unit_kw(weights)
-        self._fuel_prices = [generator.full_load_price() for generator in site.generators]
+        self._site, self._scenarios = site, dimensions(site)[0] + bool(K("stress", 1))
+        self._forecaster = Forecaster(site, weights if "scenario_ranks" in weights else None)
+        self._stored = StoredHistory.from_weights(weights)
+        self._stored_days = self._stored.by_day(site)
+        typical = weights.get("typical_week", np.zeros((len(SERIES), site.steps_per_day)))
+        self._usual_prices = typical[2:].reshape(2, -1, site.steps_per_day).mean(axis=1)
+        self.network = ValueNetwork(weights) if "critic.hinges" in weights else None
+        self.power_unit_kw = float(weights["power_unit_kw"][0]) if "power_unit_kw" in weights else 1.0
+        self._tables: dict[tuple[int, int], Tables] = {}
 
-    def __call__(self, observation: Observation, state: State) -> Context:
-        forecast = self.forecaster(observation)
-        estimate = self._estimate(state, observation, forecast)
-        prices = np.array([forecast.import_price, forecast.export_price])
-        price_unit = self._mean_price(prices)
-        net = np.sort(forecast.load_kw - forecast.pv_kw, axis=1) / self._power_unit_kw
-        mean = net.sum(axis=1) / net.shape[1]
-        levels = np.array([mean, *(prices / price_unit)]) @ GROUP_MEANS
-        spreads = (net[:, [1, -2]].T - mean) @ GROUP_MEANS[:, :SPREAD_GROUPS]
-        clock = calendar(self._site.step_minutes, step_of_week(self._site, observation.timestamp)).clock
-        parts = [
-            np.array([price_unit]),
-            estimate.storage_per_kwh / price_unit,
-            levels.ravel(),
-            spreads.ravel(),
-        ]
-        return np.concatenate([*parts, clock[4:6, 0], *self._extras(estimate)], dtype=np.float32)
-
-    def _extras(self, estimate: Estimate) -> list[Array]:
-        parts = [sum((p.storage_per_kwh for p in estimate.peaks if p), np.zeros(SEGMENTS))] * bool(
-            estimate.peaks
+    def __call__(self, observation: Observation, state: State, noted: Notes) -> Context:
+        site, forecast = self._site, self._forecaster(observation)
+        clock_h, weeks = (
+            clock_hours(site.zone, state.time),
+            observation.weeks or PastWeeks.of_week(site, observation.past),
         )
-        for peak in estimate.peaks:
-            parts += (
-                [np.array([peak.lowest_kw, peak.span_kw]), peak.rise_price_per_kw]
-                if peak
-                else [np.zeros(2 + SPANS)]
+        recent_jobs = weeks.local_jobs(site)
+        tables = self._tables_of(weeks, recent_jobs, clock_h)
+        history = tables.days.history
+        # Today's jobs are not yet in the history, and yesterday's scenario runs into today.
+        jobs = np.vstack([history.jobs, recent_jobs[recent_jobs[:, 0] >= 24 * history.today]])
+        days_back = history.today - np.resize(history.similar_days, self._scenarios * bool(len(history.days)))
+        past = Past(clock_h, weeks.series, PastJobs(*jobs.T), len(history.days), days_back, noted)
+        outlook = outlook_for(site, state, forecast, past, history.outages)
+        counted_kwh = self._counted_kwh(state)
+        risk = Risk.unknown(site)
+        if len(history.days):
+            net_kw = forecast.past.load_kw - np.minimum(forecast.past.pv_kw, site.pv.inverter_kw or np.inf)
+            net_kw = net_kw + sum(
+                job.pace_kw(state.time, site.step_hours) for job in state.flexible_loads.values()
             )
-        return [*parts, estimate.job_per_kwh.ravel()]
+            stored_kwh = counted_kwh @ [state.batteries[b.name].soc - b.soc_min for b in site.batteries]
+            risk = risk_now(tables, state, clock_h % 24, net_kw, float(stored_kwh))
+        price = max(
+            float(np.abs(bought_and_sold(site, outlook)[0]).mean()), 1e-6 * site.unbalance_cost_per_kwh
+        )
+        parts = {
+            "price": [price],
+            "end_prices": end_prices(site, outlook),
+            "counted_kwh": counted_kwh,
+            "cell_kwh": [risk.cell_kwh],
+            "risk_per_kwh": risk.worth_per_kwh,
+            "span_kw": risk.span_kw,
+            "price_shares": risk.price_shares,
+            "features": features(site, state, outlook, past, risk, price, self.power_unit_kw),
+        }
+        return _parts_of(site, outlook) | {name: np.asarray(each, np.float32) for name, each in parts.items()}
 
-    def _mean_price(self, prices: Array) -> float:
-        sources = [*self._fuel_prices, float(np.abs(prices).sum()) / prices.size]
-        return max(sum(sources) / len(sources), 1e-6 * self._site.unbalance_cost_per_kwh)
+    def _tables_of(self, weeks: PastWeeks, jobs: Array, clock_h: float) -> Tables:
+        site, (today, hour) = self._site, divmod(clock_h, 24)
+        end = KEPT_DAYS * site.steps_per_day - min(int(hour / site.step_hours + 1e-6), site.steps_per_day - 1)
+        recent = np.array(
+            [weeks.series[name][end - (KEPT_DAYS - 1) * site.steps_per_day : end] for name in DAILY_SERIES]
+        )
+        jobs = jobs[(jobs[:, 0] < 24 * today) & (jobs[:, 0] >= 24 * (today - KEPT_DAYS + 1))]
+        key = int(today), hash((recent.tobytes(), jobs.tobytes()))
+        if (tables := self._tables.get(key)) is None:
+            by_name = dict(zip(DAILY_SERIES, recent.reshape(len(recent), KEPT_DAYS - 1, -1), strict=True))
+            tables = Tables(
+                Days(
+                    History(
+                        site, int(today), self._stored, self._stored_days, by_name, jobs, self._usual_prices
+                    )
+                )
+            )
+            self._tables = {**dict([*self._tables.items()][-1:]), key: tables}
+        return tables
+
+    def _counted_kwh(self, state: State) -> Array:
+        """[battery]: how much of its capacity guards against a risk."""
+        site = self._site
+        kwh = np.array(
+            [
+                b.capacity_kwh * now.state_of_health * now.available
+                for b in site.batteries
+                for now in [state.batteries[b.name]]
+            ]
+        )
+        if state.limits_ahead and site.batteries:
+            times_s = state.end(site).timestamp() + 3600 * np.arange(0, PRESENT_HOURS, site.step_hours)
+            kwh = kwh * (state.ratings_at(site, times_s)["discharge_kw"] > 0).mean(axis=1)
+        return kwh
+
+
+def _parts_of(site: Site, outlook: Outlook) -> dict[str, NDArray[Any]]:
+    parts: dict[str, NDArray[Any]] = {
+        "stage_steps": np.rint(outlook.hours / site.step_hours).astype(np.int16),
+        "powers_kw": np.ascontiguousarray(outlook.series[:2]),
+        "chances": outlook.chances,
+        "prices": np.ascontiguousarray(outlook.series[2:, 0]),
+        **{EXPECTED + name: np.ascontiguousarray(each) for name, each in outlook.expected.items()},
+    }
+    return parts if outlook.grid_up is None else parts | {"grid_up": outlook.grid_up}
+
+
+def outlook_of(site: Site, context: Context) -> Outlook:
+    powers_kw = context["powers_kw"]
+    series = np.concatenate([powers_kw, context["prices"][:, None].repeat(powers_kw.shape[1], axis=1)])
+    expected = {
+        name.removeprefix(EXPECTED): each for name, each in context.items() if name.startswith(EXPECTED)
+    }
+    return Outlook(
+        context["stage_steps"] * site.step_hours, series, context["chances"], context.get("grid_up"), expected
+    )

@@ -1,160 +1,187 @@
-"""V(x | z) = −Σₖ worthₖ(z)·storedₖ + w(z)·x + Σⱼ cⱼ(z)·relu(Aⱼ·x + bⱼ(z)) + peaks + jobs
-
-The worths fall with k and every cⱼ is at least 0, so V is convex in x. With no weights it is the first
-estimate on the forecaster that ships with the package, which serves a site from its first day.
-"""
+"""The default way to decide: the formulation over the forecast's scenarios, with a convex critic for the rest."""
 
 import math
-from bisect import bisect_left
-from functools import lru_cache, partial
-from itertools import accumulate, pairwise
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
+from knobs import K
 
-from gridhelm.assets.battery import pool_shares
-from gridhelm.assets.demand_charge import first_interval
+from gridhelm.assets.demand_charge import first_interval, periods_within
 from gridhelm.assets.kind import Fields
-from gridhelm.dispatch.arrays import Array, Context, Inputs, Weights
-from gridhelm.dispatch.convex.context import PRICE_UNIT, WORTH, ContextMaker, Extras, extras_of
-from gridhelm.dispatch.convex.controls import control_vector, controls_after
-from gridhelm.dispatch.convex.rows import add_value
-from gridhelm.dispatch.convex.terms import LearnedTerms, PlainTerms, Terms
-from gridhelm.dispatch.estimate.job_worth import JOB_SEGMENTS
-from gridhelm.dispatch.estimate.peak_worth import SPANS
-from gridhelm.dispatch.estimate.storage_worth import SEGMENTS
-from gridhelm.dispatch.forecast import Forecast
+from gridhelm.dispatch.arrays import Array, Context, Notes, Weights
+from gridhelm.dispatch.convex.context import ContextMaker, outlook_of
+from gridhelm.dispatch.convex.controls import controls_after, state_variables
+from gridhelm.dispatch.convex.learned import Terms, ValueNetwork
+from gridhelm.dispatch.convex.rows import END_PARTS, add_critic
+from gridhelm.dispatch.lookahead.scenarios import MOST_HOURS, WINDOW_STAGES, dimensions
 from gridhelm.dispatch.observation import Observation
-from gridhelm.dispatch.order import NO_CAP, ImportCaps
 from gridhelm.dispatch.planner import Plan, Planner
 from gridhelm.dispatch.solver import SolveLimits
 from gridhelm.plant.decision import Decision
-from gridhelm.plant.limits import step_limits
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import State
 
-LEAST_WORTH = 2e-4
-"""In mean prices. A kWh that would be curtailed is stored, unless harm is foreseen."""
+MOST_NODES = 40
+"""Of the search over the first step's switches. Each solves the whole look-ahead again."""
 
 
 class ConvexCritic:
+    """With no weights it is the prior alone, on the forecaster that ships with the package."""
+
     def __init__(self, site: Site, weights: Weights) -> None:
-        self._site = site
-        self._make_context = ContextMaker(site, weights)
-        self.terms = LearnedTerms(site, weights) if "hinges" in weights else PlainTerms(site, weights)
-        self._usable_kwh = np.array([battery.usable_kwh for battery in site.batteries])
-        self._capacity_kwh = np.array([battery.capacity_kwh for battery in site.batteries])
-        self._segment_kwh = float(self._usable_kwh.sum()) / SEGMENTS
-        self._pool_shares = np.array(pool_shares(site))
-        self._planner = Planner(site, 1, partial(add_value, site, self.terms.hinges))
+        self._site, self._make_context = site, ContextMaker(site, weights)
+        network = self._make_context.network
+        self._hinges = network.hinges if network else np.zeros((0, len(state_variables(site))))
+        stages = 1 + dimensions(site)[1] + WINDOW_STAGES
+        self.planner = Planner(site, stages, partial(add_critic, site, self._hinges), hours_ahead=MOST_HOURS)
+        self._peak_prices = np.array([charge.price_per_kw for charge in site.demand_charges])
+        self._periods = np.arange(periods_within(site, MOST_HOURS)).clip(max=1)
 
-    def context(self, observation: Observation, state: State) -> Context:
-        return self._make_context(observation, state)
+    def context(self, observation: Observation, state: State, noted: Notes) -> Context:
+        return self._make_context(observation, state, noted)
 
-    def forecast(self, observation: Observation) -> Forecast:
-        return self._make_context.forecaster(observation)
+    def plan(
+        self, state: State, context: Context, solve_limits: SolveLimits, fixed: Decision | None = None
+    ) -> Plan:
+        """`fixed` is a first step that has already been decided."""
+        outlook = outlook_of(self._site, context)
+        inputs = self._inputs(state, context, len(outlook.hours))
+        solve_limits = replace(solve_limits, most_nodes=min(MOST_NODES, solve_limits.most_nodes))
+        return self.planner.solve(self.planner.problem(state, outlook, inputs, fixed), solve_limits)
 
-    def plan(self, state: State, context: Context, solve_limits: SolveLimits) -> Plan:
-        return self.plan_within(state, context, solve_limits, {})
-
-    def plan_within(self, state: State, context: Context, solve_limits: SolveLimits, bounds: Inputs) -> Plan:
-        terms, extras = self._read(context)
-        inputs = self._control_inputs(state, context, terms, extras)
-        if self._site.demand_charges:
-            inputs |= self._peak_inputs(state, extras)
-        if self._site.flexible_loads:
-            inputs |= self._job_inputs(state, extras)
-        return self._planner.plan(state, critic_inputs={**inputs, **bounds}, solve_limits=solve_limits)
-
-    def mean_price(self, context: Context) -> float:
-        return float(context[PRICE_UNIT])
-
-    def value_per_kwh(
-        self, state: State, context: Context, decision: Decision, after: State
-    ) -> dict[str, float]:
-        (terms, extras), batteries = self._read(context), len(self._usable_kwh)
-        controls = np.array(control_vector(self._site, after), float)
-        controls[:batteries] *= self._health(state)
-        active = self.terms.hinges @ controls + terms.hinge_offsets > 0
-        slopes = (terms.linear + (terms.hinge_weights * active) @ self.terms.hinges)[:batteries]
-        # A full pool's last kWh lies below its level, and any other's next kWh above.
-        segment = min(max(int(SEGMENTS * (self._pool_shares @ controls[:batteries])), 0), SEGMENTS - 1)
-        worth = terms.worth_per_kwh[segment] + extras.shaving_per_kwh[segment]
-        values = np.maximum(worth - slopes / self._usable_kwh, self._least_worth(context))
-        return dict(zip((battery.name for battery in self._site.batteries), values.tolist(), strict=True))
-
-    def import_caps_kw(self, state: State, context: Context, gain_per_kwh: float) -> ImportCaps:
-        site, (_, extras) = self._site, self._read(context)
-        intervals = first_interval(site, state)
-        if not (active := [c for c, each in enumerate(intervals) if each.applies or each.more_apply]):
-            return NO_CAP
-        lowest_kw, span_kw = extras.lowest_kw.tolist(), extras.span_kw.tolist()
-        rises = sorted(
-            (lowest_kw[c] + span_kw[c] * span, price - below)
-            for c in active
-            for span, (below, price) in enumerate(pairwise([0.0, *extras.rise_price_per_kw[c].tolist()]))
-        )
-        edges_kw, dearer = zip(*rises, strict=True)
-        last = bisect_left(list(accumulate(dearer)), gain_per_kwh * site.interval_minutes / 60)
-        levels_kw = edges_kw[0], edges_kw[last] if last < len(edges_kw) else math.inf
-        billed = [(intervals[c], site.demand_charges[c].billed_kw(state)) for c in active]
-        return ImportCaps(
-            *(min(each.ceiling_kw(max(level_kw, kw)) for each, kw in billed) for level_kw in levels_kw)
-        )
-
-    def _read(self, context: Context) -> tuple[Terms, Extras]:
-        return self._read_bytes(np.asarray(context, np.float32).tobytes())
-
-    @lru_cache(maxsize=4)  # noqa: B019  Bounded, and unlike an instance's own cache it can be pickled.
-    def _read_bytes(self, content: bytes) -> tuple[Terms, Extras]:
-        """One decision reads its context up to five times."""
-        context = np.frombuffer(content, np.float32)
-        return self.terms(context), extras_of(self._site, context)
-
-    def _health(self, state: State) -> Array:
-        """V counts energy, so a worn battery's fill counts for less."""
-        return np.array([state.batteries[battery.name].state_of_health for battery in self._site.batteries])
-
-    def _least_worth(self, context: Context) -> float:
-        harm_is_foreseen = context[WORTH][-1] < -LEAST_WORTH
-        return -math.inf if harm_is_foreseen else LEAST_WORTH * float(context[PRICE_UNIT])
-
-    def _control_inputs(self, state: State, context: Context, terms: Terms, extras: Extras) -> Fields:
-        batteries, health = len(self._usable_kwh), self._health(state)
-        lines = np.array(controls_after(self._site, state)).reshape(-1, 2)
-        lines[:batteries] *= health[:, None]
-        constants, slopes = lines.T
-        inputs: Fields = {
-            "control_slope": slopes,
-            "control_cost": terms.linear * slopes,
-            "fixed_value": terms.linear @ constants,
-            "hinge_weight": terms.hinge_weights,
-            "hinge_offset": terms.hinge_offsets + self.terms.hinges @ constants,
+    def value_per_kwh(self, state: State, context: Context, plan: Plan) -> dict[str, float]:
+        slopes = self.planner.future_slopes(plan, "soc", "soc_balance")
+        sizes_kwh = {
+            b.name: b.capacity_kwh * state.batteries[b.name].state_of_health for b in self._site.batteries
         }
-        if batteries:
-            least_worth = self._least_worth(context)
-            inputs["segment_worth"] = (terms.worth_per_kwh + extras.shaving_per_kwh) * self._segment_kwh
-            inputs["pool_offset"] = self._pool_shares @ constants[:batteries]
-            inputs["least_worth"] = max(least_worth, 0.0) * self._capacity_kwh * health
-            inputs["idle_soc.upper"] = float(least_worth > 0)
+        return {
+            name: 0.0 - slope / size_kwh
+            for (name, size_kwh), slope in zip(sizes_kwh.items(), slopes, strict=True)
+        }
+
+    def learned_value(self, context: Context, controls: Array) -> float:
+        """What the value network adds to the objective for a state."""
+        if (network := self._make_context.network) is None:
+            return 0.0
+        linear, weights, offsets = self._terms(network, context)
+        return float(linear @ controls + weights @ (self._hinges @ controls + offsets).clip(min=0))
+
+    def risk_of_drawing(self, state: State, context: Context, after: State) -> float:
+        """How much more a kWh would be worth if the batteries gave their full power until the step's end."""
+        batteries, cell_kwh = self._site.batteries, float(context["cell_kwh"][0])
+        if not cell_kwh:
+            return 0.0
+        now_kwh, then_kwh = (
+            context["counted_kwh"] @ [at.batteries[b.name].soc - b.soc_min for b in batteries]
+            for at in (state, after)
+        )
+        lowest_kwh = now_kwh - sum(b.discharge_limit_kw for b in batteries) * state.hours_left(self._site)
+        middles = np.arange(len(context["risk_per_kwh"])) + 0.5
+        low, high = np.interp(np.array([lowest_kwh, then_kwh]) / cell_kwh, middles, context["risk_per_kwh"])
+        return float(low - high)
+
+    def worthwhile_peak_kw(self, state: State, context: Context, plan: Plan, gain_per_kwh: float) -> float:
+        """The level up to which a higher peak now costs less than an import that gains so much a kWh.
+
+        In a scenario that reaches a level later anyway, a rise to it now costs nothing.
+        """
+        site, intervals = self._site, first_interval(self._site, state)
+        active = [c for c, each in enumerate(intervals) if each.applies or each.more_apply]
+        billed_kw = np.array([site.demand_charges[c].billed_kw(state) for c in active])
+        starts_kw = billed_kw[:, None] + np.pad(
+            context["span_kw"][active, 0, :-1].cumsum(axis=1), [(0, 0), (1, 0)]
+        )
+        peaks_kw = plan.by_scenario[:, self.planner.model.columns["period_peak_kw"][active, 0, 0]]
+        levels_kw = np.sort(np.append(starts_kw, peaks_kw))
+        shares = (context["price_shares"][active, 0][:, :, None] * (starts_kw[:, :, None] <= levels_kw)).max(
+            axis=1
+        )
+        prices = self._peak_prices[active] @ (shares * (peaks_kw[:, :, None] <= levels_kw).mean(axis=0))
+        too_dear = prices >= gain_per_kwh * site.interval_minutes / 60
+        return float(levels_kw[too_dear.argmax()]) if too_dear.any() else math.inf
+
+    def _inputs(self, state: State, context: Context, stages: int) -> Fields:
+        site, is_last = self._site, np.arange(self.planner.steps) == stages
+        inputs: Fields = {"is_last": is_last, "control_cost": 0.0, "fixed_value": 0.0}
+        if site.batteries:
+            inputs |= self._storage_inputs(state, context)
+        if site.flexible_loads:
+            inputs["job_kwh.cost"] = context["end_prices"][-1] * is_last
+            if K("jobrisk", 0) and site.batteries and context["cell_kwh"][0]:
+                e = (
+                    context["counted_kwh"]
+                    @ [state.batteries[b.name].soc - b.soc_min for b in site.batteries]
+                    / context["cell_kwh"][0]
+                )
+                w = np.interp(e * K("jobe", 1), np.arange(12) + 0.5, context["risk_per_kwh"])
+                u = [
+                    min(1, j.energy_kwh / f.max_kw / ((j.deadline - state.time).total_seconds() / 3600))
+                    ** K("jobp", 1)
+                    if (j := state.flexible_loads.get(f.name))
+                    else 0
+                    for f in site.flexible_loads
+                ]
+                inputs["job_kwh.cost"] = inputs["job_kwh.cost"] + K("jobrisk", 0) * w * np.outer(
+                    u, np.arange(self.planner.steps) == 0
+                )
+            if K("jobrent", 0):
+                inputs["job_kwh.cost"] = inputs["job_kwh.cost"] + K("jobrent", 0) * context["price"][
+                    0
+                ] * site.step_hours * (np.arange(self.planner.steps) == 0)
+        if site.demand_charges:
+            prices = self._peak_prices[:, None, None] * context["price_shares"][:, self._periods]
+            spans_kw = context["span_kw"][:, self._periods, :, None]
+            inputs |= {
+                "peak_price": 0.0,
+                "billed_cost": 0.0,
+                "rise_kw.upper": spans_kw,
+                "rise_kw.cost": prices[..., None],
+            }
+        if network := self._make_context.network:
+            terms = self._terms(network, context)
+            constants, slopes = np.array(controls_after(site, state)).reshape(-1, 2).T
+            inputs |= {
+                "control_slope": slopes,
+                "control_cost": terms.linear * slopes,
+                "fixed_value": terms.linear @ constants,
+                "hinge.cost": terms.hinge_weights[:, None],
+                "hinge_offset": terms.hinge_offsets + self._hinges @ constants,
+            }
         return inputs
 
-    def _peak_inputs(self, state: State, extras: Extras) -> Fields:
-        """In place of the tariff's price, which the answer's cost keeps."""
-        billed_kw = [charge.billed_kw(state) for charge in self._site.demand_charges]
-        widths_kw = extras.span_kw[:, None].repeat(1 + SPANS, axis=1)
-        widths_kw[:, 0], widths_kw[:, -1] = np.maximum(extras.lowest_kw - billed_kw, 0), np.inf
-        prices = np.zeros(widths_kw.shape)
-        prices[:, 1:] = extras.rise_price_per_kw
-        return {"peak_price": 0.0, "rise_price": prices.ravel(), "rise_kw.upper": widths_kw.ravel()}
+    def _terms(self, network: ValueNetwork, context: Context) -> Terms:
+        return network(context["features"], float(context["price"][0]) * self._make_context.power_unit_kw)
 
-    def _job_inputs(self, state: State, extras: Extras) -> Fields:
-        limits, loads = step_limits(self._site, state), self._site.flexible_loads
-        worth = np.zeros((len(loads), JOB_SEGMENTS))
-        worth[[unit.name in state.flexible_loads for unit in loads]] = extras.job_per_kwh * limits.hours
-        most_kw = np.array([-offer.running.low_kw for offer in limits.by_kind["flexible_loads"]])
-        widths_kw = (most_kw / JOB_SEGMENTS)[:, None].repeat(JOB_SEGMENTS, axis=1)
-        widths_kw[:, -1] = most_kw
-        return {"served_worth": worth.ravel(), "served_kw.upper": widths_kw.ravel()}
+    def _storage_inputs(self, state: State, context: Context) -> Fields:
+        """A battery that is out now is not counted on after the horizon."""
+        facts = [
+            (
+                b.soc_min,
+                b.soc_max,
+                b.wear_cost_per_kwh,
+                b.capacity_kwh * now.state_of_health * b.discharge_efficiency,
+            )
+            for b in self._site.batteries
+            for now in [state.batteries[b.name]]
+        ]
+        soc_min, soc_max, wear, given_kwh = np.array(facts).T[:, :, None]
+        prices, cell_kwh = context["end_prices"][:-1], float(context["cell_kwh"][0])
+        widths: Array = ((soc_max - soc_min) / END_PARTS).repeat(END_PARTS, axis=1)
+        widths[:, :1] += soc_min
+        widths[:, -1] = 1
+        missing_kwh = np.full(len(context["risk_per_kwh"]), cell_kwh)
+        room_kwh = missing_kwh.sum() + context["counted_kwh"] @ soc_min[:, 0]
+        # A SOC below its range is missing from the lowest cell.
+        missing_kwh[0] = room_kwh
+        return {
+            "end_soc.upper": widths[:, :, None],
+            "end_soc.cost": -(np.maximum(prices - wear, prices / 1000) * given_kwh)[:, :, None],
+            "counted_kwh": context["counted_kwh"],
+            "room_kwh": room_kwh,
+            "missing_kwh.upper": missing_kwh[:, None],
+            "missing_kwh.cost": context["risk_per_kwh"][:, None],
+        }
 
 
 def day_one_critic(site: Site) -> ConvexCritic:

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from gridhelm.dispatch.arrays import Array, Context, Weights
+from gridhelm.dispatch.arrays import Array, Context, Notes, Weights
 from gridhelm.dispatch.compiler import CompiledModel, Program
 from gridhelm.dispatch.dqn.action_set import ActionSet
 from gridhelm.dispatch.dqn.actions import decision_for
@@ -17,10 +17,11 @@ from gridhelm.dispatch.dqn.rows import action_inputs, add_action, network_model
 from gridhelm.dispatch.observation import Observation
 from gridhelm.dispatch.planner import Plan, Planner
 from gridhelm.dispatch.solver import Solution, SolveLimits
-from gridhelm.plant.decision import Decision
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import State
 
+VECTOR = "vector"
+"""The one part of its context."""
 SOC_NUDGE = 0.01
 
 
@@ -34,12 +35,12 @@ class DqnCritic:
         any_state = np.zeros(len(self.encoding.observed))
         self._network_rows = CompiledModel(network_model(with_state_folded(self._q, any_state).layers))
 
-    def context(self, observation: Observation, state: State) -> Context:
-        return context_of(self.encoding.site, observation)
+    def context(self, observation: Observation, state: State, noted: Notes) -> Context:
+        return {VECTOR: context_of(self.encoding.site, observation)}
 
     def plan(self, state: State, context: Context, solve_limits: SolveLimits) -> Plan:
         """The plan's objective is the MIP's −Q, in money."""
-        observation = self.encoding.observe(state, context)
+        observation = self.encoding.observe(state, context[VECTOR])
         actions = ActionSet(self.encoding, state, balanced=self._balanced)
         suggestion = decision_for(self.encoding, state, act(self._actor, observation), repair=self._balanced)
         suggested = self.encoding.action(state, suggestion)
@@ -53,19 +54,17 @@ class DqnCritic:
 
         inputs = action_inputs(self.encoding.rest_kw(state), actions)
         plan = self._planner.plan(state, critic_inputs=inputs, solve_limits=solve_limits, solve=solve)
-        objective = -self.money_per_q * float(plan.values[self._planner.model.columns["q"][0]])
+        objective = -self.money_per_q * float(plan.values[self._planner.model.columns["q"]])
         return replace(plan, objective=objective, lower_bound=objective if plan.proved else -math.inf)
 
     def q(self, state: State, context: Context, action: Array) -> float:
         """By a forward pass, in money."""
-        inputs = np.concatenate([self.encoding.observe(state, context), action])
+        inputs = np.concatenate([self.encoding.observe(state, context[VECTOR]), action])
         return self.money_per_q * float(self._q(inputs)[0])
 
-    def value_per_kwh(
-        self, state: State, context: Context, decision: Decision, after: State
-    ) -> dict[str, float]:
+    def value_per_kwh(self, state: State, context: Context, plan: Plan) -> dict[str, float]:
         """Q's slope in each battery's energy, at the chosen action."""
-        action, values = self.encoding.action(state, decision), {}
+        action, values = self.encoding.action(state, plan.decision), {}
         for battery in self.encoding.site.batteries:
             fuller = self.q(_with_more_soc(state, battery.name, SOC_NUDGE), context, action)
             emptier = self.q(_with_more_soc(state, battery.name, -SOC_NUDGE), context, action)

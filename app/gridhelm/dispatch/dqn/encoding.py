@@ -13,7 +13,7 @@ from typing import Self
 import numpy as np
 
 from gridhelm.assets.records import HOUR
-from gridhelm.dispatch.arrays import Array, Context, Indices, Weights
+from gridhelm.dispatch.arrays import Array, Indices, Weights
 from gridhelm.dispatch.forecast.plain import plain_forecast
 from gridhelm.dispatch.observation import Observation
 from gridhelm.plant.decision import Decision
@@ -28,7 +28,7 @@ MOST_SCALED = 10.0
 """A reading further out than this many scales tells the network nothing more, and would strain the solver."""
 
 
-def context_of(site: Site, observation: Observation) -> Context:
+def context_of(site: Site, observation: Observation) -> Array:
     """Follows CONTEXT. What lies ahead is as forecast, else as in the past week, else as now."""
     local = observation.timestamp.astimezone(site.zone)
     day_share = (60 * local.hour + local.minute) / MINUTES_PER_DAY
@@ -40,7 +40,7 @@ def context_of(site: Site, observation: Observation) -> Context:
     return np.array([*clock, (load_kw - pv_kw)[:soon].mean(), price[:soon].mean(), price.mean()], np.float32)
 
 
-def features(site: Site, state: State, context: Context) -> Array:
+def features(site: Site, state: State, context: Array) -> Array:
     """Stored models rely on this order, so anything new goes last.
 
     CONTEXT, READINGS, SOCs, each generator's power, on and timer, the grid, the peaks, the jobs.
@@ -115,7 +115,7 @@ class Encoding:
     def unit_shares(self) -> Array:
         return self.unit_kw / self.largest_kw
 
-    def observe(self, state: State, context: Context) -> Array:
+    def observe(self, state: State, context: Array) -> Array:
         scaled = (features(self.site, state, context)[self.observed] - self.centre) / self.scale
         return np.minimum(np.maximum(scaled, -MOST_SCALED), MOST_SCALED)
 

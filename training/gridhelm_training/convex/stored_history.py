@@ -1,12 +1,11 @@
-"""What the first estimate keeps of a history: its latest days, their jobs, and its outages."""
-
-from collections.abc import Sequence
+"""What a model keeps of a history: its latest days, their jobs, and its outages."""
 
 import numpy as np
 import pandas as pd
 
+from gridhelm.assets.past import PastJobs, load_key
 from gridhelm.dispatch.arrays import Array, Indices
-from gridhelm.dispatch.estimate.experience import Experience, load_key
+from gridhelm.dispatch.lookahead.history import StoredHistory
 from gridhelm.plant.state import Series
 from gridhelm_training.timeline import Timeline
 
@@ -15,26 +14,25 @@ NEIGHBOURS = np.array([0.25, 0.5, 0.25])
 """Outages are few, so each also counts for the hours beside its own."""
 
 
-def experience_of(timeline: Timeline, stretches: list[range], held_out: Sequence[range] = ()) -> Experience:
-    """Held-out days are kept too, and marked: they are the latest, and so say the most of what comes."""
-    site, rows = timeline.site, np.sort(np.concatenate([*stretches, *held_out]))
+def stored_history(timeline: Timeline, stretches: list[range]) -> StoredHistory:
+    """Held-out days are kept too, as no day is ever shown its own future. Outages count in `stretches` alone."""
+    site, first = timeline.site, max(0, len(timeline) - MOST_DAYS * timeline.site.steps_per_day)
     local = timeline.times().tz_convert(site.zone).tz_localize(None)
     # The hour that a clock change repeats stands still.
     clock_h = np.maximum.accumulate(((local - pd.Timestamp(0)) / pd.Timedelta(hours=1)).to_numpy())
-    kept = rows[-MOST_DAYS * site.steps_per_day :] if site.demand_charges or site.flexible_loads else rows[:0]
-    learned = np.zeros(len(timeline), bool)
-    learned[kept] = True
     jobs = [
         (start_h, start_h + len(job.rows) * site.step_hours, job.energy_kwh, load_key(job.name))
-        for job in timeline.jobs
-        if learned[job.rows.start]
+        for job in timeline.jobs_arriving(range(first, len(timeline)))
         for start_h in [clock_h[job.rows.start]]
     ]
-    series = Series(*timeline.values[kept].T.astype(np.float32))
+    series = Series(*timeline.values[first:].T.astype(np.float32))
     outages = _outages(timeline, stretches, clock_h.astype(np.intp) % 24)
-    held_out_days = np.unique(clock_h[np.setdiff1d(kept, np.concatenate(stretches))] // 24)
-    return Experience(
-        clock_h[kept], series.load_kw, series.pv_kw, np.array(jobs).reshape(-1, 4), *outages, held_out_days
+    return StoredHistory(
+        clock_h[first:],
+        series.load_kw,
+        series.pv_kw,
+        np.array(jobs).reshape(-1, len(PastJobs._fields)),
+        *outages,
     )
 
 

@@ -5,27 +5,25 @@ Each past day is shared among the nodes around it, and its weight is added to th
 """
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Self
 
 import numpy as np
+from knobs import K
 
 from gridhelm.dispatch.arrays import Array
-from gridhelm.dispatch.estimate.like_days import fading
-from gridhelm.dispatch.estimate.peak_program.past import Days
 
-LOADS, RECENTS = 11, 3
+LOADS, RECENTS = 9, 3
 """A stage has so many levels of net load, each with so many of the recent hours."""
 RECENT_HOURS = 1.5
 RECENT_DEVIATIONS = 1.6
 """Between the nodes of the recent hours."""
 LOWEST_DEVIATIONS = 2.5
 """Below the mean. No peak comes of a rare dip, so no level is spent on it."""
-SHIFT_HOURS = 0.25
-SHIFTS, SHIFT_WEIGHTS = np.array([-1, 0, 1]), np.array([0.25, 0.5, 0.25])
-"""What a day did may come a little earlier or later."""
-GROWTH = 0.4
-GROWTHS, GROWTH_WEIGHTS = np.array([-1, 0, 1]), np.array([0.25, 0.5, 0.25])
-"""Its load may also be lighter or heavier, by this share over the root of the number of days."""
+VARIANTS, VARIANT_WEIGHTS = np.array([-1, 0, 1]), np.array([0.25, 0.5, 0.25])
+SHIFT_HOURS, GROWTH = 0.25, 0.4
+"""Each day counts in three variants: earlier or later by the first, and lighter or heavier by the second
+over the root of the number of days."""
 BORROWED = (1e-2, 1e-5, 1e-9)
 """A node that few days passed borrows moves: of its own load, of the loads beside it, and of any."""
 
@@ -39,35 +37,64 @@ class LoadChain:
     """[stage][node][next node]: chances. The last stage's lead into the next day."""
     scales: Array
     """[stage]: where its nodes lie, as `_shares` reads it."""
+    mean_kw: Array
+    """[stage]"""
 
     @classmethod
-    def counted(cls, past: Days, weights: Array) -> Self:
-        """`weights` are by day. Those of weight 0 only say what went before and after the others."""
-        stages, used = past.net_kw.shape[1], np.flatnonzero(weights)
-        starts = stages * used[:, None] + SHIFTS * round(SHIFT_HOURS * stages / 24)
-        rows = np.arange(stages + 1)[:, None] + starts.ravel()
+    def counted(cls, load_kw: Array, pv_kw: Array, weights: Array) -> Self:
+        """Powers are [day][stage]. Days of weight 0 only say what went before and after the others."""
+        stages, used = load_kw.shape[1], np.flatnonzero(weights)
         weights = weights[used] / weights.sum()
-        growths = GROWTH * np.sqrt(weights @ weights) * GROWTHS
-        weights = np.outer(np.outer(weights, SHIFT_WEIGHTS), GROWTH_WEIGHTS).ravel().astype(np.float32)
-        # [growth][stage of any day]
-        net = past.net_kw.ravel() + np.outer(growths, past.net_kw + past.pv_kw)
-        recent = [np.convolve(each, fading(24 / stages, RECENT_HOURS))[: len(each)] for each in net]
-        # [stage][path]
-        net_kw, recent_kw, pv_kw = (
-            np.transpose(each).take(rows, axis=0, mode="clip").reshape(stages + 1, -1).astype(np.float32)
-            for each in (net, np.array(recent), np.broadcast_to(past.pv_kw.ravel(), net.shape))
+        peaks_kw, rarity = load_kw[used].max(axis=1), weights @ weights
+        spread = np.sqrt(
+            weights @ np.square(peaks_kw / (weights @ peaks_kw + 1e-9) - 1) + (K("g0", 0.4) * rarity**2) ** 2
         )
+        growths = 1 + (VARIANTS + K("gbias", 0)) * min(K("growth", GROWTH), K("gcv", 2.5) * spread) * np.sqrt(
+            rarity
+        )
+        shifts = round(SHIFT_HOURS * stages / 24) * VARIANTS[(np.arange(len(used))[:, None] + VARIANTS) % 3]
+        rows = np.arange(stages + 1)[:, None, None] + stages * used[:, None] + shifts
+        weights = np.outer(weights, VARIANT_WEIGHTS).ravel().astype(np.float32)
+
+        def paths(load_kw: Array, pv_kw: Array) -> Array:
+            """[stage][day and variant]"""
+            net_kw = load_kw.take(rows, mode="clip") * growths - pv_kw.take(rows, mode="clip")
+            return np.asarray(net_kw.reshape(stages + 1, -1), np.float32)
+
+        recent = (np.convolve(each.ravel(), _fading(24 / stages))[: each.size] for each in (load_kw, pv_kw))
+        net_kw, recent_kw = paths(load_kw, pv_kw), paths(*recent)
         scales = _scales(net_kw[:-1], recent_kw[:-1], weights)
         shares = _shares(np.vstack([scales, scales[:1]]).T[:, :, None], net_kw, recent_kw)
         passed = (shares[:-1] * weights[:, None]).mT
         levels_kw = (scales[:, :1] + scales[:, 1:2] * np.arange(LOADS, dtype=np.float32)).repeat(RECENTS, 1)
-        mean_pv_kw = np.vecdot(passed, pv_kw[:-1, None]) / (passed.sum(axis=2) + 1e-12)
-        return cls(levels_kw, np.maximum(mean_pv_kw, -levels_kw), _chances(passed @ shares[1:]), scales)
+        mean_pv_kw = np.vecdot(passed, -paths(0 * load_kw, pv_kw)[:-1, None]) / (passed.sum(axis=2) + 1e-12)
+        return cls(
+            levels_kw,
+            np.maximum(mean_pv_kw, -levels_kw),
+            _chances(passed @ shares[1:]),
+            scales,
+            net_kw[:-1] @ weights,
+        )
 
     def shares(self, stage: int, latest_kw: Array) -> Array:
         """[node]: how much each stands for a site with this net load in its latest stages, newest first."""
-        weights = fading(24 / len(self.scales), RECENT_HOURS)
+        weights = _fading(24 / len(self.scales))
         return _shares(self.scales[stage], latest_kw[0], np.float32(latest_kw[: len(weights)] @ weights))
+
+
+def nearness(position: Array | float, points: int) -> Array:
+    """[…][point]: weights that interpolate between the points 0, 1, 2 and so on, and hold at both ends."""
+    within = np.minimum(np.maximum(position, 0), points - 1)[..., None]
+    weights: Array = np.maximum(1 - np.abs(within - np.arange(points, dtype=np.float32)), 0)
+    return weights
+
+
+@cache
+def _fading(stage_hours: float) -> Array:
+    """Weights on the latest stages, newest first, that give the recent load."""
+    weights = np.exp(-np.arange(0, 3 * RECENT_HOURS, stage_hours) / RECENT_HOURS)
+    shares: Array = weights / weights.sum()
+    return shares
 
 
 def _scales(net_kw: Array, recent_kw: Array, weights: Array) -> Array:
@@ -87,19 +114,10 @@ def _scales(net_kw: Array, recent_kw: Array, weights: Array) -> Array:
 def _shares(scales: Array, net_kw: Array | np.float32, recent_kw: Array | np.float32) -> Array:
     """[…][node]: of the four nodes around each point, by how near it is to them."""
     lowest_kw, step_kw, intercept_kw, slope, across_kw = scales
-    by_load = _nearness((net_kw - lowest_kw) / step_kw, LOADS)
-    by_recent = _nearness(
-        (recent_kw - intercept_kw - slope * net_kw) / across_kw + (RECENTS - 1) / 2, RECENTS
-    )
+    by_load = nearness((net_kw - lowest_kw) / step_kw, LOADS)
+    by_recent = nearness((recent_kw - intercept_kw - slope * net_kw) / across_kw + (RECENTS - 1) / 2, RECENTS)
     shares: Array = (by_load[..., :, None] * by_recent[..., None, :]).reshape(*by_load.shape[:-1], -1)
     return shares
-
-
-def _nearness(position: Array, points: int) -> Array:
-    """[…][point]: weights that interpolate between the points 0, 1, 2 and so on, and hold at both ends."""
-    within = np.minimum(np.maximum(position, 0), points - 1)[..., None]
-    weights: Array = np.maximum(1 - np.abs(within - np.arange(points, dtype=np.float32)), 0)
-    return weights
 
 
 def _chances(counts: Array) -> Array:

@@ -1,1 +1,0 @@
-"""The first estimate of what a decision leaves behind is worth. It needs a forecast, and no training."""

@@ -1,0 +1,110 @@
+"""One day of a stochastic dynamic program over the batteries' joint energy, a cap on the import, and the load.
+
+G(E, cap, n) is the cost still to come with E stored and the load at node n of its chain. A stage's load is
+seen before the batteries answer it, and nothing later is:
+
+    G(E, cap, n) = min over the batteries' power of the stage's cost + Σₘ chance(n → m)·G_next(E', cap, m)
+
+The stage's cost rises in steps: export, import up to the cap, the generators, and then a price for each kW
+that is left. G is convex in E, so the best E' is where a kWh's worth meets a price, cut to the limits.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gridhelm.dispatch.arrays import Array, Mask
+
+CELLS = 12
+"""Equal parts of the batteries' room. G is kept at their edges."""
+EDGES = np.arange(CELLS + 1, dtype=np.float32)[:, None, None, None]
+
+
+@dataclass(frozen=True, slots=True)
+class Plant:
+    """All batteries as one, and all generators as one."""
+
+    room_kwh: float
+    charge_efficiency: float
+    discharge_efficiency: float
+    wear_cost_per_kwh: float
+    generator_kw: float
+    generator_price: float
+
+
+@dataclass(frozen=True, slots=True)
+class Day:
+    net_kw: Array
+    charge_kw: Array
+    discharge_kw: Array
+    """[stage][node]. The last two are the most under the connection's rules."""
+    moves: Array
+    """[stage][node][next node]"""
+    import_price: Array
+    export_price: Array
+    """[stage]: the latter is not the higher."""
+
+
+def backward(
+    plant: Plant, day: Day, caps_kw: Array, excess_price: Array, may_rise: Mask, costs: Array
+) -> Array:
+    """G as the day begins, and as each stage ends: [1 + stage][edge][node][risk][level].
+
+    `costs` is G as the day ends, and `caps_kw` are [stage][node][risk][level]. The risks are solved side by side.
+    `may_rise` says by stage whether the site may move to a higher level of its own accord, as it can with a peak.
+    """
+    hours, cell_kwh = 24 / len(day.net_kw), plant.room_kwh / CELLS
+    taking_kw = np.float32(cell_kwh / hours / plant.charge_efficiency)
+    giving_kw = np.float32(cell_kwh / hours * plant.discharge_efficiency)
+
+    def cells(power_kw: Array) -> Array:
+        gained: Array = np.minimum(power_kw / taking_kw, power_kw / giving_kw)
+        return gained
+
+    net_kw, charge_kw, discharge_kw = (
+        each[:, :, None, None] for each in (day.net_kw, day.charge_kw, day.discharge_kw)
+    )
+    generator_kw, wear = np.float32(plant.generator_kw), np.float32(plant.wear_cost_per_kwh * hours)
+    least, to_no_import, to_cap = cells(-discharge_kw), cells(-net_kw), cells(caps_kw - net_kw)
+    most = np.maximum(cells(np.minimum(charge_kw, caps_kw + generator_kw - net_kw)), least)
+    prices = [day.import_price, day.export_price, np.maximum(day.import_price, plant.generator_price)]
+    buy, sell, fuel = (hours * each.astype(np.float32) for each in prices)
+    steps = (buy, sell, fuel) if generator_kw else (buy, sell)
+    # At each price the batteries fill up to one energy, and empty down to another.
+    turning = np.column_stack(
+        [each for price in steps for each in (price * taking_kw, (price - wear) * giving_kw)]
+    )
+    places, found = np.arange(costs[0].size).reshape(costs.shape[1:]), [costs]
+    for t in reversed(range(len(net_kw))):
+        worths = costs[:-1] - costs[1:]
+        turns = (
+            (worths > turning[t][:, None, None, None, None]).sum(axis=1, dtype=np.uint8).astype(np.float32)
+        )
+        wanted = _within(EDGES, turns[::2, None], turns[1::2, None])
+        ends = _within(EDGES + to_no_import[t], wanted[0], wanted[1])
+        if generator_kw:
+            ends = _within(EDGES + to_cap[t], wanted[2], ends)
+        gains = _within(_within(ends - EDGES, least[t], most[t]), -EDGES, CELLS - EDGES)
+        given_kw = np.maximum(gains * -giving_kw, 0)
+        bought_kw = np.maximum(gains * taking_kw, 0) - given_kw + net_kw[t]
+        stage_costs = np.maximum(bought_kw * buy[t], bought_kw * sell[t]) + given_kw * wear
+        excess_kw = bought_kw - caps_kw[t]
+        if generator_kw:
+            stage_costs += np.maximum(excess_kw, 0) * (fuel[t] - buy[t])
+            excess_kw -= generator_kw
+        stage_costs += np.maximum(excess_kw, 0) * excess_price
+        ends = gains + EDGES
+        cell = np.minimum(np.floor(ends), CELLS - 1)
+        at = cell.astype(np.intp) * places.size + places
+        stage_costs += costs.take(at) - (ends - cell) * worths.take(at)
+        if may_rise[t]:
+            stage_costs = np.minimum.accumulate(stage_costs[..., ::-1], axis=-1)[..., ::-1]
+        costs = (day.moves[t - 1] @ stage_costs.reshape(*costs.shape[:2], -1)).reshape(costs.shape)
+        found.append(costs)
+    return np.array(found[::-1])
+
+
+def _within(values: Array, low: Array, high: Array) -> Array:
+    """`np.clip` takes twice as long."""
+    within: Array = np.minimum(np.maximum(values, low), high)
+    return within

@@ -1,0 +1,214 @@
+"""What each risk adds to the cost to come, for each stage of one day. A table rests on whole past days alone.
+
+A demand charge is solved over levels of its peak, each with its own price counted in. A shortage, by an outage
+or a weak link, is solved beside the same site with a link that never fails, and no limit to its dearest supply.
+"""
+
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+
+import numpy as np
+from knobs import K
+
+from gridhelm.assets.local_time import is_weekend
+from gridhelm.dispatch.arrays import Array, Mask
+from gridhelm.dispatch.prior.days import Days
+from gridhelm.dispatch.prior.induction import CELLS, backward
+from gridhelm.plant.site import Site
+
+LEVELS, CHARGING_SHARES = 14, np.array([0.3, 1.0])
+"""The last levels lie above the highest load, on the way to charging at full power on top of it."""
+LOWEST_LEVEL_SHARE = 0.9
+"""Of the least peak that the units' power and energy allow on the mean day."""
+LEAST_SHRINK = 1e-3
+DAYS_COUNTED = 400
+LONG_OUTAGE_SHARE, LONG_OUTAGE_FACTOR, USUAL_OUTAGE_HOURS = 0.3, 3.0, 3.0
+"""Outages end at the rate of those seen, beside one of the usual length. So much of one lasts so much longer."""
+
+
+@dataclass(frozen=True, eq=False)
+class Tables:
+    """Each part is solved when it is first asked for."""
+
+    days: Days
+
+    @property
+    def site(self) -> Site:
+        return self.days.history.site
+
+    @cached_property
+    def levels_kw(self) -> Array:
+        """[charge][level]: they rise to more than can be imported."""
+        site, plant = self.site, self.days.plant
+        highest_kw = np.maximum(*(self.days.chain(weekend=each).net_kw.max(axis=1) for each in (False, True)))
+        floor_kw = np.array([charge.floor_kw for charge in site.demand_charges])
+        charge_kw = sum(b.charge_limit_kw for b in site.batteries)
+        top_kw = np.maximum(
+            (highest_kw * self._windows.any(axis=1)).max(axis=1), 1.1 * floor_kw + 0.1 * charge_kw + 1e-3
+        )
+        windows, usual_kw = (
+            self._windows.any(axis=1),
+            np.maximum(*(self.days.chain(weekend=each).mean_kw for each in (False, True))),
+        )
+        hours = np.maximum(windows.sum(axis=1), 1) * 24 / windows.shape[1]
+        by_energy_kw = (
+            (usual_kw * windows).sum(axis=1) * 24 / windows.shape[1] - plant.room_kwh
+        ) / hours - plant.generator_kw
+        by_power_kw = (usual_kw * windows).max(axis=1) - site.own_supply_kw
+        lowest_kw = np.maximum(
+            floor_kw, K("lowest", LOWEST_LEVEL_SHARE) * np.maximum(by_energy_kw, by_power_kw)
+        )
+        beyond_kw = np.maximum(highest_kw.max() + charge_kw - top_kw, 0.1 * top_kw)
+        levels_kw = [
+            np.linspace(lowest_kw, top_kw, LEVELS - len(CHARGING_SHARES)),
+            top_kw + np.outer(CHARGING_SHARES, beyond_kw),
+        ]
+        return np.concatenate(levels_kw, dtype=np.float32).T
+
+    @cached_property
+    def working_day(self) -> Array:
+        return self._later_day(weekend=False)
+
+    @cached_property
+    def weekend_day(self) -> Array:
+        return self._later_day(weekend=True)
+
+    @cached_property
+    def peaks(self) -> Array:
+        """[stage][node][charge][level][edge], as each stage of today ends, less what the highest level costs.
+
+        One day of each kind stands for the rest of the period. Each makes a rise of the peak cheaper by the
+        chance that it would have made that rise anyway, and by what it trades with it.
+        """
+        later = self._in_period & (self._numbers > self._numbers[0])
+        tomorrow = self.weekend_day if is_weekend(self._numbers[1]) else self.working_day
+        rises = np.diff(np.where(later[:, 1:2], tomorrow, self._own_prices))
+        later[:, 1] = False
+        rises *= self._shrink(later)[:, :]
+        to_the_top = rises[..., ::-1].cumsum(axis=-1)[..., ::-1]
+        costs = np.concatenate([tomorrow[..., -1:] - to_the_top, tomorrow[..., -1:]], axis=-1)
+        table = self._through(
+            bool(is_weekend(self._numbers[0])), self._windows[:, 0], costs - costs[:1, :1, :, :1]
+        )[1:]
+        return np.ascontiguousarray(np.moveaxis(table - table[..., -1:], 1, -1))
+
+    @cached_property
+    def next_period(self) -> Array:
+        """[charge][between two levels]: the share of its price that a rise costs on the next period's first day."""
+        following = ~self._in_period
+        return self._shrink(following & (following.cumsum(axis=1) < self._period_days[:, None]))
+
+    @cached_property
+    def shortage(self) -> Array | None:
+        """[stage][node][edge], with the grid up. None if nothing that is known of could make supply short."""
+        site, plant, outages = self.site, self.days.plant, self.days.history.outages
+        days = [self.days.day(weekend=bool(each)) for each in is_weekend(self._numbers[:2])]
+        link_kw, (stages, nodes) = site.grid.import_limit_kw if site.grid else 0.0, days[0].net_kw.shape
+        fails = bool(site.grid and not site.grid.outages_announced and outages.per_hour.any())
+        if not site.batteries or not (
+            fails or days[0].net_kw.max() > link_kw + K("gsafe", 1) * plant.generator_kw
+        ):
+            return None
+        grid_moves = self._grid_moves(stages) if fails else np.ones((stages, 1, 1), np.float32)
+        states = grid_moves.shape[1]
+        caps_kw = np.zeros((stages, states * nodes, 1, 2), np.float32)
+        caps_kw[:, :nodes, :, 0] = caps_kw[..., 1] = link_kw
+        usual_price = max(plant.generator_price, days[0].import_price.max())
+        price = (np.array([site.unbalance_cost_per_kwh, usual_price]) * 24 / stages).astype(np.float32)
+        table = np.zeros((1, CELLS + 1, *caps_kw.shape[1:]), np.float32)
+        for day in reversed(days):
+            powers = {
+                name: np.tile(getattr(day, name), states) for name in ("net_kw", "charge_kw", "discharge_kw")
+            }
+            moves = np.einsum("tab,tij->taibj", grid_moves, day.moves).reshape(stages, states * nodes, -1)
+            table = backward(
+                plant, replace(day, moves=moves, **powers), caps_kw, price, np.zeros(stages, bool), table[0]
+            )
+        return np.ascontiguousarray((table[1:, :, :nodes, 0, 0] - table[1:, :, :nodes, 0, 1]).mT)
+
+    def _grid_moves(self, stages: int) -> Array:
+        """[stage][up, in a usual outage, in a long one][the same, next]"""
+        outages, hours = self.days.history.outages, 24 / stages
+        seen_h = outages.hours[outages.weights == 1]
+        mean_h = (seen_h.sum() + USUAL_OUTAGE_HOURS) / (len(seen_h) + 1)
+        begins = -np.expm1(
+            -K("ohz", 1) * hours * outages.per_hour[(np.arange(1, stages + 1) * hours).astype(int) % 24]
+        )
+        long_share = K("olong", LONG_OUTAGE_SHARE) / (len(seen_h) + 2)
+        moves = np.zeros((stages, 3, 3), np.float32)
+        moves[:, 0, 1:] = np.outer(begins, [1 - long_share, long_share])
+        moves[:, 1:, 0] = np.minimum(1, hours / (K("oshort", 1) * mean_h * np.array([1, LONG_OUTAGE_FACTOR])))
+        moves[:, range(3), range(3)] = 1 - moves.sum(axis=2)
+        return moves
+
+    def _later_day(self, *, weekend: bool) -> Array:
+        """G as a day of that kind begins, if it were the period's last."""
+        of_kind = (is_weekend(self._numbers) == weekend) & (self._numbers > self._numbers[0])
+        windows = self._windows[:, of_kind]
+        # Out of season, a charge is solved in the window that it will have.
+        nearest = windows[np.arange(len(windows)), windows.any(axis=2).argmax(axis=1)]
+        return self._through(weekend, nearest, self._own_prices)[0]
+
+    def _shrink(self, counted: Mask) -> Array:
+        """[charge][between two levels]: what those days, [charge][day], leave of the price of a rise."""
+        shrink, counted = np.ones(1, np.float32), counted & self._windows.any(axis=2)
+        for weekend, costs in ((False, self.working_day), (True, self.weekend_day)):
+            # From half full: without grid charging, later days do not all begin with a full battery.
+            share = np.diff(costs[CELLS // 2]).sum(axis=0) / (
+                np.diff(self._own_prices[0]).sum(axis=0) + 1e-12
+            )
+            count = (counted & (is_weekend(self._numbers) == weekend)).sum(axis=1, keepdims=True)
+            shrink = shrink * share.clip(LEAST_SHRINK, 1) ** (K("nx", 1) * count).astype(np.float32)
+        return shrink
+
+    def _through(self, weekend: bool, window: Mask, costs: Array) -> Array:
+        caps_kw = np.where(window.T[:, None, :, None], self.levels_kw, self.levels_kw[:, -1:])
+        return backward(
+            self.days.plant, self.days.day(weekend=weekend), caps_kw, self._prices, window.any(axis=0), costs
+        )
+
+    @cached_property
+    def _prices(self) -> Array:
+        return np.array([[charge.price_per_kw] for charge in self.site.demand_charges], np.float32)
+
+    @cached_property
+    def _own_prices(self) -> Array:
+        """G as a period ends."""
+        shape = (CELLS + 1, self.days.chain(weekend=False).net_kw.shape[1], *self.levels_kw.shape)
+        return np.broadcast_to(self._prices * (self.levels_kw - self.levels_kw[:, :1]), shape).copy()
+
+    @cached_property
+    def _numbers(self) -> Array:
+        """Today and the days after it, to the end of the next billing period."""
+        return self.days.history.today + np.arange(2 * max(self._period_days, default=1) + 1)
+
+    @cached_property
+    def _period_days(self) -> Array:
+        return np.array(
+            [{"day": 1, "month": 31, "year": 366}[c.period] for c in self.site.demand_charges], int
+        )
+
+    @cached_property
+    def _calendar(self) -> tuple[Mask, Mask]:
+        site, stages = self.site, len(self.days.chain(weekend=False).net_kw)
+        midnight = datetime(1970, 1, 1, tzinfo=site.zone) + timedelta(days=self.days.history.today)
+        days = self._numbers.astype("datetime64[D]")
+        months = days.astype("datetime64[M]").astype(int) % 12 + 1
+        hours = np.arange(stages) * 24 / stages
+        windows = np.array(
+            [c.covers(months[:, None], (self._numbers[:, None] + 3) % 7, hours) for c in site.demand_charges]
+        )
+        ends = [c.period_of(site.zone, midnight.astimezone(UTC))[1] for c in site.demand_charges]
+        left = np.array([[round((end - midnight) / timedelta(days=1))] for end in ends])
+        return windows, np.arange(len(days)) < left
+
+    @property
+    def _windows(self) -> Mask:
+        """[charge][day][stage]"""
+        return self._calendar[0]
+
+    @property
+    def _in_period(self) -> Mask:
+        """[charge][day]"""
+        return self._calendar[1]
