@@ -146,10 +146,10 @@ def _supply_inputs(
 
     is_present = (present.deadline_h > horizon.edges_hours[:-1]) & (present.energy_kwh > 0)
     spare_kw = np.maximum(steady_kw.mean(axis=0), ROUNDING_KW)
-    is_tight = (most_kw.mean(axis=0).sum(axis=0) > spare_kw) & (horizon.on_grid.all(axis=0) | (site.grid is None))
-    shares_link = (is_present & is_tight)[:, 1:].any(
-        axis=1, keepdims=True
+    is_tight = (most_kw.mean(axis=0).sum(axis=0) > spare_kw) & (
+        horizon.on_grid.all(axis=0) | (site.grid is None)
     )
+    shares_link = (is_present & is_tight)[:, 1:].any(axis=1, keepdims=True)
     idle_kw = float(horizon.expected["unseen_share"][0]) * rated_kw @ (present.energy_kwh[:, 0] == 0)
     fair_share = (
         min(1.0, float(np.median(spare_kw)) / (present.cap_kw.sum() + idle_kw + ROUNDING_KW))
