@@ -4,10 +4,15 @@ import numpy as np
 import torch
 
 from gridhelm.dispatch.arrays import Weights
+from gridhelm.dispatch.convex.controls import state_variables
+from gridhelm.dispatch.convex.critic import ConvexCritic
 from gridhelm.dispatch.forecast.forecaster import QUANTILES
 from gridhelm.dispatch.forecast.stages import STAGES
+from gridhelm.dispatch.observation import Observation
 from gridhelm.plant.site import Site
-from gridhelm.plant.state import SERIES
+from gridhelm.plant.state import SERIES, cold_state
+from gridhelm_training.convex.settings import ConvexSettings
+from gridhelm_training.convex.value_network import ValueNetwork
 from gridhelm_training.forecast.networks import QuantileNetworks
 
 
@@ -22,3 +27,18 @@ def untrained_weights(site: Site, seed: int = 0) -> Weights:
         "scenario_ranks": np.tile(np.arange(QUANTILES, dtype=np.int8), (2, STAGES, 1)),
         "power_unit_kw": np.array([site.supply_kw / 4 or 1.0]),
     }
+
+
+def random_network(site: Site, seed: int) -> Weights:
+    """A value network that may wish for anything. A site with no state to value has none."""
+    if not any(each.size for each in state_variables(site)):
+        return {}
+    state = cold_state(site)
+    features = ConvexCritic(site, {}).context(Observation.alone(site, state), state, {})["features"]
+    with torch.random.fork_rng():
+        torch.manual_seed(seed)
+        network = ValueNetwork(
+            site, ConvexSettings(), site.supply_kw / 4 or 1.0, torch.tensor(features[None])
+        )
+        torch.nn.init.normal_(network.layers[-1].bias, std=3)
+    return network.export()

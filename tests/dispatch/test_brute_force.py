@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 import pytest
 
-from gridhelm.dispatch.planner import Planner
+from gridhelm.dispatch.planner import Outlook, Planner
 from gridhelm.plant.site import Pv
 from gridhelm.plant.state import State
 from tests import sites
@@ -116,7 +116,7 @@ def replayed_cost(site, state, rows, values):
 def test_the_mip_is_as_good_as_brute_force(seed, steps):
     site, state, rows = tiny_case(seed)
     planner, rows = Planner(site, steps, break_ties=False), rows[:steps]
-    plan = planner.plan(state.with_readings(rows[0]), later=np.array(rows, float)[1:])
+    plan = planner.plan(state.with_readings(rows[0]), Outlook.of_steps(site, np.array(rows, float)[1:]))
     names = ("on", "power_kw", "charge_kw", "discharge_kw", "import_kw", "export_kw", "pv_kw")
     values = {name: plan.values[planner.model.columns[name]].reshape(-1, steps) for name in names}
     assert replayed_cost(site, state, rows, values) == pytest.approx(plan.objective, abs=1e-6)

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from gridhelm.assets.flexible_load import Arrival, Job
-from gridhelm.dispatch.planner import Planner
+from gridhelm.assets.job_rows import Arrivals
+from gridhelm.dispatch.planner import Outlook, Planner
 from gridhelm.plant.site import Pv
 from tests import sites
 
@@ -67,11 +67,11 @@ class Case:
             limits_ahead=[outage],
             **({} if self.arrival else {"car": job}),
         )
-        arrivals = [Arrival("car", sites.at(FIRST_HOUR + 1), Job(**job))] * self.arrival
-        plan = planner.plan(
-            state.with_readings(self.rows[0]), later=np.array(self.rows[1:], float), arrivals=arrivals
-        )
-        of = {name: plan.values[columns].round(7) for name, columns in planner.model.columns.items()}
+        coming = Arrivals(scenario=0, load=0, start_h=1, deadline_h=self.deadline, energy_kwh=self.energy_kwh)
+        arrivals = np.array([coming] * self.arrival, float)
+        later = Outlook.of_steps(self.site, np.array(self.rows[1:], float), arrivals=arrivals)
+        plan = planner.plan(state.with_readings(self.rows[0]), later)
+        of = {name: plan.values[columns].round(7).ravel() for name, columns in planner.model.columns.items()}
         flows = (
             of["import_kw"] - of["export_kw"],
             of["pv_kw"],

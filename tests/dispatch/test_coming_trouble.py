@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gridhelm.plant.events import with_grid
-from gridhelm_training.convex.experience import experience_of
+from gridhelm_training.convex.stored_history import stored_history
 from tests.backtest.histories import timeline
 from tests.dispatch.worlds import World, hourly
 from tests.sites import CURTAILABLE, at, battery, generator, grid, site, window
@@ -93,7 +93,7 @@ def outages_learned(of, days_with_one):
     """From 30 days, some of them without the grid from 19:00 to 21:00."""
     rows = [24 * day + hour for day in days_with_one for hour in (19, 20)]
     history = timeline(of, np.zeros((30 * 24, 4)), start=at(-30 * 24), outages=rows)
-    return experience_of(history, history.stretches()).as_weights()
+    return stored_history(history, history.stretches()).as_weights()
 
 
 def test_charge_is_kept_for_the_hour_at_which_outages_come():

@@ -4,17 +4,16 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-import numpy as np
 import pytest
 
 from gridhelm.dispatch.dispatcher import Dispatcher
 from gridhelm.dispatch.solver import NoSolutionError, SolveLimits
-from tests.dispatch.critics import FlatCritic, dispatch
+from tests.dispatch.critics import FlatCritic, at_worth, dispatch
 from tests.dispatch.random_cases import Cases
 from tests.sites import CURTAILABLE, battery, decision, generator, grid, powers, running, site, state
 
 LOSSY = battery(soc_min=0.2, soc_max=0.8, charge_efficiency=0.95, discharge_efficiency=0.95)
-NO_WORTH = np.zeros(1, np.float32)
+NO_WORTH = at_worth(0)
 
 
 @pytest.fixture(params=["optimal", "fallback"])

@@ -20,8 +20,10 @@ DEAR_EVENING = hourly(0.2, (2, 3, 0.1), (3, 4, 0.12), (17, 20, 0.5))
 
 def plan_of(world, now, observation=None):
     observation = observation or world.observation(now)
-    dispatch = world.dispatcher.decide(now, world.dispatcher.context(observation, now))
-    return expected_plan(world.dispatcher, observation, now, dispatch)
+    grounds = world.dispatcher.grounds(observation, now)
+    return expected_plan(
+        world.dispatcher, observation, now, grounds, world.dispatcher.decide(now, grounds)
+    ).plan
 
 
 def hours_of(row):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from gridhelm.dispatch.planner import Planner
+from gridhelm.dispatch.planner import Outlook, Planner
 from tests.sites import CURTAILABLE, battery, generator, grid, powers, running, site, state
 
 NO_EXPORT = grid(export_limit_kw=0)
@@ -12,8 +12,8 @@ NO_EXPORT = grid(export_limit_kw=0)
 def plan(plant, rows, **assets):
     """Each row is load, PV, import price and export price. Returns the cost and each variable's values."""
     planner, series = Planner(plant, len(rows), break_ties=False), np.array(rows, float)
-    found = planner.plan(state(plant, **assets).with_readings(rows[0]), later=series[1:])
-    values = {name: found.values[at].round(6).tolist() for name, at in planner.model.columns.items()}
+    found = planner.plan(state(plant, **assets).with_readings(rows[0]), Outlook.of_steps(plant, series[1:]))
+    values = {name: found.values[at].round(6).ravel().tolist() for name, at in planner.model.columns.items()}
     return pytest.approx(found.objective), values
 
 

@@ -11,11 +11,11 @@ from gridhelm.dispatch.dispatcher import Dispatcher
 from gridhelm.dispatch.local_control import follow
 from gridhelm.dispatch.observation import AHEAD_DAYS, PAST_DAYS, Observation
 from gridhelm.plant.site import Site
-from gridhelm_training.convex.experience import experience_of
+from gridhelm_training.convex.stored_history import stored_history
 from tests.backtest.histories import timeline
 from tests.dispatch.random_cases import RealCases
 from tests.sites import at
-from tests.untrained import untrained_weights
+from tests.untrained import random_network, untrained_weights
 
 STATES_PER_SITE = 4
 SITES = int(os.environ.get("GRIDHELM_TEST_CASES", "800")) // 20
@@ -42,9 +42,7 @@ def site_of(cases, seed, zone):
 def weights_of(cases, rng, start):
     """Random hinges and corrections, and three days with jobs and outages."""
     site, day = cases.site, cases.site.steps_per_day
-    weights = untrained_weights(site)
-    last = max(name for name in weights if name.startswith("value.") and name.endswith(".bias"))
-    weights |= {name: rng.normal(size=weights[name].shape).astype(np.float32) for name in ("hinges", last)}
+    weights = untrained_weights(site) | random_network(site, rng.integers(1000))
     jobs = sorted(
         (
             (unit.name, range(first, first + day // 4), unit.max_kw * rng.uniform(0.1, 8))
@@ -57,7 +55,7 @@ def weights_of(cases, rng, start):
     history = timeline(
         site, series(cases, rng, 3 * day), start=origin, jobs=jobs, outages=rng.integers(day, size=3)
     )
-    return weights | experience_of(history, history.stretches()).as_weights()
+    return weights | stored_history(history, history.stretches()).as_weights()
 
 
 def series(cases, rng, count, unknown_share=0.0):
@@ -94,9 +92,11 @@ def test_no_site_state_or_standing_order_defeats_the_critic(seed):
         )
         observation = Observation(state.time, np.array(state.readings), past, ahead)
         least_kw = abs(dispatcher.decide_by_rule(state, "a test").outcome.unbalance_kw)
-        assert np.isfinite(dispatcher.context(observation, state)).all()
-        for order in (None, standing and standing.model_copy(update={"valid_from": state.time})):
-            solved = dispatcher.decide(state, dispatcher.context(observation, state, order))
+        now = {"valid_from": state.time, "valid_until": state.end(site)}
+        for left in (None, standing and standing.model_copy(update=now)):
+            grounds = dispatcher.grounds(observation, state, left)
+            assert not any(np.isnan(each).any() for each in grounds.context.values())
+            solved = dispatcher.decide(state, grounds)
             assert solved.status != "fallback", solved.warnings[-1].message
             assert abs(solved.outcome.unbalance_kw) == pytest.approx(least_kw, abs=2e-4)
             assert np.isfinite(list(solved.value_per_kwh.values())).all()
@@ -107,4 +107,4 @@ def test_no_site_state_or_standing_order_defeats_the_critic(seed):
                 assert sum(followed_kw) == pytest.approx(
                     sum(solved.decision.battery_kw.values()), rel=1e-5, abs=1e-3
                 )
-        standing = solved.order
+        standing = solved.standing

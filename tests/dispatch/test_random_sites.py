@@ -1,18 +1,18 @@
 """Any site in any state gets a right decision. GRIDHELM_TEST_CASES=100000 makes this the long run."""
 
 import os
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
-import numpy as np
 import pytest
 
 from gridhelm.dispatch.convex.critic import ConvexCritic
 from gridhelm.dispatch.dispatcher import Dispatcher
-from gridhelm.dispatch.observation import AHEAD_DAYS, PAST_DAYS, Observation
+from gridhelm.dispatch.observation import Observation
 from tests.dispatch import oracle
-from tests.dispatch.critics import FlatCritic
+from tests.dispatch.critics import FlatCritic, at_worth
 from tests.dispatch.random_cases import Cases
-from tests.untrained import untrained_weights
+from tests.untrained import random_network, untrained_weights
 
 STATES_PER_SITE = 20
 SITES = int(os.environ.get("GRIDHELM_TEST_CASES", "800")) // STATES_PER_SITE
@@ -20,24 +20,20 @@ HARD_FOR_THE_SOLVER = (107, 800, 1829, 1860, 2183, 2236, 2939, 3055, 3200, 3250,
 TOLERANCE_KW = 1e-4
 
 
-def critic_and_contexts(cases, seed):
+def dispatcher_and_grounds(cases, seed):
     """By turns: the default critic, a flat one that may wish for anything, and that after three steps."""
     site, rng = cases.site, cases.rng
     if seed % 3:
-        worths = [0, 0, 0.5, -0.5, 100]
-        return FlatCritic(site, steps=1 if seed % 3 == 1 else 3), lambda _: np.float32(
-            [cases.price * rng.choice(worths)]
-        )
-    weights = untrained_weights(site)
-    hinges = np.random.default_rng(seed).normal(size=weights["hinges"].shape) * (seed % 2)
-    critic = ConvexCritic(site, weights | {"hinges": hinges})
-    past, ahead = (np.full((days * site.steps_per_day, 4), np.nan) for days in (PAST_DAYS, AHEAD_DAYS))
+        flat = Dispatcher(site, FlatCritic(site, steps=1 if seed % 3 == 1 else 3))
+        return flat, lambda _: at_worth(cases.price * rng.choice([0, 0, 0.5, -0.5, 100]))
+    weights = untrained_weights(site) | (random_network(site, seed) if seed % 2 else {})
+    dispatcher = Dispatcher(site, ConvexCritic(site, weights))
 
-    def context(state):
+    def grounds(state):
         time = datetime(2025, 1, 1, tzinfo=UTC) + timedelta(days=365 * rng.random())
-        return critic.context(Observation(time, np.array(state.readings), past, ahead), state)
+        return dispatcher.grounds(replace(Observation.alone(site, state), timestamp=time), state)
 
-    return critic, context
+    return dispatcher, grounds
 
 
 def check(site, state, dispatch, *, best_reserve):
@@ -59,11 +55,10 @@ def check(site, state, dispatch, *, best_reserve):
 @pytest.mark.parametrize("seed", sorted({*range(SITES), *HARD_FOR_THE_SOLVER}))
 def test_the_solver_and_the_rule_keep_every_limit_and_miss_by_the_least(seed):
     cases = Cases(seed)
-    critic, context = critic_and_contexts(cases, seed)
-    site, dispatcher = cases.site, Dispatcher(cases.site, critic)
+    site, (dispatcher, grounds) = cases.site, dispatcher_and_grounds(cases, seed)
     for _ in range(STATES_PER_SITE):
         state = cases.state()
-        solved = dispatcher.decide(state, context(state))
+        solved = dispatcher.decide(state, grounds(state))
         assert solved.status != "fallback", solved.warnings[-1].message
         check(site, state, solved, best_reserve=True)
         # The rule does not search commitments, so minimum powers can cost it some reserve.

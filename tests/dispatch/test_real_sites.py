@@ -2,14 +2,13 @@
 
 import os
 
-import numpy as np
 import pytest
 
 from gridhelm.dispatch.dispatcher import Dispatcher
 from gridhelm.dispatch.merit_order import merit_order_decision
 from gridhelm.dispatch.planner import Planner
 from gridhelm.plant.physics import step
-from tests.dispatch.critics import FlatCritic
+from tests.dispatch.critics import FlatCritic, at_worth
 from tests.dispatch.random_cases import RealCases
 from tests.dispatch.ranked_oracle import RankedStep
 
@@ -48,7 +47,7 @@ def test_no_size_or_conflict_defeats_the_solver_or_the_rule(seed):
     dispatcher = Dispatcher(cases.site, FlatCritic(cases.site, steps=4 if seed % 2 else 1))
     for _ in range(STATES_PER_SITE):
         state = cases.state()
-        solved = dispatcher.decide(state, np.float32([cases.price * cases.rng.choice([0, 0.5, -0.5])]))
+        solved = dispatcher.decide(state, at_worth(cases.price * cases.rng.choice([0, 0.5, -0.5])))
         assert solved.status != "fallback", solved.warnings[-1].message
         ruled = dispatcher.decide_by_rule(state, "a test")
         assert abs(solved.outcome.unbalance_kw) == pytest.approx(abs(ruled.outcome.unbalance_kw), abs=2e-4)

@@ -6,7 +6,7 @@ import pyomo.core as pyo
 import pytest
 
 from gridhelm.dispatch.compiler import CompiledModel, Program, parameter
-from gridhelm.dispatch.planner import Planner
+from gridhelm.dispatch.planner import Outlook, Planner
 from gridhelm.dispatch.solver import (
     InfeasibleError,
     NoSolutionError,
@@ -45,8 +45,9 @@ def test_own_branching_agrees_with_highs_on_random_sites(seed):
     cases = Cases(seed)
     planner = Planner(cases.site, 3)
     for _ in range(4):
-        state, later = cases.state(), np.array([cases.readings(), cases.readings()])
-        own, highs = (planner.plan(state, later=later, solve=way) for way in (solve, solve_by_branch_and_cut))
+        state = cases.state()
+        later = Outlook.of_steps(cases.site, np.array([cases.readings(), cases.readings()]))
+        own, highs = (planner.plan(state, later, solve=way) for way in (solve, solve_by_branch_and_cut))
         noise = 1e-6 * cases.price * cases.size_kw
         assert own.proved
         assert own.objective == pytest.approx(highs.objective, rel=3e-6, abs=noise)

@@ -11,9 +11,8 @@ from gridhelm.dispatch.convex.critic import ConvexCritic
 from gridhelm.dispatch.dispatcher import Dispatch, Dispatcher
 from gridhelm.dispatch.forecast import Forecaster
 from gridhelm.dispatch.observation import AHEAD_DAYS, PAST_DAYS, Observation
-from gridhelm.dispatch.planner import Planner
+from gridhelm.dispatch.planner import Outlook, Planner
 from gridhelm.dispatch.solver import SolveLimits, solve
-from gridhelm.plant.limits import step_limits
 from gridhelm.plant.physics import step
 from gridhelm.plant.state import State
 from tests.sites import at, state
@@ -119,26 +118,25 @@ class World:
             now.time, np.array(now.readings), self.rows(now.time, -past, past), self.rows(now.time, 1, ahead)
         )
 
-    def context(self, now, standing=None):
-        return self.dispatcher.context(self.observation(now), now, standing)
+    def grounds(self, now, standing=None):
+        return self.dispatcher.grounds(self.observation(now), now, standing)
 
     def decide(self, now, standing=None):
-        dispatch = self.dispatcher.decide(now, self.context(now, standing))
+        dispatch = self.dispatcher.decide(now, self.grounds(now, standing))
         assert dispatch.status != "fallback", dispatch.warnings
         return dispatch
 
     def play(self, now, hours, *, minutes=None, events=lambda now: now, standing=True):
         """A call every so many minutes, by default one a step. `events` changes the state before each."""
-        run, end, order = Run(), now.time + hours * HOUR, None
+        run, end, left = Run(), now.time + hours * HOUR, None
         while now.time < end:
             now = events(self.read(now))
-            dispatch = self.decide(now, order)
+            dispatch = self.decide(now, left)
             outcome = dispatch.outcome
             if minutes:
                 part = now.covering(now.time, now.time + timedelta(minutes=minutes))
                 outcome = step(self.site, part, dispatch.decision)
-            if standing:
-                order = dispatch.order.model_copy(update={"valid_from": now.time})
+            left = dispatch.standing if standing else None
             run.append(Call(now, dispatch, outcome.after, outcome.costs.total))
             now = outcome.after
         return run
@@ -147,8 +145,8 @@ class World:
         """By the many-step formulation, with hindsight."""
         steps = round(hours / self.site.step_hours)
         planner, now = planner or Planner(self.site, steps, break_ties=False), self.read(now)
-        problem, scale = planner.problem(now, step_limits(self.site, now), self.rows(now.time, 1, steps - 1))
-        return solve(problem, SolveLimits(relative_gap=1e-5)).objective / scale
+        problem = planner.problem(now, Outlook.of_steps(self.site, self.rows(now.time, 1, steps - 1)))
+        return solve(problem.form.program, SolveLimits(relative_gap=1e-5)).objective / problem.scale
 
     def regret(self, run, hours_after=24):
         """What the run and the best that can follow it cost, above the best of the whole time."""
