@@ -226,7 +226,9 @@ class GeneratorKind(Kind):
             "on.lower": [[not offer.may_stop] for offer in offers],
             "on.upper": [[offer.may_run] for offer in offers],
         }
-        return inputs | _later_inputs(site, state, offers, horizon) if horizon.ratings else inputs
+        if horizon.ratings:
+            inputs |= _later_inputs(site, state, offers, horizon)
+        return inputs | _cover_inputs(offers, horizon) if horizon.looks_ahead else inputs
 
     def solved(self, first: FirstStep) -> list[Point]:
         return [(on > 0.5, power_kw) for on, power_kw in zip(first("on"), first("power_kw"), strict=True)]
@@ -443,11 +445,7 @@ def _later_inputs(site: Site, state: State, offers: list[Offer], horizon: Horizo
     can_form = forms & sure & ~(is_on & may_stop_now & (begins > 0) & (begins + 1e-9 < down_until[:, :1]))
     formed = horizon.on_grid | horizon.ratings["battery_forms"].any(axis=0)
     rise_kw, fall_kw = np.minimum(up_kw * hours, max_kw), np.minimum(down_kw * hours, max_kw)
-    ramped, net_kw = _ramped(site), horizon.series.load_kw - horizon.series.pv_kw
-    derated = np.diff(rating_kw, prepend=rating_kw[:, :1]) < 0
-    by_price = np.argsort([offer.price_per_kwh for offer in offers], kind="stable")
-    is_full = rating_kw[by_price].cumsum(axis=0)[by_price.argsort()] <= net_kw[:, None]
-    rest_kw = (net_kw - (rating_kw * is_full).sum(axis=1)) * (~is_full & (rating_kw > 0)).any(axis=1)
+    ramped, derated = _ramped(site), np.diff(rating_kw, prepend=rating_kw[:, :1]) < 0
     lags = max(map(max, _timer_reach(site)))
     return timer_inputs("generator", horizon, is_on[:, 0], np.minimum(up_until, out_h), down_until, lags) | {
         "on.lower": least_on,
@@ -461,6 +459,15 @@ def _later_inputs(site: Site, state: State, offers: list[Offer], horizon: Horizo
         "stop_kw": np.maximum(min_kw, fall_kw),
         "ramp_up.applies": (rise_kw < max_kw)[ramped, 1:].ravel(),
         "ramp_down.applies": ((fall_kw < max_kw) & ~derated)[ramped, 1:].ravel(),
+    }
+
+
+def _cover_inputs(offers: list[Offer], horizon: Horizon) -> Fields:
+    rating_kw, net_kw = horizon.ratings["generator_kw"], horizon.series.load_kw - horizon.series.pv_kw
+    by_price = np.argsort([offer.price_per_kwh for offer in offers], kind="stable")
+    is_full = rating_kw[by_price].cumsum(axis=0)[by_price.argsort()] <= net_kw[:, None]
+    rest_kw = (net_kw - (rating_kw * is_full).sum(axis=1)) * (~is_full & (rating_kw > 0)).any(axis=1)
+    return {
         "rest_kw": rest_kw,
         "rest_covered_kw": np.minimum(rest_kw[:, None], rating_kw) * ~is_full,
         "generator_cover.applies": (rest_kw > 0)[:, 1:],
