@@ -180,8 +180,8 @@ class Tables:
 
     @cached_property
     def _numbers(self) -> Array:
-        """Today and the days after it, to the end of the next billing period."""
-        return self.days.history.today + np.arange(2 * max(self._period_days, default=1) + 1)
+        """Today and the days after it, to the end of the next billing period, and a week at least."""
+        return self.days.history.today + np.arange(max([7, *2 * self._period_days]) + 1)
 
     @cached_property
     def _period_days(self) -> Array:
