@@ -20,7 +20,8 @@ REACH_MS = 62 * MINUTE_MS
 
 
 def upgrade() -> None:
-    for name in ("noted", "standing"):
+    op.add_column("decisions", sa.Column("jobs_key", sa.BigInteger))
+    for name in ("noted", "jobs", "standing"):
         op.add_column("decisions", sa.Column(name, sa.Text))
     op.create_table(
         "overrides",

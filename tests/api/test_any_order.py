@@ -2,25 +2,28 @@
 
 import random
 from contextlib import ExitStack
+from dataclasses import asdict
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_equal
 
 from gridhelm.dispatch.dispatcher import Dispatcher
 from gridhelm.registry.store import Registry
 from tests.api.support import as_toml, body, running, service_of
-from tests.sites import battery, charge, grid, site
+from tests.sites import battery, charge, grid, load, site
 
 CHARGES = [charge("month"), charge("evening", period="day", hours=[17, 24], price_per_kw=1)]
 WORKS = site(
     grid(import_limit_kw=300, export_price_factor=0.5, demand_charges=CHARGES),
     battery(),
+    load(max_kw=1),
     name="works",
     step_minutes=15,
     timezone="Europe/Berlin",
 )
 CALLS = 45
+NO_PLAN = {"plan": [], "plan_summary": {}}
 MISHAPS = ("retry", "correction", "late", "dry run", "plan", "restart", "outage", "other replica", "none")
 
 
@@ -44,9 +47,12 @@ def request(rng: random.Random, time: datetime, **keys) -> dict:
         "peak_kw": {rng.choice(["month", "evening"]): rng.randrange(200)},
     }
     sent = {key: value for key, value in meter.items() if rng.random() < (0.4 if key == "power_kw" else 0.1)}
-    return body(
-        WORKS, timestamp=time.isoformat(), load_kw=load_kw, pv_kw=rng.randrange(30), grid=sent, **keys
-    )
+    sent |= {"available": rng.random() < 0.85}
+    # It can draw nothing, so that no order of the calls changes the import.
+    due = time.replace(minute=0, second=0) + timedelta(hours=rng.choice([2, 2, 2, 5]))
+    jobs = {"car": {"energy_kwh": rng.random(), "deadline": due.isoformat(), "max_kw": 0}}
+    keys |= {"grid": sent, "flexible_loads": jobs if rng.random() < 0.7 else {}}
+    return body(WORKS, timestamp=time.isoformat(), load_kw=load_kw, pv_kw=rng.randrange(30), **keys)
 
 
 def post(client, sent: dict, **query) -> dict:
@@ -119,11 +125,11 @@ def test_the_peak_and_the_next_decision_are_the_same(tmp_path, monkeypatch, seed
         pass
 
     monkeypatch.setattr("gridhelm.runtime.service.repeat", never)
-    monkeypatch.setattr("gridhelm.runtime.service.Plans._plan_again", lambda *_: [])
+    monkeypatch.setattr("gridhelm.runtime.service.Plans._plan_again", lambda *_: NO_PLAN)
     monkeypatch.setattr("gridhelm.runtime.past.MOST_CALLS", 8)
     monkeypatch.setattr("gridhelm.runtime.past.CALLS_READ_EACH_WAY", 3)
-    seen, context = [], Dispatcher.context
-    monkeypatch.setattr(Dispatcher, "context", lambda *given: seen.append(given[1]) or context(*given))
+    seen, grounds = [], Dispatcher.grounds
+    monkeypatch.setattr(Dispatcher, "grounds", lambda *given: seen.append(given[1]) or grounds(*given))
     rng = random.Random(seed)
     *calls, last_but_one, last = history(rng)
 
@@ -133,20 +139,21 @@ def test_the_peak_and_the_next_decision_are_the_same(tmp_path, monkeypatch, seed
         summary = client.get("/sites/works/summary").json()
         # These two rest on the stored answers, which differ with the order.
         summary["peaks"] = [peak | dict.fromkeys(("decision_id", "baseline_kw")) for peak in summary["peaks"]]
-        return answer, summary, seen[-1].past, seen[-1].earlier
+        return answer, summary, seen[-1]
 
     for folder in ("in order", "mixed"):
         Registry(tmp_path / folder).put_site(as_toml(WORKS))
     with running(tmp_path / "in order") as client:
         for call in calls:
             post(client, call)
-        answer, summary, past, earlier = outcome(client)
+        answer, summary, observed = outcome(client)
     with ExitStack() as stack:
         replicas = Replicas(tmp_path / "mixed", stack)
         send_mixed(rng, replicas, calls)
-        mixed_answer, mixed_summary, mixed_past, mixed_earlier = outcome(replicas.clients[0])
+        mixed_answer, mixed_summary, mixed_observed = outcome(replicas.clients[0])
     assert mixed_answer == answer
     assert mixed_summary["peaks"] == summary["peaks"] != []
     assert mixed_summary["total"]["costs"]["demand"] == summary["total"]["costs"]["demand"]
-    assert_array_equal(mixed_past, past)
-    assert_array_equal(mixed_earlier, earlier)
+    assert_equal(asdict(mixed_observed), asdict(observed))
+    assert len(observed.weeks.jobs) > 1
+    assert (observed.weeks.series["grid_available"] < 1).any()

@@ -4,13 +4,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from gridhelm.dispatch.observation import RecentReadings
 from gridhelm.dispatch.order import GridBand, Order
 from gridhelm.plant.errors import InputError
 from gridhelm.plant.limits import step_limits
 from gridhelm.plant.request import DispatchRequest
 from gridhelm.plant.state import SERIES
 from gridhelm.plant.telemetry import ANY_POWER, read_state
+from gridhelm.runtime.recent_days import RecentDays
+from gridhelm.storage.calls import Readings
+from gridhelm.storage.tables import MS_PER_MINUTE, to_ms
 from gridhelm_training.backtest.policies import named_policies
 from gridhelm_training.backtest.run import Trial, backtest
 from gridhelm_training.baselines import charge_on_arrival_policy, myopic_policy, self_consumption_policy
@@ -117,12 +119,13 @@ def test_stale_readings_are_the_last_calls_and_the_past_is_what_was_sent():
 
 @pytest.mark.parametrize("calls_per_step", [1, 4, 150])
 def test_a_steps_earlier_readings_are_those_that_the_service_would_keep(calls_per_step):
-    service, kept, given = RecentReadings(HOME.step_minutes), [], []
+    service, kept, given = RecentDays(HOME.step_minutes * MS_PER_MINUTE), [], []
 
     def watch(state, observation):
-        for rows, found in ((kept, service.earlier_in_step(state.time)), (given, observation.earlier)):
+        nonlocal service
+        for rows, found in ((kept, service.earlier_in_step(to_ms(state.time))), (given, observation.earlier)):
             rows.append([] if found is None else found[:, 0].tolist())
-        service.record(state.time, observation.now)
+        service = service.after(to_ms(state.time), Readings(dict(zip(SERIES, observation.now, strict=True))))
         return decision(HOME, grid_kw=state.load_kw)
 
     list(drive(watch, timeline(HOME, [(10, 0, 1, 0)]), range(1), Ems(calls_per_step, noise=0.1)))

@@ -10,13 +10,13 @@ import pytest
 import sqlalchemy as sa
 from pydantic_core import to_json
 
-from gridhelm.dispatch.dispatcher import Dispatch
+from gridhelm.dispatch.dispatcher import Grounds
 from gridhelm.dispatch.order import Order
 from gridhelm.plant.physics import step
 from gridhelm.plant.request import DispatchRequest
 from gridhelm.runtime.answer import build_answer
 from gridhelm.runtime.intake import Intake
-from gridhelm.runtime.service import NO_CONTEXT
+from gridhelm.runtime.past import Recollection
 from gridhelm.storage.tables import baseline_spans
 from gridhelm_training.backtest.run import backtest
 from gridhelm_training.baselines import self_consumption_policy
@@ -46,10 +46,11 @@ def order(client, of, hours, soc=0.0, *, sent=(), price=0.2, load_kw=20, pv_kw=0
     drawn_kw = sum(kw if name == "car" else -kw for name, kw in powers_kw.items())
     made = decision(of, load_kw - pv_kw + drawn_kw if of.grid else 0, pv_kw, **powers_kw)
     modes = dict.fromkeys(made.battery_kw, "hold")
-    standing = Order(battery_kw=made.battery_kw, modes=modes, grid_band=None, follower=None)
-    dispatch = Dispatch(made, step(of, call.state, made), "optimal", {}, None, [], standing)
+    given = Order(battery_kw=made.battery_kw, modes=modes, grid_band=None, follower=None)
+    dispatch = served.dispatcher._dispatch(call.state, made, step(of, call.state, made), "optimal", {}, given)
     answer = build_answer(f"d{next(_numbers)}", served, call.state, dispatch, [])
-    service.ledger.store.add_to_database([call.row(answer, NO_CONTEXT, 0, replica="", in_profile=True)])
+    row = call.row(answer, Grounds(), dispatch, replica="", recent=Recollection.empty(of).recent)
+    service.ledger.store.add_to_database([row])
 
 
 def summary(client, **query):

@@ -7,13 +7,14 @@ import secrets
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from gridhelm.assets import kinds_of
 from gridhelm.dispatch.dispatcher import Dispatch, Grounds
 from gridhelm.dispatch.observation import Observation, add_tariff, forecast_steps
-from gridhelm.plant.decision import Notice
+from gridhelm.plant.decision import Decision, Notice
 from gridhelm.plant.request import DispatchRequest
 from gridhelm.plant.state import SERIES, State
 from gridhelm.plant.telemetry import read_forecast, read_state, reading_warnings
@@ -24,7 +25,7 @@ from gridhelm.runtime.grounds import packed_grounds
 from gridhelm.runtime.notices import unfamiliar
 from gridhelm.runtime.override import Override, beginning_within_step, fitted, joined
 from gridhelm.runtime.recent_days import RecentDays
-from gridhelm.storage.calls import Arrival, Noted, Place
+from gridhelm.storage.calls import Place, noted_columns
 from gridhelm.storage.meter_reading import noted, wild_fields
 from gridhelm.storage.tables import DecisionRow, to_ms
 
@@ -106,18 +107,8 @@ class Intake:
     def row(
         self, answer: Answer, grounds: Grounds, dispatch: Dispatch, *, replica: str, recent: RecentDays
     ) -> DecisionRow:
-        sent = self.request.grid
-        site, state, loads = self.served.site, self.state, answer.flexible_loads.values()
-        jobs = (
-            Arrival(name, job.deadline.timestamp(), job.energy_kwh)
-            for name, job in state.flexible_loads.items()
-        )
-        series = {
-            name: each
-            for kind in kinds_of(site)
-            for name, each in kind.remembered(site, state, dispatch.decision).items()
-        }
-        more = Noted(series=series, jobs=recent.new_jobs(jobs))
+        sent, loads = self.request.grid, answer.flexible_loads.values()
+        in_profile = recent.is_news(to_ms(self.state.time))
         return DecisionRow(
             id=str(answer.id),
             site=answer.site,
@@ -141,7 +132,7 @@ class Intake:
             start_cost=answer.costs.starts,
             soc=self._stored_share(),
             solve_ms=dispatch.solve_ms,
-            in_profile=recent.is_news(to_ms(state.time)) or bool(more.jobs),
+            in_profile=in_profile,
             replica=replica,
             site_hash=self.served.definition_hash,
             site_definition=self.served.definition,
@@ -150,7 +141,6 @@ class Intake:
             request=self.body,
             answer=answer.model_dump_json(),
             context=packed_grounds(grounds),
-            noted=more.model_dump_json(exclude_defaults=True) if more.series or more.jobs else None,
             standing=dispatch.standing.model_dump_json(exclude_defaults=True),
             valid_ms=to_ms(answer.valid_until) - to_ms(answer.valid_from),
             grid_available=self.state.grid.available,
@@ -163,7 +153,15 @@ class Intake:
             demand=noted(
                 self.request.timestamp, self.state.time, self.request.grid, is_doubted=self.doubts_load
             ),
+            **(self._noted(dispatch.decision) if in_profile else {}),
         )
+
+    def _noted(self, decision: Decision) -> dict[str, Any]:
+        site, state, series = self.served.site, self.state, dict[str, float]()
+        for kind in kinds_of(site):
+            series |= kind.remembered(site, state, decision)
+        jobs = state.flexible_loads.items()
+        return noted_columns(series, ((name, job.deadline.timestamp(), job.energy_kwh) for name, job in jobs))
 
     def _stored_share(self) -> float | None:
         units = [(b.capacity_kwh, self.state.batteries[b.name]) for b in self.served.site.batteries]

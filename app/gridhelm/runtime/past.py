@@ -10,6 +10,7 @@ from gridhelm.assets.past import KEPT_DAYS
 from gridhelm.plant.site import Site
 from gridhelm.runtime.recent_days import RecentDays
 from gridhelm.storage.calls import Call, Place, StoredCalls
+from gridhelm.storage.first_readings import FirstReadings
 from gridhelm.storage.meter import Meter, counted_since_ms
 from gridhelm.storage.meter_reading import REACH_MS
 from gridhelm.storage.minutes import utc_midnight_ms, whole_minute_ms
@@ -35,7 +36,7 @@ class Recollection(NamedTuple):
 
     @classmethod
     def empty(cls, site: Site) -> "Recollection":
-        recent = RecentDays(site.step_minutes * MS_PER_MINUTE, {})
+        recent = RecentDays(site.step_minutes * MS_PER_MINUTE)
         return cls(BEFORE_ALL, recent, Meter(site) if site.demand_charges else None)
 
     def after(self, call: Call) -> "Recollection":
@@ -70,8 +71,7 @@ class Past:
         begins = Place(first_ms, math.inf if earlier_ms else -math.inf)
         _, recent, meter, _ = Recollection.empty(site)
         since_ms = utc_midnight_ms(first_ms) - KEPT_DAYS * MS_PER_DAY
-        for reading in stored.readings(since_ms, first_ms):
-            recent = recent.after(*reading)
+        recent = RecentDays.of(recent.step_ms, FirstReadings.read(stored, since_ms, first_ms))
         if meter:
             meter, pruned_ms = Meter.stored(stored, site, first_ms, time_ms)
             since_ms = min(since_ms, counted_since_ms(site, first_ms) - REACH_MS)

@@ -1,13 +1,16 @@
 """A site's stored calls in the order of their timestamps, whatever order they came in."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+import zlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import chain
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
 import sqlalchemy as sa
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
+from pydantic_core import from_json, to_json
 
 from gridhelm.plant.site import Site
 from gridhelm.storage.meter_reading import MeterReading, stamp_ms
@@ -15,34 +18,22 @@ from gridhelm.storage.queries import Row, within
 from gridhelm.storage.tables import DecisionRow, decisions, site_snapshots
 
 ROWS_PER_BATCH = 2000
+SERIES_COLUMNS = ("load_kw", "pv_kw", "pv_capped", "import_price", "export_price", "grid_available")
 
 AnyRow: TypeAlias = Row | DecisionRow
+SentJob: TypeAlias = tuple[str, float, float]
+"""Its load, its deadline as a Unix time, and the kWh that it is owed."""
 
 _PLACE = ("time_ms", "created_ms", "demand")
-_READINGS = ("load_kw", "pv_kw", "pv_capped", "import_price", "export_price", "grid_available", "noted")
 _METER = ("step_minutes", "valid_ms", "grid_kw", "metered_kw", "site_hash")
-_WHOLE = (*_READINGS, *_METER, "standing")
+_WHOLE = (*SERIES_COLUMNS, *_METER, "noted", "jobs", "standing")
 _column = decisions.c
 
 
-class Arrival(NamedTuple):
-    load: str
-    deadline_s: float
-    energy_kwh: float
-
-
-class Noted(BaseModel):
-    """What a call tells of the site that has no column of its own."""
-
-    series: dict[str, float] = {}
-    jobs: list[Arrival] = []
-    """Those that were new to the service."""
-
-
 class Readings(NamedTuple):
-    series: dict[str, float]
+    series: Mapping[str, float]
     """By name, as in `PastWeeks`. Capped PV is NaN."""
-    jobs: Sequence[Arrival] = ()
+    jobs: Sequence[SentJob] = ()
 
 
 class Place(NamedTuple):
@@ -83,11 +74,6 @@ class StoredCalls:
     def calls(self, since_ms: int, until_ms: int | None) -> list[Call]:
         return self._as_calls(self._standing(_WHOLE, since_ms, until_ms))
 
-    def readings(self, since_ms: int, until_ms: int) -> list[tuple[int, Readings]]:
-        """With their times. Each minute's first is among them."""
-        rows = self._standing(_READINGS, since_ms, until_ms, _column.in_profile)
-        return [(row.time_ms, _readings(row)) for row in rows]
-
     def meter_readings(self, since_ms: int, until_ms: int) -> list[MeterReading]:
         rows = self._standing(_METER, since_ms, until_ms)
         return [MeterReading.of(row, self.site_file(row.site_hash)) for row in rows]
@@ -101,7 +87,7 @@ class StoredCalls:
         """The first so many, or with no `since_ms` the last so many. Oldest first."""
         query = sa.select(_column.time_ms).where(*within(self.site, since_ms, until_ms)).limit(most)
         found = self.connection.scalars(query.order_by(sa.desc("time_ms") if since_ms is None else "time_ms"))
-        times_ms = sorted([*found, *(row.time_ms for row in self._spooled(since_ms, until_ms))])
+        times_ms = sorted([*found, *(row.time_ms for row in self.spooled_within(since_ms, until_ms))])
         return times_ms[-most:] if since_ms is None else times_ms[:most]
 
     def site_file(self, site_hash: str) -> Site | None:
@@ -110,25 +96,25 @@ class StoredCalls:
             self._files[site_hash] = stored_site(self.connection.scalar(query) or "")
         return self._files[site_hash]
 
+    def spooled_within(self, since_ms: int | None, until_ms: int | None) -> list[DecisionRow]:
+        since, until = -math.inf if since_ms is None else since_ms, math.inf if until_ms is None else until_ms
+        return [row for row in self.spooled if since <= row.time_ms < until]
+
     def _as_calls(self, rows: Iterable[AnyRow]) -> list[Call]:
         return [Call.of(row, self.site_file(row.site_hash)) for row in rows]
 
-    def _standing(
-        self, names: Sequence[str], since_ms: int, until_ms: int | None, *conditions: sa.ColumnElement[bool]
-    ) -> list[AnyRow]:
+    def _standing(self, names: Sequence[str], since_ms: int, until_ms: int | None) -> list[AnyRow]:
         """In order, and without those that were corrected."""
-        query = _select(names).where(*within(self.site, since_ms, until_ms), *conditions)
+        query = _select(names).where(*within(self.site, since_ms, until_ms))
         query = query.order_by(_column.time_ms, _column.seq).execution_options(yield_per=ROWS_PER_BATCH)
         standing: dict[Place, AnyRow] = {}
-        rows: Iterable[AnyRow] = chain(self.connection.execute(query), self._spooled(since_ms, until_ms))
+        rows: Iterable[AnyRow] = chain(
+            self.connection.execute(query), self.spooled_within(since_ms, until_ms)
+        )
         for row in rows:
             if standing.setdefault(place := Place.of(row), row).created_ms <= row.created_ms:
                 standing[place] = row
         return [standing[place] for place in sorted(standing)]
-
-    def _spooled(self, since_ms: int | None, until_ms: int | None) -> list[DecisionRow]:
-        since, until = -math.inf if since_ms is None else since_ms, math.inf if until_ms is None else until_ms
-        return [row for row in self.spooled if since <= row.time_ms < until]
 
 
 def made_by_others(connection: sa.Connection, replica: str, after_seq: int) -> Sequence[Row]:
@@ -150,15 +136,34 @@ def _select(names: Sequence[str]) -> sa.Select[*tuple[Any, ...]]:
     return sa.select(*(_column[name] for name in (*_PLACE, *names)))
 
 
-def _readings(row: AnyRow) -> Readings:
-    series = {
-        "load_kw": row.load_kw,
-        "pv_kw": math.nan if row.pv_capped else row.pv_kw,
-        "import_price": row.import_price,
-        "export_price": row.export_price,
-        "grid_available": math.nan if row.grid_available is None else float(row.grid_available),
+def noted_columns(series: Mapping[str, float], jobs: Iterable[SentJob]) -> dict[str, Any]:
+    """Of a `DecisionRow`: the series that have no column of their own, and the jobs."""
+    columns: dict[str, Any] = {"noted": to_json(series).decode()} if series else {}
+    if jobs := sorted(jobs):
+        columns |= {
+            "jobs": to_json(jobs).decode(),
+            "jobs_key": zlib.crc32(to_json([job[:2] for job in jobs])),
+        }
+    return columns
+
+
+def series_in(
+    load_kw: Any, pv_kw: Any, pv_capped: Any, import_price: Any, export_price: Any, grid_available: Any
+) -> dict[str, Any]:
+    """From the columns of one row, or of many as arrays."""
+    return {
+        "load_kw": load_kw,
+        "pv_kw": np.where(pv_capped, np.nan, pv_kw)[()],
+        "import_price": import_price,
+        "export_price": export_price,
+        "grid_available": np.asarray(grid_available, float)[()],
     }
-    if row.noted is None:
-        return Readings(series)
-    noted = Noted.model_validate_json(row.noted)
-    return Readings(series | noted.series, noted.jobs)
+
+
+def jobs_in(column: str | None) -> list[SentJob]:
+    return from_json(column) if column else []
+
+
+def _readings(row: AnyRow) -> Readings:
+    series = series_in(*(getattr(row, name) for name in SERIES_COLUMNS))
+    return Readings(series | from_json(row.noted) if row.noted else series, jobs_in(row.jobs))

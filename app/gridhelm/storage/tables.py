@@ -122,7 +122,9 @@ decisions = sa.Table(
     sa.Column("forecast_hash", sa.Text),
     sa.Column("peaks", sa.Text),  # Only revision 0002 wrote it. To drop it would rewrite the table.
     sa.Column("demand", sa.Text),
+    sa.Column("jobs_key", sa.BigInteger),
     sa.Column("noted", sa.Text),
+    sa.Column("jobs", sa.Text),
     sa.Column("standing", PackedJson),
     sa.Index("decisions_by_id", "id", unique=True),
     sa.Index("decisions_by_site_and_time", "site", "time_ms", "seq"),
@@ -210,7 +212,11 @@ class DecisionRow:
     demand: str | None = None
     """What else the call says of the grid meter: see `meter_reading.noted`."""
     noted: str | None = None
-    """JSON of `storage.calls.Noted`: what later calls learn from, besides the columns above."""
+    """JSON: by name, what later calls learn from besides the columns above. Only `in_profile`."""
+    jobs: str | None = None
+    """JSON: each open job as a `storage.calls.SentJob`. Only `in_profile`."""
+    jobs_key: int | None = None
+    """A checksum of their loads and deadlines, so that `jobs` need be read only where it changes."""
     standing: str | None = None
     """JSON of what it leaves to the next call."""
 
