@@ -35,7 +35,7 @@ def test_the_rule_answers_for_a_failing_solver(tmp_path, monkeypatch, fault):
 
 
 def test_the_rule_answers_when_the_context_cannot_be_made(tmp_path, monkeypatch):
-    monkeypatch.setattr(Dispatcher, "context", lambda *_: 1 / 0)
+    monkeypatch.setattr(Dispatcher, "grounds", lambda *_: 1 / 0)
     with running(tmp_path, PLANT) as client:
         assert decide(client)["status"] == "fallback"
 

@@ -26,8 +26,8 @@ def client(request, tmp_path_factory):
 @pytest.fixture
 def ahead(monkeypatch):
     """The forecast that the critic was last given."""
-    seen, context = [], Dispatcher.context
-    monkeypatch.setattr(Dispatcher, "context", lambda *given: seen.append(given[1]) or context(*given))
+    seen, grounds = [], Dispatcher.grounds
+    monkeypatch.setattr(Dispatcher, "grounds", lambda *given: seen.append(given[1]) or grounds(*given))
     return lambda column: [round(value, 6) for value in seen[-1].ahead[:, column].tolist() if value == value]
 
 

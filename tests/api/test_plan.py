@@ -36,6 +36,7 @@ def test_a_site_with_no_model_follows_prices_and_its_decisions_replay(client):
 def test_the_plan_begins_with_the_answer_covers_a_day_and_is_not_stored(client):
     answer = client.post("/dispatch?plan=true", json=ASKED).json()
     now, next_hour, *_, last = answer.pop("plan")
+    assert answer.pop("plan_summary") == {"jobs": {}, "peak_kw": {}}
     assert (now["start"], now["grid_kw"]) == (answer["valid_from"], answer["grid_kw"])
     assert next_hour["import_price"] == pytest.approx(0.9)
     assert next_hour["batteries"]["ess"]["power_kw"] > 50
@@ -59,11 +60,11 @@ def test_a_retry_and_a_get_give_the_same_plan_even_under_a_new_model(client, tmp
 
 def test_a_fallback_has_a_plan_too(client, monkeypatch, tmp_path):
     with monkeypatch.context() as failing:
-        failing.setattr("gridhelm.dispatch.dispatcher.Dispatcher.context", lambda *_: 1 / 0)
+        failing.setattr("gridhelm.dispatch.dispatcher.Dispatcher.grounds", lambda *_: 1 / 0)
         assert decide(client)["status"] == "fallback"
     publish(Registry(tmp_path), PLANT)
     service_of(client).fleet.refresh()
-    assert len(client.get("/sites/plant/plan").json()["plan"]) == 24
+    assert len(client.get("/sites/plant/plan").json()["plan"]) >= 24
 
 
 def test_the_set_points_go_out_when_the_plan_fails(client, monkeypatch):

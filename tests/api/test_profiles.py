@@ -14,11 +14,11 @@ from tests.api.support import PLANT, body, codes, decide, running, service_of
 @pytest.fixture
 def past(monkeypatch):
     """Gives the hours of a day that the model knows at 23:00, each with its load and PV."""
-    observations, context = [], Dispatcher.context
+    observations, grounds = [], Dispatcher.grounds
     monkeypatch.setattr(
         Dispatcher,
-        "context",
-        lambda self, seen, *rest: observations.append(seen) or context(self, seen, *rest),
+        "grounds",
+        lambda self, seen, *rest: observations.append(seen) or grounds(self, seen, *rest),
     )
 
     def ask(client, day="2027-01-21") -> dict:

@@ -86,7 +86,7 @@ def test_the_explanation_names_the_deadline_the_target_and_the_peak(client):
 @pytest.mark.parametrize(
     ("sent", "code", "named"),
     [
-        (car(90, "22:00") | {"grid": {"import_limit_kw": 3}}, "jobs_exceed_supply", "at most 80 kWh"),
+        (car(90, "22:00") | {"grid": {"import_limit_kw": 3}}, "jobs_exceed_supply", "car by 20 kWh"),
         (car(5, "11:00"), "deadline_passed", "flexible_loads.car.deadline"),
         (
             {"flexible_loads": {"washer": {"energy_kwh": 1, "deadline": time("18:00")}}},

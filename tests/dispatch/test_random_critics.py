@@ -8,6 +8,7 @@ import pytest
 
 from gridhelm.dispatch.convex.critic import ConvexCritic
 from gridhelm.dispatch.dispatcher import Dispatcher
+from gridhelm.dispatch.expected_plan import ExpectedPlan, expected_plan
 from gridhelm.dispatch.local_control import follow
 from gridhelm.dispatch.observation import AHEAD_DAYS, PAST_DAYS, Observation
 from gridhelm.plant.site import Site
@@ -91,7 +92,8 @@ def test_no_site_state_or_standing_order_defeats_the_critic(seed):
             for days in (PAST_DAYS, AHEAD_DAYS)
         )
         observation = Observation(state.time, np.array(state.readings), past, ahead)
-        least_kw = abs(dispatcher.decide_by_rule(state, "a test").outcome.unbalance_kw)
+        ruled = dispatcher.decide_by_rule(state, "a test")
+        least_kw = abs(ruled.outcome.unbalance_kw)
         now = {"valid_from": state.time, "valid_until": state.end(site)}
         for left in (None, standing and standing.model_copy(update=now)):
             grounds = dispatcher.grounds(observation, state, left)
@@ -107,4 +109,7 @@ def test_no_site_state_or_standing_order_defeats_the_critic(seed):
                 assert sum(followed_kw) == pytest.approx(
                     sum(solved.decision.battery_kw.values()), rel=1e-5, abs=1e-3
                 )
+        for dispatch in (solved, ruled)[: 1 + (standing is None)]:
+            plan = expected_plan(dispatcher, observation, state, grounds, dispatch)
+            assert ExpectedPlan.model_validate_json(plan.model_dump_json()) == plan, "a number is not finite"
         standing = solved.standing

@@ -1,8 +1,9 @@
 from datetime import datetime
 
+import numpy as np
 import pytest
 
-from gridhelm.dispatch.planner import Planner
+from gridhelm.dispatch.planner import Outlook, Planner
 from gridhelm.plant.clock import decision_start
 from gridhelm.plant.limits import step_limits
 from gridhelm.plant.physics import step
@@ -60,5 +61,5 @@ def test_a_decision_may_be_given_a_longer_time():
 def test_a_start_late_in_a_step_keeps_the_engine_on_for_a_step_more(hour, on):
     plant = site(grid(import_limit_kw=0), generator(min_kw=10, min_up_minutes=60))
     planner = Planner(plant, 3)
-    plan = planner.plan(state(plant, time=at(hour), load_kw=20), later=[[0, 0, 0, 0]] * 2)
-    assert plan.values[planner.model.columns["on"]].round().tolist() == on
+    plan = planner.plan(state(plant, time=at(hour), load_kw=20), Outlook.of_steps(plant, np.zeros((2, 4))))
+    assert plan.values[planner.model.columns["on"]].round().tolist() == [on]

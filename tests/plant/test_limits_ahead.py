@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from gridhelm.dispatch.merit_order import merit_order_decision
-from gridhelm.dispatch.planner import Planner
+from gridhelm.dispatch.planner import Outlook, Planner
 from gridhelm.plant.events import at_time, with_grid
 from gridhelm.plant.limits import step_limits
 from gridhelm.plant.physics import step
@@ -25,7 +25,7 @@ def socs(plant, now, prices, decide):
 def planned(plant):
     def decide(now, prices):
         later = np.array([[now.load_kw, 0, price, price] for price in prices]).reshape(-1, 4)
-        return Planner(plant, 1 + len(prices)).plan(now, later=later).decision
+        return Planner(plant, 1 + len(prices)).plan(now, Outlook.of_steps(plant, later)).decision
 
     return decide
 

@@ -83,11 +83,11 @@ class FlywheelKind(Kind):
     def state_after(self, site, state, hours):
         return [(0.0, 1 / site.flywheel.capacity_kwh)]
 
-    def nearby(self, site, state, reach, rng):
+    def anywhere(self, site, rng):
         return {"flywheel": rng.uniform(0, site.flywheel.capacity_kwh)}
 
-    def answer(self, site, state, decision, after):
-        return {"flywheel": decision.flywheel}
+    def answer(self, case):
+        return {"flywheel": case.decision.flywheel}
 
     def words(self, case):
         power_kw, [offer] = case.decision.flywheel, case.limits.by_kind[self.key]

@@ -121,7 +121,7 @@ def test_assets_listed_in_another_order_get_the_same_decision(registry):
     for each in (SITE, site(grid(), LARGE, SMALL)):
         dispatcher = load_model(registry, each, version).dispatcher
         now = state(each, load_kw=60, import_price=5, small={"soc": 0.9}, large={"soc": 0.1})
-        answer = dispatcher.decide(now, dispatcher.context(observation, now))
+        answer = dispatcher.decide(now, dispatcher.grounds(observation, now))
         answers.append((answer.status, answer.decision, answer.value_per_kwh))
     assert answers[0] == answers[1]
     assert answers[0][0] == "optimal"
