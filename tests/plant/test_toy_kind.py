@@ -58,6 +58,11 @@ class FlywheelKind(Kind):
     def costs(self, site, state, decision, hours):
         return {"wear": hours * site.flywheel.friction_cost_per_hour}
 
+    def rated_kw(self, site):
+        return Span(
+            -site.flywheel.capacity_kwh / site.step_hours, site.flywheel.capacity_kwh / site.step_hours
+        )
+
     def add_rows(self, m, site):
         m.wheel_now = m.parameter()
         m.wheel_kw = m.variable([0], m.steps, bounds=lambda *_: (None, None))

@@ -243,6 +243,10 @@ class BatteryKind(Kind):
     def prices(self, site: Site) -> list[float]:
         return [b.wear_cost_per_kwh for b in site.batteries]
 
+    def rated_kw(self, site: Site) -> Span:
+        units = site.batteries
+        return Span(-sum(b.charge_limit_kw for b in units), sum(b.discharge_limit_kw for b in units))
+
     def size(self, site: Site) -> int:
         return len(site.batteries)
 

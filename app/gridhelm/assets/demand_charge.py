@@ -19,7 +19,7 @@ from pydantic import Field, model_validator
 
 from gridhelm.assets.kind import PATH, Array, Decided, Fields, Horizon, Kind, Model, Planned, Rows, Terms
 from gridhelm.assets.local_time import EPOCH_WEEKDAY, SATURDAY, SECONDS_PER_DAY, local_seconds
-from gridhelm.assets.offer import TOLERANCE_KW, Offer
+from gridhelm.assets.offer import IDLE, TOLERANCE_KW, Offer, Span
 from gridhelm.assets.readings import WATTS_FACTOR, checked_kw, refuse_unknown
 from gridhelm.assets.records import HOUR, MINUTES_PER_DAY, AssetName, Kw, Money, SiteTable
 from gridhelm.assets.words import kw, meets
@@ -227,6 +227,9 @@ class DemandChargeKind(Kind):
 
     def costs(self, site: Site, state: State, decision: Decision, hours: float) -> dict[str, float]:
         return {"demand": metered(site, state, max(decision.grid_kw, 0.0), state.time + hours * HOUR).cost}
+
+    def rated_kw(self, site: Site) -> Span:
+        return IDLE
 
     def size(self, site: Site) -> int:
         return len(site.demand_charges)

@@ -176,6 +176,9 @@ class FlexibleLoadKind(Kind):
         ending = [(job, decision.flexible_kw.get(name, 0.0)) for name, job in jobs if job.deadline <= end]
         return {"missed_jobs": site.unbalance_cost_per_kwh * sum(_left_kwh(*each, hours) for each in ending)}
 
+    def rated_kw(self, site: Site) -> Span:
+        return Span(-sum(unit.max_kw for unit in site.flexible_loads), 0.0)
+
     def size(self, site: Site) -> int:
         return sum(1 + 4 * unit.minds_switching for unit in site.flexible_loads)
 

@@ -178,6 +178,9 @@ class GeneratorKind(Kind):
     def prices(self, site: Site) -> list[float]:
         return [unit.full_load_price() for unit in site.generators]
 
+    def rated_kw(self, site: Site) -> Span:
+        return Span(0.0, sum(g.max_kw for g in site.generators))
+
     def size(self, site: Site) -> int:
         return sum(5 + 2 * g.is_ramped(site.step_hours) + g.has_timers for g in site.generators)
 

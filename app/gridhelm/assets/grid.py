@@ -108,6 +108,9 @@ class GridKind(Kind):
             "on_grid": [is_on_grid(site, state)],
         }
 
+    def rated_kw(self, site: Site) -> Span:
+        return IDLE
+
     def add_rows(self, m: Model, site: Site) -> Terms:
         m.most_import_kw, m.most_export_kw = m.parameter(m.steps), m.parameter(m.steps)
         m.import_cost, m.export_cost, m.grid_cap_kw = (m.parameter(m.steps) for _ in range(3))

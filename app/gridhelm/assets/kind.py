@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gridhelm.assets.offer import Offer, Point
+from gridhelm.assets.offer import Offer, Point, Span
 from gridhelm.assets.past import Past
 from gridhelm.assets.records import Notice
 from gridhelm.assets.words import Words
@@ -241,6 +241,9 @@ class Kind(Protocol):
     def prices(self, site: Site) -> list[float]:
         """What a kWh from each unit costs by the site file, which sets the scale of the objective."""
         return []
+
+    def rated_kw(self, site: Site) -> Span:
+        """The most that its units together can draw, below 0, and give. The grid's and PV's do not count."""
 
     def size(self, site: Site) -> int:
         """About how many rows it adds to each stage."""

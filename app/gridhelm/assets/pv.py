@@ -12,7 +12,7 @@ import numpy as np
 
 from gridhelm.assets.battery import battery_span
 from gridhelm.assets.kind import Decided, Fields, FirstStep, Horizon, Kind, Model, Planned, Rows, Terms
-from gridhelm.assets.offer import Merit, Offer, Point, Span
+from gridhelm.assets.offer import IDLE, Merit, Offer, Point, Span
 from gridhelm.assets.records import PositiveKw, SiteTable
 from gridhelm.assets.words import Words, kw, meets
 
@@ -45,6 +45,9 @@ class PvKind(Kind):
 
     def points(self, site: Site, decision: Decision) -> list[Point]:
         return [(True, decision.pv_kw)]
+
+    def rated_kw(self, site: Site) -> Span:
+        return IDLE
 
     def add_rows(self, m: Model, site: Site) -> Terms:
         m.pv_kw = m.variable(m.steps)

@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field, field_validator, model_validator
 
+from gridhelm.assets import kinds_of
 from gridhelm.assets.battery import Battery
 from gridhelm.assets.demand_charge import USUAL_INTERVAL_MINUTES, DemandCharge
 from gridhelm.assets.flexible_load import MAX_FLEXIBLE_LOADS, FlexibleLoad
@@ -125,12 +126,12 @@ class Site(SiteTable):
     @property
     def own_supply_kw(self) -> float:
         """The same without the grid."""
-        return sum(g.max_kw for g in self.generators) + sum(b.discharge_limit_kw for b in self.batteries)
+        return sum(kind.rated_kw(self).high_kw for kind in kinds_of(self))
 
     @property
     def controlled_draw_kw(self) -> float:
         """All that a decision can add to the load."""
-        return sum(b.charge_limit_kw for b in self.batteries) + sum(f.max_kw for f in self.flexible_loads)
+        return -sum(kind.rated_kw(self).low_kw for kind in kinds_of(self))
 
     def whole_steps(self, minutes: float) -> int:
         """How many steps it takes for that time to pass."""
