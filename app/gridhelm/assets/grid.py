@@ -127,7 +127,9 @@ class GridKind(Kind):
         return Terms([[m.import_kw[t] - m.export_kw[t] for t in m.steps]], cost, [caps], [imports])
 
     def inputs(self, site: Site, state: State, offers: list[Offer], horizon: Horizon) -> Fields:
-        series, ratings, span = horizon.series, horizon.ratings, offers[0].running
+        series, ratings, (low_kw, high_kw) = horizon.series, horizon.ratings, offers[0].running
+        # A first step that has been decided offers one power. The balance holds the grid there.
+        span = Span(min(low_kw, 0.0), max(high_kw, 0.0))
         # Importing while exporting pays only where export earns more than import costs.
         pays_both_ways = series.export_price > series.import_price
         inputs = {
