@@ -29,7 +29,7 @@ from gridhelm.dispatch.arrays import Array
 from gridhelm.dispatch.compiler import Model, Program
 from gridhelm.dispatch.dispatcher import Dispatcher
 from gridhelm.dispatch.dqn.action_set import ActionSet
-from gridhelm.dispatch.dqn.critic import DqnCritic
+from gridhelm.dispatch.dqn.critic import VECTOR, DqnCritic
 from gridhelm.dispatch.dqn.encoding import Encoding
 from gridhelm.dispatch.dqn.networks import read_network
 from gridhelm.dispatch.dqn.rows import action_inputs, add_action
@@ -37,7 +37,6 @@ from gridhelm.dispatch.network import Layer
 from gridhelm.dispatch.planner import Planner
 from gridhelm.dispatch.solver import UNTIL_PROVED
 from gridhelm.plant.errors import InputError
-from gridhelm.plant.limits import step_limits
 from gridhelm.plant.state import State
 from gridhelm_training.backtest.period import select_stretches
 from gridhelm_training.closed_loop import drive, model_policy
@@ -52,7 +51,7 @@ def plant_problem(encoding: Encoding, state: State) -> Program:
     """The formulation's rows for that state. Its last columns are the action, and one for Q."""
     inputs = action_inputs(encoding.rest_kw(state), ActionSet(encoding, state))
     planner = Planner(encoding.site, 1, partial(add_action, encoding))
-    return planner.problem(state, step_limits(encoding.site, state), critic_inputs=inputs)[0]
+    return planner.problem(state, critic_inputs=inputs).form.program
 
 
 def omlt_model(layers: list[Layer], observation: Array, plant: Program, *, rebuilt: bool) -> Model:
@@ -119,14 +118,13 @@ def measure(case: Case, count: int, cap_s: float) -> Array:
     steps = list(drive(model_policy(Dispatcher(case.site, critic)), timeline, day))
     results = []
     for position in np.linspace(0, len(steps) - 1, count + 2, dtype=int)[1:-1]:
-        state, context = (
-            steps[position].state,
-            critic.context(timeline.observation(steps[position].row), steps[position].state),
-        )
+        state = steps[position].state
+        context = critic.context(timeline.observation(steps[position].row), state, {})
         started = time.process_time()
         plan = critic.plan(state, context, UNTIL_PROVED)
         ways = [(time.process_time() - started, -plan.objective / critic.money_per_q)]
-        observation, plant = critic.encoding.observe(state, context), plant_problem(critic.encoding, state)
+        observation = critic.encoding.observe(state, context[VECTOR])
+        plant = plant_problem(critic.encoding, state)
         ways += [
             solve_with_omlt(omlt_model(layers, observation, plant, rebuilt=each), cap_s)
             for each in (False, True)

@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from gridhelm.dispatch.dqn.critic import VECTOR
 from gridhelm.dispatch.dqn.encoding import CONTEXT
 from gridhelm.dispatch.dqn.networks import network_weights
 from gridhelm.dispatch.network import Layer, Network
@@ -13,7 +14,7 @@ from gridhelm_training.learner import TrainingJob
 from tests.backtest.histories import timeline
 from tests.sites import battery, grid, site
 
-NO_CONTEXT = np.zeros(len(CONTEXT), np.float32)
+NO_CONTEXT = {VECTOR: np.zeros(len(CONTEXT), np.float32)}
 
 TOY = site(grid(export_limit_kw=0), battery(capacity_kwh=40, charge_limit_kw=40, discharge_limit_kw=40))
 TOY_DAY_WITHOUT_BATTERY = 12 * 40 * (0.1 + 0.5)
@@ -45,7 +46,9 @@ def settings(preset="default", **changes):
 def random_weights(of, readings, hidden, seed=0):
     """The biases are small, so most neurons change sign among the allowed actions."""
     rng = np.random.default_rng(seed)
-    encoding = fit_encoding(of, settings(), np.array(readings, float), np.array([NO_CONTEXT] * len(readings)))
+    encoding = fit_encoding(
+        of, settings(), np.array(readings, float), np.zeros((len(readings), len(CONTEXT)))
+    )
     observed, actions = len(encoding.observed), encoding.action_size
     weights = encoding.weights() | {"reward_scale": np.ones(1)}
     for name, sizes in {"actor": [observed, 4, actions], "critic": [observed + actions, *hidden, 1]}.items():

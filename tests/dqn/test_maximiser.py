@@ -5,11 +5,11 @@ import itertools
 import numpy as np
 import pytest
 
-from gridhelm.dispatch.dispatcher import Dispatcher
+from gridhelm.dispatch.dispatcher import Dispatcher, Grounds
 from gridhelm.dispatch.dqn import search
 from gridhelm.dispatch.dqn.action_set import Boxes
 from gridhelm.dispatch.dqn.bounds import bound
-from gridhelm.dispatch.dqn.critic import DqnCritic
+from gridhelm.dispatch.dqn.critic import VECTOR, DqnCritic
 from gridhelm.dispatch.network import Layer, Network
 from gridhelm.dispatch.solver import UNTIL_PROVED, SolveLimits
 from gridhelm_training.dqn.policies import critic_policy
@@ -28,7 +28,7 @@ def q_of(critic, weights, now, powers_kw, on):
     """For a row of powers a sample: generators, then batteries."""
     encoding = critic.encoding
     switches = np.tile([2.0 * on[g] - 1 for g in encoding.switched], (len(powers_kw), 1))
-    observed = np.tile(encoding.observe(now, NO_CONTEXT), (len(powers_kw), 1))
+    observed = np.tile(encoding.observe(now, NO_CONTEXT[VECTOR]), (len(powers_kw), 1))
     values = np.hstack([observed, (powers_kw - encoding.rest_kw(now)) / encoding.unit_kw, switches])
     for n in range(sum(name.startswith("critic.") for name in weights) // 2):
         total = values @ weights[f"critic.{n}.weight"] + weights[f"critic.{n}.bias"]
@@ -107,7 +107,7 @@ def test_bounds_hold_throughout_each_box():
 
 def test_out_of_time_the_decision_still_keeps_every_limit():
     critic = DqnCritic(PLANT, random_weights(PLANT, [BUSY.readings], [20, 16]))
-    dispatch = Dispatcher(PLANT, critic).decide(BUSY, NO_CONTEXT, SolveLimits(deadline=0))
+    dispatch = Dispatcher(PLANT, critic).decide(BUSY, Grounds(NO_CONTEXT), SolveLimits(deadline=0))
     assert dispatch.status == "time_limit"
     assert oracle.misses_of(PLANT, BUSY, dispatch.decision) == pytest.approx((0, 0), abs=1e-6)
 
@@ -123,7 +123,7 @@ def test_a_critic_solved_by_hand_with_and_without_the_balance():
         "critic.1.bias": np.zeros(1),
         "reward_scale": np.array([15.0]),
     }
-    dispatch = Dispatcher(home, DqnCritic(home, weights)).decide(now, NO_CONTEXT)
+    dispatch = Dispatcher(home, DqnCritic(home, weights)).decide(now, Grounds(NO_CONTEXT))
     assert powers(dispatch.decision) == pytest.approx({"ess": 30, "grid_kw": -10})
     assert dispatch.value_per_kwh == pytest.approx({"ess": 15 * 2 / 100})
     observation = timeline(home, [now.readings]).observation(0)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from gridhelm.dispatch.dispatcher import Dispatcher
+from gridhelm.dispatch.dispatcher import Dispatcher, Grounds
 from gridhelm.dispatch.dqn import search
 from gridhelm.dispatch.dqn.action_set import ActionSet
 from gridhelm.dispatch.dqn.actions import decision_for
@@ -45,7 +45,7 @@ def test_a_critic_that_wants_all_or_nothing_stops_at_the_rule(of, keys, wish, ba
     """The load is 20 kW and the PV 30 kW. The MIP, the environment and the batch in training agree."""
     now = state(of, **{"load_kw": 20, "pv_kw": 30, "import_price": 0.2, "ess": HALF} | keys)
     critic = DqnCritic(of, linear_weights(of, now, [wish]))
-    dispatch = Dispatcher(of, critic).decide(now, NO_CONTEXT)
+    dispatch = Dispatcher(of, critic).decide(now, Grounds(NO_CONTEXT))
     assert (dispatch.status, dispatch.order.battery_kw) == ("optimal", pytest.approx({"ess": battery_kw}))
     played = decision_for(critic.encoding, now, np.array([wish], float), repair=True)
     assert powers(played) == pytest.approx(powers(dispatch.decision))

@@ -28,8 +28,8 @@ class SteadyGenerator:
     def __init__(self, of, weights):
         self.site, self.power_kw = of, float(weights["power_kw"][0])
 
-    def context(self, observation, state):
-        return np.zeros(0, np.float32)
+    def context(self, observation, state, noted):
+        return {"nothing": np.zeros(0)}
 
     def plan(self, state, context, solve_limits):
         chosen = decision(self.site, gen=self.power_kw, grid_kw=10 - self.power_kw)
