@@ -23,6 +23,7 @@ __all__ = [
     "NoAnswerError",
     "OverrideAnswer",
     "PlanStep",
+    "PlanSummary",
     "RefusedError",
 ]
 
@@ -84,10 +85,12 @@ class PlannedBattery(BaseModel):
 
 class PlannedLoad(BaseModel):
     power_kw: float
+    expected: bool = False
+    """True if the power is for a job that has not arrived. It is no order."""
 
 
 class PlanStep(BaseModel):
-    """What is expected from `start` to `end`, as means."""
+    """What is expected from `start` to `end`, as means over the scenarios."""
 
     start: datetime
     end: datetime
@@ -103,6 +106,19 @@ class PlanStep(BaseModel):
     grid_band: GridBand | None
     unbalance_kw: float
     cost: float
+
+
+class PlannedJob(BaseModel):
+    finish: datetime | None
+    """None if it is short, or still open as the plan ends."""
+    short_kwh: float
+
+
+class PlanSummary(BaseModel):
+    jobs: dict[str, PlannedJob]
+    """By load: the job that it has now."""
+    peak_kw: dict[str, float]
+    costs: dict[str, float]
 
 
 class Answer(BaseModel):
@@ -131,6 +147,7 @@ class Answer(BaseModel):
     warnings: list[Remark]
     overrides: list[dict[str, Any]] = []
     plan: list[PlanStep] | None = None
+    plan_summary: PlanSummary | None = None
 
 
 class OverrideCost(BaseModel):

@@ -23,7 +23,7 @@ WORKS = site(
     timezone="Europe/Berlin",
 )
 CALLS = 45
-NO_PLAN = {"plan": [], "plan_summary": {}}
+NO_PLAN = {"plan": [], "plan_summary": {"costs": {}}}
 MISHAPS = ("retry", "correction", "late", "dry run", "plan", "restart", "outage", "other replica", "none")
 
 

@@ -172,6 +172,42 @@ def test_a_plans_mean_powers_become_set_points_that_the_loads_and_the_link_can_t
     assert [order.values["flexible_loads", name, "set_point_kw"] for name in means_kw] == [11, 11, 0, 0.5, 0]
 
 
+@pytest.mark.parametrize(
+    ("planned", "hours_left", "set_point_kw"),
+    [
+        ({"power_kw": 3.0}, 9, 4),
+        ({"power_kw": 3.0, "expected": True}, 9, 0),
+        ({"power_kw": 0.1}, 9, 0),
+        ({"power_kw": 0.1}, 1.5, 7),
+    ],
+)
+def test_a_load_runs_neither_for_an_expected_job_nor_for_an_unlikely_scenario(
+    planned, hours_left, set_point_kw
+):
+    """With 12 kWh owed in 1.5 hours, this hour must give 7 of them."""
+    row = plan_row(0, 1, batteries={}, flexible_loads={"car": planned})
+    request = by_path(JOB) | {
+        ("flexible_loads", "car", "energy_kwh"): 12.0,
+        ("flexible_loads", "car", "deadline"): after(3600 * hours_left).isoformat(),
+    }
+    order = order_of_plan([row], facts(site(grid(), load(min_kw=4))), request, NOON)
+    assert order.values["flexible_loads", "car", "set_point_kw"] == set_point_kw
+
+
+@pytest.mark.parametrize(("mode", "power_kw"), [("hold", 0), ("charge", 0), ("self_consume", 0.4)])
+def test_a_mean_power_against_the_rows_mode_or_switch_is_not_ordered(mode, power_kw):
+    units = {
+        "batteries": {"battery": {"power_kw": 0.4, "mode": mode}},
+        "generators": {"gen": {"on": False, "power_kw": 0.2}},
+    }
+    with_generator = facts(HOME.model_copy(update={"generators": [generator()]}))
+    values = order_of_plan([plan_row(0, 1, **units)], with_generator, by_path(READINGS), NOON).values
+    assert [values[*unit, "power_kw"] for unit in (("batteries", "battery"), ("generators", "gen"))] == [
+        power_kw,
+        0,
+    ]
+
+
 @pytest.mark.usefixtures("_more_fields")
 def test_a_new_kind_of_asset_is_read_ordered_and_planned_with_no_change():
     service = ScriptedService(SiteFacts(facts().definition | {"pumps": [{"name": "well"}]}))

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from gridhelm.api.page.case import Case
 from gridhelm.api.page.explanation import explain
+from gridhelm.dispatch.expected_plan import ExpectedPlan
 from gridhelm.plant.request import DispatchRequest
 from gridhelm.runtime.answer import Answer
 from tests.sites import grid
@@ -14,7 +15,7 @@ READINGS = {"timestamp": NOON.isoformat(), "load_kw": 50, "pv_kw": 0, "import_pr
 LINK = grid(export_price_factor=0.5)
 
 
-def explained(of, sent, plan=(), **answered):
+def explained(of, sent, plan=(), jobs=(), **answered):
     request = DispatchRequest.model_validate_json(json.dumps(READINGS | sent))
     zeros = dict.fromkeys(("grid_kw", "pv_kw", "curtailed_kw", "unbalance_kw", "reserve_miss_kw", "cost"), 0)
     rest = {
@@ -29,7 +30,8 @@ def explained(of, sent, plan=(), **answered):
         "costs": dict.fromkeys(("fuel", "starts", "grid", "wear", "unbalance"), 0),
         "warnings": [],
     }
-    return explain(Case.of(of, request, Answer.model_validate(zeros | rest | answered), plan))
+    expected = ExpectedPlan(plan=plan, plan_summary={"jobs": dict(jobs), "costs": {}}) if plan else None
+    return explain(Case.of(of, request, Answer.model_validate(zeros | rest | answered), expected))
 
 
 def with_generator(of, reading, power_kw, **answered):

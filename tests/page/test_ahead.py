@@ -68,6 +68,21 @@ def test_the_timeline_goes_on_into_the_plan_and_tells_what_stands(visit, server,
     assert visit.page.evaluate("location.hash") == "#/sites/depot"
 
 
+def test_an_expected_job_is_drawn_apart_and_an_unlikely_unbalance_has_no_marker(visit, server, called):
+    planned = server.client.get("/sites/depot/plan").json()
+    rare, sure = planned["plan"][12:14]
+    rare |= {"unbalance_kw": 0.3, "flexible_loads": {"car": {"power_kw": 7, "expected": True}}}
+    sure |= {"unbalance_kw": 30}
+    visit.page.route("**/plan?*", lambda route: route.fulfill(json=planned))
+    visit.go("sites/depot")
+    expect(visit.main.locator(".readout")).to_contain_text("Expected jobs 0 kW")
+    visit.page.wait_for_function("() => document.querySelector('.plot').data")
+    traces = visit.page.evaluate("document.querySelector('.plot').data")
+    drawn = {trace["name"]: dict(zip(trace["x"], trace["y"], strict=True)) for trace in traces}
+    assert [drawn[name][ms(rare["start"])] for name in ("flexible_kw", "expected_kw")] == [0, -7]
+    assert list(drawn["peak_unserved_kw"].values()) == [30]
+
+
 def test_a_plan_that_cannot_be_had_leaves_the_past_and_a_note(visit, called):
     visit.page.route("**/plan?*", lambda route: route.fulfill(status=503, json={"detail": "Too busy."}))
     visit.go("sites/depot")

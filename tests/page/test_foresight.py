@@ -25,16 +25,17 @@ def plan(*rows):
         } | keys
         power_kw, soc = fields.pop("ess", (0, 0.5))
         fields["batteries"] = {"ess": {"power_kw": power_kw, "soc_after": soc, "mode": "hold"}}
-        fields["flexible_loads"] = {"car": {"power_kw": fields.pop("car")}} if "car" in fields else {}
+        fields["flexible_loads"] = {"car": {"power_kw": fields.pop("car", 0), "expected": "expected" in keys}}
         zeros = dict.fromkeys(("pv_available_kw", "pv_kw", "export_price", "unbalance_kw", "cost"), 0)
         steps.append(PlanStep(start=start, end=(start := start + timedelta(hours=hours)), **zeros | fields))
     return steps
 
 
-def with_car(energy_kwh, deadline, rows):
+def with_car(energy_kwh, deadline, rows, short_kwh=0, finish=None):
     point = {"power_kw": 0, "set_point_kw": 0, "missed_kwh": 0, "short_kwh": 0}
     sent = {"flexible_loads": {"car": {"energy_kwh": energy_kwh, "deadline": deadline}}}
-    return explained(site(LINK, load()), sent, plan(*rows), flexible_loads={"car": point}, grid_kw=50)
+    jobs = {"car": {"finish": finish, "short_kwh": short_kwh}}
+    return explained(site(LINK, load()), sent, plan(*rows), jobs, flexible_loads={"car": point}, grid_kw=50)
 
 
 def test_the_coming_day_gives_the_batterys_chief_runs_and_the_grids_sum():
@@ -63,9 +64,19 @@ def test_the_coming_day_gives_the_batterys_chief_runs_and_the_grids_sum():
 )
 def test_a_job_is_told_with_its_runs_and_its_end(energy_kwh, deadline, ending, short):
     rows = [(1, {"car": 0}), (0.5, {"car": 10}), (1.5, {"car": 0}), (1, {"car": 10}), (2, {})]
-    found = with_car(energy_kwh, deadline, rows)
+    found = with_car(energy_kwh, deadline, rows, short_kwh=4 * short)
     assert found.jobs[0].endswith(f"It runs from 13:00 until 13:30 and from 15:00 until 16:00, {ending}")
     assert (found.short_jobs, len(found.troubles)) == (short, short)
+
+
+@pytest.mark.parametrize(
+    ("short_kwh", "finish", "done"), [(0, "2025-01-21T14:00Z", "14:00"), (0.02, None, "15:00")]
+)
+def test_neither_a_job_that_is_only_expected_nor_an_unlikely_miss_is_told(short_kwh, finish, done):
+    rows = [(1, {}), (1, {"car": 0.4}), (1, {}), (3, {"car": 10, "expected": True})]
+    found = with_car(0.4 + short_kwh / 2, "2025-01-21T15:00Z", rows, short_kwh, finish)
+    assert found.jobs[0].endswith("It runs from 13:00 until 14:00, and is then done.")
+    assert (found.coming_day[0], found.troubles) == (f"The job is done by {done}.", [])
 
 
 def test_an_outage_lasts_by_the_plans_load_even_if_the_plan_expects_the_grid_back():

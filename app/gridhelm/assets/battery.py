@@ -368,7 +368,9 @@ class BatteryKind(Kind):
     def planned(self, site: Site, state: State, rows: Rows) -> Planned:
         power_kw = rows.mean(rows.solved("discharge_kw") - rows.solved("charge_kw"))
         units = by_name([b.name for b in site.batteries], power_kw=power_kw, soc_after=rows.at_ends("soc"))
-        return Planned({self.key: units}, rows.hours * (self.prices(site) @ power_kw.clip(min=0)))
+        return Planned(
+            {self.key: units}, {"wear": rows.hours * (self.prices(site) @ rows.of("discharge_kw"))}
+        )
 
     def answered(self, site: Site, answer: Any) -> list[Point]:
         return [(True, answer.batteries[b.name].power_kw) for b in site.batteries]

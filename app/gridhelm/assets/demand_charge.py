@@ -17,7 +17,19 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
-from gridhelm.assets.kind import PATH, Array, Decided, Fields, Horizon, Kind, Model, Planned, Rows, Terms
+from gridhelm.assets.kind import (
+    PATH,
+    Array,
+    Decided,
+    Fields,
+    Horizon,
+    Kind,
+    Model,
+    Planned,
+    Rows,
+    Terms,
+    median,
+)
 from gridhelm.assets.local_time import EPOCH_WEEKDAY, SATURDAY, SECONDS_PER_DAY, local_seconds
 from gridhelm.assets.offer import IDLE, TOLERANCE_KW, Offer, Span
 from gridhelm.assets.readings import WATTS_FACTOR, checked_kw, refuse_unknown
@@ -323,37 +335,28 @@ class DemandChargeKind(Kind):
         }
 
     def planned(self, site: Site, state: State, rows: Rows) -> Planned:
-        """A row costs the rise that its own import makes. The summary has the mean of the scenarios' peaks."""
-        applies, period_end_s = charges_at(site, rows.edges_s[:-1])
-        grid_kw, costs = (
-            rows.mean(rows.solved("import_kw") - rows.solved("export_kw")),
-            np.zeros(len(rows.stage)),
-        )
-        grid_kw[0] = 0
+        """In each scenario, a later row costs the rise that its own import makes."""
+        (applies, period_end_s), costs = charges_at(site, rows.edges_s[:-1]), np.zeros(len(rows.stage))
+        grid_kw = (rows.solved("import_kw") - rows.solved("export_kw"))[:, rows.stage] * (rows.stage > 0)
         for c, charge in enumerate(site.demand_charges):
             for end_s in np.unique(period_end_s[c]):
                 within = period_end_s[c] == end_s
-                billed_kw = (
-                    max(charge.billed_kw(state), rows.solved("peak_kw")[0, c, 0])
-                    if within[0]
-                    else charge.floor_kw
+                billed_kw = rows.solved("peak_kw")[0, c, 0] if within[0] else charge.floor_kw
+                peaks_kw = np.maximum.accumulate(
+                    (grid_kw * applies[c])[:, within].clip(min=billed_kw), axis=1
                 )
-                peaks_kw = np.maximum.accumulate(np.append(billed_kw, (grid_kw * applies[c])[within]))
-                costs[within] += charge.price_per_kw * np.diff(peaks_kw)
-        peaks_kw = rows.solved("period_peak_kw")[:, :, 0, 0].mean(axis=0).round(6).tolist()
-        return Planned(
-            {},
-            costs,
-            {"peak_kw": {c.name: each for c, each in zip(site.demand_charges, peaks_kw, strict=True)}},
-        )
+                costs[within] += charge.price_per_kw * rows.expected(np.diff(peaks_kw, prepend=billed_kw))
+        peaks_kw = rows.expected(rows.solved("period_peak_kw")[:, :, 0, 0]).round(6)
+        by_charge = dict(zip((c.name for c in site.demand_charges), peaks_kw.tolist(), strict=True))
+        return Planned({}, {"demand": costs}, {"peak_kw": by_charge})
 
 
 def planned_caps_kw(site: Site, rows: Rows) -> list[float]:
     """By row: the peak under which the plan keeps the import in its middle scenario, where a charge applies."""
     applies, period_end_s = charges_at(site, rows.edges_s[:-1])
     period = _period_numbers(period_end_s)
-    peaks_kw = np.sort(rows.solved("period_peak_kw")[..., 0], axis=0)
-    caps_kw = np.where(applies, np.take_along_axis(peaks_kw[len(peaks_kw) // 2], period, axis=1), np.inf)
+    peaks_kw = median(rows.solved("period_peak_kw")[..., 0], rows.chances)
+    caps_kw = np.where(applies, np.take_along_axis(peaks_kw, period, axis=1), np.inf)
     return list(caps_kw.min(axis=0, initial=np.inf).round(6).tolist())
 
 

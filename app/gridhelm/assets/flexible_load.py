@@ -252,7 +252,9 @@ class FlexibleLoadKind(Kind):
                 jobs[name] = {"finish": finish, "short_kwh": float(missed_kwh[f] @ is_due[f])}
         units = by_name(names, power_kw=power_kw, expected=(power_kw > 0) & ~is_due)
         return Planned(
-            {self.key: units}, site.unbalance_cost_per_kwh * missed_kwh.sum(axis=0), {"jobs": jobs}
+            {self.key: units},
+            {"missed_jobs": site.unbalance_cost_per_kwh * missed_kwh.sum(axis=0)},
+            {"jobs": jobs},
         )
 
     def answered(self, site: Site, answer: Any) -> list[Point]:

@@ -284,17 +284,17 @@ class GeneratorKind(Kind):
         return {"generators": case.decision.generators}
 
     def planned(self, site: Site, state: State, rows: Rows) -> Planned:
-        """A mean below the minimum power stands for a part of the time, or of the scenarios."""
-        on, power_kw = rows.of("on"), rows.of("power_kw")
+        """A unit is on where it likely runs. Its mean power also holds the scenarios in which it does not."""
+        share, power_kw = rows.of("on"), rows.of("power_kw")
         starts = rows.of("generator_start") * (np.diff(rows.stage, prepend=-1) > 0)
-        costs = sum(
-            rows.hours
-            * on[g]
-            * unit.fuel_cost_per_hour(power_kw[g] / on[g].clip(min=1e-9), state.generators[unit.name])
-            + unit.start_cost * starts[g]
+        hourly = sum(
+            share[g]
+            * unit.fuel_cost_per_hour(power_kw[g] / share[g].clip(min=1e-9), state.generators[unit.name])
             for g, unit in enumerate(site.generators)
         )
-        units = by_name([g.name for g in site.generators], on=(on > 0.5) | (power_kw > 0), power_kw=power_kw)
+        runs = (rows.solved("on") > 0.5) | (rows.solved("power_kw") > ROUNDING_KW)
+        units = by_name([g.name for g in site.generators], on=rows.mean(1.0 * runs) > 0.5, power_kw=power_kw)
+        costs = {"fuel": rows.hours * hourly, "starts": [g.start_cost for g in site.generators] @ starts}
         return Planned({self.key: units}, costs)
 
     def answered(self, site: Site, answer: Any) -> list[Point]:

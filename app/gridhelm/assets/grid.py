@@ -166,11 +166,10 @@ class GridKind(Kind):
         return {"grid_kw": case.decision.grid_kw}
 
     def planned(self, site: Site, state: State, rows: Rows) -> Planned:
-        grid_kw = rows.mean(rows.solved("import_kw") - rows.solved("export_kw"))
-        return Planned(
-            {"grid_kw": grid_kw},
-            rows.hours * grid_kw * np.where(grid_kw > 0, rows.import_price, rows.export_price),
-        )
+        grid_kw = rows.solved("import_kw") - rows.solved("export_kw")
+        bought_kw, sold_kw = rows.mean(grid_kw.clip(min=0)), rows.mean(-grid_kw.clip(max=0))
+        costs = rows.hours * (bought_kw * rows.import_price - sold_kw * rows.export_price)
+        return Planned({"grid_kw": rows.mean(grid_kw)}, {"grid": costs})
 
     def answered(self, site: Site, answer: Any) -> list[Point]:
         return [(True, answer.grid_kw)]

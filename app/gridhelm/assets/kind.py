@@ -96,6 +96,8 @@ class Rows:
 
     horizon: Horizon
     solved: Solved
+    chances: Array
+    """[scenario]"""
     stage: NDArray[np.integer[Any]]
     edges_s: Array
     """Unix times."""
@@ -110,9 +112,13 @@ class Rows:
     def edges_hours(self) -> Array:
         return np.asarray((self.edges_s - self.edges_s[0]) / 3600)
 
+    def expected(self, by_scenario: Array) -> Array:
+        """Over the first axis, each scenario by its chance."""
+        return np.tensordot(self.chances, by_scenario, 1)
+
     def mean(self, by_scenario: Array) -> Array:
         """[…][row], from [scenario][…][stage]."""
-        means: Array = by_scenario.mean(axis=0)[..., self.stage].round(6) + 0.0
+        means: Array = self.expected(by_scenario)[..., self.stage].round(6) + 0.0
         return means
 
     def of(self, variable: str) -> Array:
@@ -120,7 +126,7 @@ class Rows:
 
     def at_ends(self, variable: str) -> Array:
         """[unit][row]: a variable that holds at each stage's end, and moves steadily to there."""
-        ends_hours, levels = self.horizon.edges_hours[1:], self.solved(variable).mean(axis=0)
+        ends_hours, levels = self.horizon.edges_hours[1:], self.expected(self.solved(variable))
         return np.array([np.interp(self.edges_hours[1:], ends_hours, each) for each in levels]).round(9)
 
 
@@ -129,9 +135,18 @@ class Planned(NamedTuple):
 
     columns: Fields = {}  # noqa: RUF012
     """By a field of a row: its value in each row."""
-    costs: Array | float = 0.0
-    """[row]"""
+    costs: Mapping[str, Array] = {}
+    """By the names of `Costs`: [row], as expected over the scenarios."""
     summary: Fields = {}  # noqa: RUF012
+
+
+def median(by_scenario: Array, chances: Array) -> Array:
+    """Over the first axis, each scenario by its chance."""
+    weights = np.broadcast_to(chances, by_scenario.T.shape).T
+    order = by_scenario.argsort(axis=0, kind="stable")
+    middle = (np.take_along_axis(weights, order, 0).cumsum(axis=0) < 0.5).sum(axis=0, keepdims=True)
+    found: Array = np.take_along_axis(by_scenario, np.take_along_axis(order, middle, 0), 0)[0]
+    return found
 
 
 def by_name(names: Sequence[str], **fields: NDArray[Any]) -> list[dict[str, Fields]]:

@@ -14,7 +14,7 @@ from gridhelm.assets import kinds_of
 from gridhelm.assets.battery import Mode, PlannedBattery
 from gridhelm.assets.demand_charge import planned_caps_kw
 from gridhelm.assets.flexible_load import PlannedJob, PlannedLoad
-from gridhelm.assets.kind import Fields, Rows
+from gridhelm.assets.kind import Fields, Rows, median
 from gridhelm.assets.local_time import local_seconds
 from gridhelm.assets.offer import Span
 from gridhelm.dispatch.arrays import Array
@@ -23,7 +23,7 @@ from gridhelm.dispatch.dispatcher import Dispatch, Dispatcher, Grounds
 from gridhelm.dispatch.observation import Observation
 from gridhelm.dispatch.order import GridBand, ImportCaps
 from gridhelm.dispatch.planner import Plan, Planner
-from gridhelm.plant.decision import GeneratorSetPoint
+from gridhelm.plant.decision import Costs, GeneratorSetPoint
 from gridhelm.plant.physics import TOLERANCE_KW
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import SERIES, State
@@ -52,7 +52,8 @@ class PlanStep(BaseModel):
 
 class PlanSummary(BaseModel):
     jobs: dict[str, PlannedJob] = Field(default_factory=dict, description="By load: the job that it has now")
-    peak_kw: dict[str, float] = Field(default_factory=dict, description="By demand charge: as the plan ends")
+    peak_kw: dict[str, float] = Field(default_factory=dict, description="By demand charge: in this period")
+    costs: Costs = Field(description="The rows' costs, added up by part")
 
 
 class ExpectedPlan(BaseModel):
@@ -74,17 +75,25 @@ def expected_plan(
         "export_price": rows.export_price,
         "unbalance_kw": rows.of("unserved_kw") - rows.of("surplus_kw"),
     }
-    costs = rows.hours * site.unbalance_cost_per_kwh * (rows.of("unserved_kw") + rows.of("surplus_kw"))
+    costs = {part: np.zeros(len(rows.stage)) for part in Costs.model_fields}
+    costs["unbalance"] += (
+        rows.hours * site.unbalance_cost_per_kwh * (rows.of("unserved_kw") + rows.of("surplus_kw"))
+    )
     summary: Fields = {}
     for kind in kinds_of(site):
         planned = kind.planned(site, state, rows)
-        columns, costs, summary = columns | planned.columns, costs + planned.costs, summary | planned.summary
+        columns, summary = columns | planned.columns, summary | planned.summary
+        for part, by_row in planned.costs.items():
+            costs[part] += by_row
+    for part, cost in dispatch.outcome.costs:
+        costs[part][0] = cost
+    summary["costs"] = {part: float(by_row.sum()) for part, by_row in costs.items()}
     times = [datetime.fromtimestamp(each, UTC) for each in rows.edges_s.tolist()]
-    columns |= {"start": [state.time, *times[1:-1]], "end": times[1:], "cost": costs}
+    columns |= {"start": [state.time, *times[1:-1]], "end": times[1:], "cost": sum(costs.values())}
     lists = (each.tolist() if isinstance(each, np.ndarray) else each for each in columns.values())
     steps = [dict(zip(columns, row, strict=True)) for row in zip(*lists, strict=True)]
     _add_orders(site, state, rows, planner, solution, steps)
-    steps[0] |= {"grid_band": dispatch.order.grid_band, "cost": dispatch.outcome.costs.total}
+    steps[0] |= {"grid_band": dispatch.order.grid_band}
     steps[0] |= {"unbalance_kw": dispatch.outcome.unbalance_kw, "grid_kw": dispatch.decision.grid_kw}
     for name, battery in steps[0].get("batteries", {}).items():
         battery["mode"] = dispatch.order.modes[name]
@@ -102,9 +111,8 @@ def _rows(site: Site, state: State, observation: Observation, planner: Planner, 
     begins = np.flatnonzero(np.diff([stage, hour, *prices], prepend=-math.inf).any(axis=0))
     import_price, export_price = np.column_stack([state.readings[2:], prices[:, begins]])
     edges_s = np.concatenate([[state.time.timestamp()], starts_s[begins], [starts_s[-1] + step_s]])
-    return Rows(
-        horizon, planner.solved(solution), np.append(0, stage[begins]), edges_s, import_price, export_price
-    )
+    solved, chances = planner.solved(solution), solution.problem.chances
+    return Rows(horizon, solved, chances, np.append(0, stage[begins]), edges_s, import_price, export_price)
 
 
 def _add_orders(
@@ -114,7 +122,7 @@ def _add_orders(
     horizon, solved, batteries = rows.horizon, rows.solved, site.batteries
 
     def middle(values: Array) -> list[Any]:
-        return list(np.sort(values, axis=0)[len(values) // 2].T.round(6).tolist())
+        return list(median(values, rows.chances).T.round(6).tolist())
 
     grid_kw = middle(solved("import_kw") - solved("export_kw"))
     battery_kw = middle(solved("discharge_kw") - solved("charge_kw"))

@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-import numpy as np
-
 from gridhelm.assets import kinds_of
+from gridhelm.assets.kind import median
 from gridhelm.assets.words import kwh, when
 from gridhelm.dispatch.arrays import Notes
 from gridhelm.dispatch.planner import Plan, Planner
@@ -18,12 +17,12 @@ UNSERVED = "unserved ahead"
 
 
 def foreseen(site: Site, state: State, planner: Planner, plan: Plan) -> dict[str, list[float]]:
-    """Notes, which outlast the solution. A trouble counts if half of the scenarios have it."""
+    """Notes, which outlast the solution. A trouble counts if it is more likely than not."""
     horizon, solved, notes = plan.problem.horizon, planner.solved(plan), dict[str, list[float]]()
     for kind in kinds_of(site):
         notes |= kind.foresee(site, state, horizon, solved)
     unserved_kwh = (solved("unserved_kw") * horizon.hours)[:, 1:].cumsum(axis=1)
-    likely_kwh = np.sort(unserved_kwh, axis=0)[len(unserved_kwh) // 2]
+    likely_kwh = median(unserved_kwh, plan.problem.chances)
     if likely_kwh[-1] > TOLERANCE_KW:
         first_h = horizon.edges_hours[1 + (likely_kwh > TOLERANCE_KW).argmax()]
         notes[UNSERVED] = [float(likely_kwh[-1]), round(state.time.timestamp() + 3600 * float(first_h))]

@@ -2,7 +2,6 @@
 
 import logging
 
-from gridhelm.dispatch.expected_plan import PlanStep
 from gridhelm.plant.errors import InputError
 from gridhelm.runtime.errors import UnavailableError
 from gridhelm.runtime.fleet import ServedSite
@@ -24,13 +23,13 @@ class LatestPlans:
             plan = self._by_site[served.name] = await self._plans.of_latest(served, row.time_ms)
         return plan
 
-    async def rows_if_any(self, served: ServedSite, row: DecisionRow) -> list[PlanStep]:
-        """Empty if that very decision's cannot be had."""
+    async def if_any(self, served: ServedSite, row: DecisionRow) -> StoredPlan | None:
+        """None if that very decision's cannot be had."""
         try:
             plan = await self.of(served, row)
         except (UnavailableError, InputError):
-            return []
+            return None
         except Exception:
             logger.exception("the plan failed for site %s", served.name)
-            return []
-        return plan.plan if plan.decision_id == row.id else []
+            return None
+        return plan if plan.decision_id == row.id else None

@@ -35,6 +35,12 @@ class PlannedAnswer(Answer):
     plan: list[PlanStep] | None = Field(None, description="Only with `plan=true`")
     plan_summary: PlanSummary | None = Field(None, description="Only with `plan=true`")
 
+    @property
+    def expected(self) -> ExpectedPlan | None:
+        if self.plan and self.plan_summary:
+            return ExpectedPlan(plan=self.plan, plan_summary=self.plan_summary)
+        return None
+
 
 class StoredPlan(ExpectedPlan):
     decision_id: str

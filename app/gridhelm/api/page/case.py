@@ -7,7 +7,7 @@ from gridhelm.api.page.wording import Wording
 from gridhelm.assets.grid import is_on_grid
 from gridhelm.assets.kind import Decided
 from gridhelm.assets.words import meets
-from gridhelm.dispatch.expected_plan import PlanStep
+from gridhelm.dispatch.expected_plan import ExpectedPlan, PlanStep
 from gridhelm.plant.connection import JointLimit
 from gridhelm.plant.limits import step_limits
 from gridhelm.plant.physics import points_of, step
@@ -20,25 +20,29 @@ from gridhelm.storage.tables import DecisionRow
 @dataclass(frozen=True, slots=True)
 class Case(Decided):
     answer: Answer
-    plan: Sequence[PlanStep]
-    """Empty if it cannot be had."""
+    expected: ExpectedPlan | None
+    """None if it cannot be had."""
 
     @classmethod
     def of(
-        cls, site: Site, request: DispatchRequest, answer: Answer, plan: Sequence[PlanStep] = ()
+        cls, site: Site, request: DispatchRequest, answer: Answer, expected: ExpectedPlan | None = None
     ) -> "Case":
         state = decided_state(site, request, answer)
         limits, decision = step_limits(site, state), decision_in(site, state, answer)
         after = step(site, state, decision).after
-        return cls(site, state, limits, decision, after, answer.unbalance_kw, {}, answer, plan)
+        return cls(site, state, limits, decision, after, answer.unbalance_kw, {}, answer, expected)
 
     @classmethod
-    def stored(cls, row: DecisionRow, plan: Sequence[PlanStep] = ()) -> "Case":
+    def stored(cls, row: DecisionRow, expected: ExpectedPlan | None = None) -> "Case":
         site, request = (
             Site.model_validate_json(row.site_definition),
             DispatchRequest.model_validate_json(row.request),
         )
-        return cls.of(site, request, Answer.model_validate_json(row.answer), plan)
+        return cls.of(site, request, Answer.model_validate_json(row.answer), expected)
+
+    @property
+    def plan(self) -> Sequence[PlanStep]:
+        return self.expected.plan if self.expected else ()
 
     @property
     def words(self) -> Wording:

@@ -5,13 +5,13 @@ from datetime import timedelta
 from itertools import groupby
 
 from gridhelm.api.page.case import Case
-from gridhelm.api.page.played_plan import drawn_kw, hours_of, planned_left_kwh, planned_short_kwh
+from gridhelm.api.page.plan_rows import drawn_kw, hours_of, left_after_kwh
 from gridhelm.api.page.wording import duration, listed, sentence
 from gridhelm.assets.words import kw, kwh, percent
 from gridhelm.dispatch.expected_plan import PlanStep
 
 NOTABLE_SHARE = 0.05
-"""Of a unit's rating, or of the load. A plan is a mean over forecasts, so little in it is exactly 0."""
+"""Of a rating, a job or the load. A plan is a mean over forecasts, so little in it is exactly 0."""
 MOST_RUNS_TOLD = 3
 
 Run = list[PlanStep]
@@ -35,7 +35,10 @@ def coming_day(case: Case) -> list[str]:
 
 
 def short_kwh(case: Case, name: str) -> float:
-    return max(case.answer.flexible_loads[name].short_kwh, planned_short_kwh(case.state, name, case.plan))
+    """The answer's, but where a rule or MIP-DQN decided and did not look ahead."""
+    planned = case.expected and case.expected.plan_summary.jobs.get(name)
+    notable = planned and planned.short_kwh > NOTABLE_SHARE * case.state.flexible_loads[name].energy_kwh
+    return case.answer.flexible_loads[name].short_kwh or (planned.short_kwh if planned and notable else 0.0)
 
 
 def jobs(case: Case) -> Iterator[str]:
@@ -64,7 +67,7 @@ def _course(case: Case, name: str) -> str:
         )
     if missing_kwh := short_kwh(case, name):
         return f"{course}, and will be {kwh(missing_kwh)} short"
-    if left_kwh := planned_left_kwh(case.state, name, case.plan):
+    if left_kwh := left_after_kwh(case.state, name, case.plan):
         return (
             f"{course}, and gets {kwh(left_kwh)} after {case.words.when(case.plan[-1].end)}"
             if case.plan
@@ -74,9 +77,8 @@ def _course(case: Case, name: str) -> str:
 
 
 def _job_runs(case: Case, name: str) -> list[Run]:
-    job = case.state.flexible_loads[name]
     least_kw = NOTABLE_SHARE * max((drawn_kw(row, name) for row in case.plan), default=0.0)
-    return runs(case.plan, lambda row: row.start < job.deadline and drawn_kw(row, name) > least_kw)
+    return runs(case.plan, lambda row: drawn_kw(row, name) > least_kw)
 
 
 def _batteries(case: Case, day: Run) -> Iterator[str]:
@@ -122,17 +124,12 @@ def _generators(case: Case, day: Run) -> Iterator[str]:
 
 
 def _jobs_done(case: Case) -> Iterator[str]:
-    due = case.state.flexible_loads
-    ends = [
-        min(found[-1][-1].end, job.deadline)
-        for name, job in due.items()
-        if (found := _job_runs(case, name))
-        and not (planned_left_kwh(case.state, name, case.plan) or short_kwh(case, name))
-    ]
-    if ends and len(ends) == len(due):
-        yield f"{'the job is' if len(due) == 1 else 'all jobs are'} done by {case.words.when(max(ends))}"
-    elif short := sum(short_kwh(case, name) > 0 for name in due):
+    due, planned = case.state.flexible_loads, case.expected.plan_summary.jobs if case.expected else {}
+    if short := sum(short_kwh(case, name) > 0 for name in due):
         yield f"{short} {'job falls' if short == 1 else 'jobs fall'} short"
+    elif due and not any(left_after_kwh(case.state, name, case.plan) for name in due):
+        end = max((name in planned and planned[name].finish) or job.deadline for name, job in due.items())
+        yield f"{'the job is' if len(due) == 1 else 'all jobs are'} done by {case.words.when(end)}"
 
 
 def _grid(case: Case, day: Run) -> Iterator[str]:

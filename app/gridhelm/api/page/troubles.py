@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from gridhelm.api.page.case import Case
 from gridhelm.api.page.foresight import NOTABLE_SHARE, length_of, runs, short_kwh
-from gridhelm.api.page.played_plan import hours_of, in_row
+from gridhelm.api.page.plan_rows import hours_of
 from gridhelm.api.page.wording import duration, listed
 from gridhelm.assets.words import kwh
 from gridhelm.dispatch.inverter_rule import self_consumption
@@ -68,7 +68,8 @@ def _carried_until(case: Case) -> datetime | None:
     """On the plan's load and PV, if the grid stays down. The plan itself may expect it back."""
     state = case.state.model_copy(update={"flexible_loads": {}})
     for row in case.plan:
-        state = with_grid(in_row(state, row), available=False)
+        readings = row.load_kw, row.pv_available_kw, row.import_price, row.export_price
+        state = with_grid(state.with_readings(readings).covering(row.start, row.end), available=False)
         decision = self_consumption(case.site, state)
         outcome = step(case.site, state, decision)
         if outcome.unbalance_kw > 0:

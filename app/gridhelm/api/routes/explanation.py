@@ -28,7 +28,7 @@ async def explain_decision(row: ReadableDecision, service: TheService) -> Explan
     if row.site_definition is None:
         raise HTTPException(409, "The database has lost the site file of that time.")
     served = service.fleet.sites.get(row.site)
-    return explain(Case.stored(row, await service.latest_plans.rows_if_any(served, row) if served else ()))
+    return explain(Case.stored(row, await service.latest_plans.if_any(served, row) if served else None))
 
 
 @router.post("/page/explanation", include_in_schema=False)
@@ -45,4 +45,4 @@ def _explain_run(site: Site, run: DryRun) -> Explanation:
     kinds = ("generators", "batteries", "flexible_loads")
     if any({unit.name for unit in getattr(site, kind)} != set(getattr(run.answer, kind)) for kind in kinds):
         raise FieldError("answer", "its assets are not those of the site file; solve again")
-    return explain(Case.of(site, run.request, run.answer, run.answer.plan or ()))
+    return explain(Case.of(site, run.request, run.answer, run.answer.expected))

@@ -172,7 +172,7 @@ async def _troubles(
     except (ValueError, InputError):
         return []  # One unreadable decision must not hide every site.
     if needs_plan(case):
-        case = replace(case, plan=await service.latest_plans.rows_if_any(served, last))
+        case = replace(case, expected=await service.latest_plans.if_any(served, last))
     return list(troubles(case))
 
 

@@ -11,7 +11,7 @@ from gridhelm.connect.units import OWN_UNITS, quantity_of
 
 SITE_WIDE = ("grid_band", "grid_kw", "pv_limit_kw", "unbalance_kw")
 """Besides these, each asset's values become entities."""
-PLANNED = ("power_kw", "soc_after", "mode", "target_c", "temperature_c")
+PLANNED = ("power_kw", "expected", "soc_after", "mode", "target_c", "temperature_c")
 DEVICE_CLASSES = {"power": "power", "temperature": "temperature"}
 
 

@@ -2,6 +2,9 @@
 
 import { get } from "./api.js";
 
+// A row is a mean of scenarios. An unbalance below this share of the load stands for an unlikely one.
+const NOTABLE_SHARE = 0.05;
+
 /** A plan that cannot be had must not hide the past, so it comes back as an `error`. */
 export async function ahead(site) {
   const last = site.activity.last_decision;
@@ -33,7 +36,9 @@ function pointsOf(plan, definition) {
 }
 
 function pointOf(step) {
-  const [batteryKw, unserved, surplus] = [totalKw(step.batteries), Math.max(step.unbalance_kw, 0), Math.max(-step.unbalance_kw, 0)];
+  const unbalanceKw = Math.abs(step.unbalance_kw) > NOTABLE_SHARE * Math.max(step.load_kw, 0) ? step.unbalance_kw : 0;
+  const [batteryKw, unserved, surplus] = [totalKw(step.batteries), Math.max(unbalanceKw, 0), Math.max(-unbalanceKw, 0)];
+  const loads = Object.values(step.flexible_loads);
   return {
     planned: true,
     start_ms: Date.parse(step.start),
@@ -41,7 +46,8 @@ function pointOf(step) {
     load_kw: step.load_kw,
     pv_kw: step.pv_kw,
     generator_kw: totalKw(step.generators),
-    flexible_kw: totalKw(step.flexible_loads),
+    flexible_kw: totalKw(loads.filter((load) => !load.expected)),
+    expected_kw: totalKw(loads.filter((load) => load.expected)),
     discharge_kw: Math.max(batteryKw, 0),
     charge_kw: Math.max(-batteryKw, 0),
     import_kw: Math.max(step.grid_kw, 0),

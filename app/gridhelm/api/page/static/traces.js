@@ -3,7 +3,7 @@
 import { axis, colour } from "./plot.js";
 
 const ABOVE = [["generator_kw", "generator"], ["import_kw", "grid"], ["pv_kw", "pv"], ["discharge_kw", "battery"], ["unserved_kw", "unbalance"]];
-const BELOW = [["flexible_kw", "flexible_load"], ["charge_kw", "battery"], ["export_kw", "grid"], ["surplus_kw", "unbalance"]];
+const BELOW = [["flexible_kw", "flexible_load"], ["expected_kw", "expected_job"], ["charge_kw", "battery"], ["export_kw", "grid"], ["surplus_kw", "unbalance"]];
 // More would paint over the chart, and need no pointing out.
 const MOST_GUIDES = 30;
 const LEAST_LABEL_SHARE = 1 / 16;
@@ -22,6 +22,7 @@ export function kindsIn({ generators, batteries, flexible_loads: loads, grid }, 
     generators: generators.length > 0 || any("generator_kw"),
     batteries: batteries.length > 0 || any("soc", "charge_kw", "discharge_kw"),
     jobs: loads.length > 0 || any("flexible_kw"),
+    expectedJobs: any("expected_kw"),
     meter: points.some((point) => point.metered_kw !== null),
     grid: grid !== null || points.some((point) => !point.planned && (point.import_kw || point.export_kw)),
   };
@@ -94,7 +95,7 @@ function steps(runs, valueOf, between = null) {
 function supply(runs) {
   const stack = (layers, sign) =>
     layers.map(([name, kind], position) => ({
-      ...steps(runs, (point) => sign * layers.slice(0, position + 1).reduce((sum, [each]) => sum + point[each], 0), 0),
+      ...steps(runs, (point) => sign * layers.slice(0, position + 1).reduce((sum, [each]) => sum + (point[each] ?? 0), 0), 0),
       name,
       fill: position ? "tonexty" : "tozeroy",
       fillcolor: colour(kind),
