@@ -288,7 +288,7 @@ class BatteryKind(Kind):
                 before = m.soc[b, t - 1] if t else m.soc_now[b]
                 m.row("soc_balance", m.soc[b, t] == before + stored_kw * m.soc_per_kw[b, t])
                 cost += m.hours[t] * battery.wear_cost_per_kwh * discharge_kw
-                cost += m.tie_cost[t] * (charge_kw + discharge_kw)
+                cost += (m.tie_cost[t] + m.doubt_cost[t]) * (charge_kw + discharge_kw)
         power_kw = [[m.discharge_kw[b, t] - m.charge_kw[b, t] for t in m.steps] for b in m.batteries]
         parts = (by_unit(each, m.batteries, m.steps) for each in (m.battery_cap_kw, m.discharge_kw))
         return Terms(power_kw, cost + add_floors(m, site), *parts)

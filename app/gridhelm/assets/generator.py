@@ -11,7 +11,6 @@ from itertools import product
 from typing import TYPE_CHECKING, Annotated, Any, Required, TypeVar
 
 import numpy as np
-from knobs import K
 from pydantic import Field, with_config
 from typing_extensions import TypedDict
 
@@ -388,7 +387,7 @@ def _add_fuel(m: Model, site: Site) -> Any:
     """A unit's time is shared among the corners of its fuel curve: on = Σ shareₖ, and P = Σ shareₖ × Pₖ."""
     cost = 0
     for g, unit in enumerate(site.generators):
-        fine, coarse = _fuel_corners(unit), _fuel_corners(unit, K("corners", 4))
+        fine, coarse = _fuel_corners(unit), _fuel_corners(unit, COARSE_CORNERS)
         for steps, corners in ((m.steps[:1], fine), (m.steps[1:], coarse if m.looks_ahead else fine)):
             shares = m.variable(range(len(corners)), steps, bounds=lambda *_: (0, 1))
             m.named(f"fuel_share_{g}_{steps.start}", shares)

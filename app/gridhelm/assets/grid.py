@@ -122,7 +122,10 @@ class GridKind(Kind):
             m.row("import_direction", m.import_kw[t] <= m.most_import_kw[t] * m.importing[t])
             m.row("export_direction", m.export_kw[t] <= m.most_export_kw[t] * (1 - m.importing[t]))
             cost += m.import_cost[t] * m.import_kw[t] + m.export_cost[t] * m.export_kw[t]
-            cost += 0.25 * m.tie_cost[t] * (m.import_kw[t] + m.export_kw[t])
+            cost += (
+                0.25 * m.tie_cost[t] * (m.import_kw[t] + m.export_kw[t])
+                + 1.5 * m.trust_cost[t] * m.import_kw[t]
+            )
         imports, caps = ([each[t] for t in m.steps] for each in (m.import_kw, m.grid_cap_kw))
         return Terms([[m.import_kw[t] - m.export_kw[t] for t in m.steps]], cost, [caps], [imports])
 

@@ -61,9 +61,7 @@ def add_job_rows(m: Model, site: Site) -> Terms:
         m.row("job_balance", m.job_kwh[f, t] == before_kwh - done_kwh)
     cost = sum(m.missed_cost[f] * m.missed_kwh[f, t] for f, t in m.missed_kwh)
     drawn_kw = by_unit(m.flexible_kw, loads, m.steps)
-    sooner = 0.3 * sum(
-        (m.tie_cost[t] - 2 * m.first_tie_cost[t]) * own[t] for own in drawn_kw for t in m.steps
-    )
+    sooner = sum((2 * m.doubt_cost[t] - 0.3 * m.tie_cost[t]) * own[t] for own in drawn_kw for t in m.steps)
     return Terms([[-each for each in own] for own in drawn_kw], cost + sooner)
 
 

@@ -55,7 +55,10 @@ def build_model(site: Site, steps: int, add_critic: AddCritic | None = None, hou
         m.looks_ahead, m.most_hours = bool(hours_ahead), hours_ahead or steps * site.step_hours
         m.hours = m.parameter(m.steps)
         # Of equal decisions: use the PV, then the grid, before a battery moves or an engine runs.
-        m.tie_cost, m.first_tie_cost = m.parameter(m.steps), m.parameter(m.steps)
+        m.tie_cost = m.parameter(m.steps)
+        # Of equal times: store surplus, cover load and serve jobs sooner, and buy for a battery later. The
+        # first of these tiny costs rises with the time ahead, and the second falls by as much.
+        m.doubt_cost, m.trust_cost = m.parameter(m.steps), m.parameter(m.steps)
         terms = {kind.key: kind.add_rows(m, site) for kind in KINDS}
         cost = sum(each.cost for each in terms.values()) + _balance(m, site, terms)
         cost += _reserve(m, site, terms, _joint_limits(m, site, terms))

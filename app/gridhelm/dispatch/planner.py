@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
-from knobs import K
 
 from gridhelm.assets import KINDS
 from gridhelm.assets.kind import Fields, Horizon, Series, Solved
@@ -25,6 +24,7 @@ from gridhelm.plant.site import Site
 from gridhelm.plant.state import SERIES, State
 
 TIE_SHARE_OF_PRICE = 1e-6
+DOUBT_SHARE_OF_PRICE = 2e-4
 OBJECTIVE_PER_KW = 100.0
 """What a kW at the dearest price costs in the solver, so that its tolerances suit money of any size."""
 IDLE_KW = 1e-7
@@ -201,7 +201,8 @@ class Planner:
         tie_cost = TIE_SHARE_OF_PRICE * self._steers * dearest_price * horizon.hours
         inputs: Fields = {
             "hours": horizon.hours,
-            "first_tie_cost": tie_cost,
+            "doubt_cost": 0.0,
+            "trust_cost": 0.0,
             "tie_cost": tie_cost,
             "load_kw": series.load_kw,
             "needs_former": bool(limits.forming_generators),
@@ -209,9 +210,9 @@ class Planner:
         }
         if self._join:
             price = np.abs(series.import_price).mean() or self._dearest_own_price
-            inputs["tie_cost"] = tie_cost + K("doubt", 2e-4) * price * horizon.hours * np.sqrt(
-                horizon.edges_hours[:-1] / 24
-            )
+            lead = np.sqrt(horizon.edges_hours[:-1] / self._most_hours).clip(max=1)
+            per_kw = DOUBT_SHARE_OF_PRICE * price * horizon.hours
+            inputs |= {"doubt_cost": per_kw * lead, "trust_cost": per_kw * (1 - lead)}
         if limits.joint:
             inputs["negative_load_kw"] = np.maximum(0.0, -series.load_kw)
         for kind in limits.kinds:

@@ -4,7 +4,6 @@ import copy
 
 import numpy as np
 import torch
-from knobs import K
 from torch import Tensor
 
 from gridhelm_training.convex.labels import Transitions
@@ -82,4 +81,4 @@ class Fitter:
 def _loss(errors: Tensor) -> Tensor:
     """Only differences between the states of one step steer a decision, and they hold far less noise."""
     errors = errors - errors.mean(dim=1, keepdim=True)
-    return torch.nn.functional.huber_loss(errors, torch.zeros_like(errors), "none", K("huber", HUBER))
+    return torch.nn.functional.huber_loss(errors, torch.zeros_like(errors), "none", HUBER)

@@ -10,7 +10,6 @@ from dataclasses import dataclass, fields
 from typing import NamedTuple
 
 import numpy as np
-from knobs import K
 
 from gridhelm.assets import kinds_of
 from gridhelm.assets.kind import Fields
@@ -100,9 +99,7 @@ class _Player:
             )
             controls, next_controls = (np.array([each.controls for each in own]) for own in (left, after))
             goes_on = np.abs(next_controls - next_controls[0]).sum(axis=1) > MERGED
-            goes_on &= (rng.random(count) > site.step_hours / K("follow", MEAN_HOURS_FOLLOWED)) & (
-                row < rows[-1]
-            )
+            goes_on &= (rng.random(count) > site.step_hours / MEAN_HOURS_FOLLOWED) & (row < rows[-1])
             price, next_price = before["price"][0], context["price"][0]
             errors = (errors - errors[0]) / (price * self.power_unit_kw)
             yield (

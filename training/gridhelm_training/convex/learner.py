@@ -5,7 +5,6 @@ import math
 import numpy as np
 import torch
 from joblib import Parallel, delayed
-from knobs import K
 from tqdm import tqdm
 
 from gridhelm.dispatch.arrays import Weights
@@ -70,15 +69,8 @@ def fit_value(
                     site, settings, float(plain["power_unit_kw"][0]), torch.from_numpy(joined.features)
                 )
                 fitter = Fitter(network, settings, site.step_hours)
-            elif K("verbose", 0):
-                g = fitter.gains(Transitions.joined(new))
-                print("gain", float(g.mean()), float(g.std() / len(g) ** 0.5), losses[-1], flush=True)
             losses.append(fitter.fit(joined, settings.learning_rate * (1 - done / settings.rounds)))
             weights = {**plain, **fitter.averaged.export()}
-    if K("verbose", 0):
-        import pickle
-
-        pickle.dump(labels, open(f"/tmp/x/labels_{site.name}.pk", "wb"))
     return {name: each for name, each in weights.items() if name not in plain}, losses
 
 

@@ -1,7 +1,6 @@
 """What energy is worth as the horizon ends, going by the prices within it."""
 
 import numpy as np
-from knobs import K
 
 from gridhelm.dispatch.arrays import Array
 from gridhelm.dispatch.planner import Outlook
@@ -31,10 +30,10 @@ def end_prices(site: Site, outlook: Outlook) -> Array:
     prices, weights = np.where(net_kw > 0, bought, sold).ravel(), np.tile(outlook.hours, len(net_kw))
     order = prices.argsort(kind="stable")
     found = np.interp(
-        [*K("endq", STORED_RANKS), OWED_RANK], weights[order].cumsum() / weights.sum(), prices[order]
+        [*STORED_RANKS, OWED_RANK], weights[order].cumsum() / weights.sum(), prices[order]
     ).clip(min=0)
     mean_price = abs(float(outlook.hours @ bought / outlook.hours.sum()))
     day_kwh = 24 * weights @ np.abs(net_kw).ravel() / weights.sum()
     days = min(1.0, sum(b.usable_kwh for b in site.batteries) / (day_kwh + 1e-9))
-    found[:-1] += days * (K("endbig", 1) * LARGE_STORE_SHARES * mean_price - found[:-1]).clip(min=0)
+    found[:-1] += days * (LARGE_STORE_SHARES * mean_price - found[:-1]).clip(min=0)
     return np.asarray(found + LEAST_SHARE * mean_price)

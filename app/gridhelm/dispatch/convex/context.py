@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from knobs import K
 from numpy.typing import NDArray
 
 from gridhelm.assets.local_time import clock_hours
@@ -32,7 +31,7 @@ class ContextMaker:
     """It keeps only what it worked out from whole past days, so threads may share it."""
 
     def __init__(self, site: Site, weights: Weights) -> None:
-        self._site, self._scenarios = site, dimensions(site)[0] + bool(K("stress", 1))
+        self._site, self._scenarios = site, dimensions(site)[0] + 1
         self._forecaster = Forecaster(site, weights if "scenario_ranks" in weights else None)
         self._stored = StoredHistory.from_weights(weights)
         self._stored_days = self._stored.by_day(site)

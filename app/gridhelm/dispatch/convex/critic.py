@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from knobs import K
 
 from gridhelm.assets.demand_charge import first_interval, periods_within
 from gridhelm.assets.kind import Fields
@@ -108,27 +107,6 @@ class ConvexCritic:
             inputs |= self._storage_inputs(state, context)
         if site.flexible_loads:
             inputs["job_kwh.cost"] = context["end_prices"][-1] * is_last
-            if K("jobrisk", 0) and site.batteries and context["cell_kwh"][0]:
-                e = (
-                    context["counted_kwh"]
-                    @ [state.batteries[b.name].soc - b.soc_min for b in site.batteries]
-                    / context["cell_kwh"][0]
-                )
-                w = np.interp(e * K("jobe", 1), np.arange(12) + 0.5, context["risk_per_kwh"])
-                u = [
-                    min(1, j.energy_kwh / f.max_kw / ((j.deadline - state.time).total_seconds() / 3600))
-                    ** K("jobp", 1)
-                    if (j := state.flexible_loads.get(f.name))
-                    else 0
-                    for f in site.flexible_loads
-                ]
-                inputs["job_kwh.cost"] = inputs["job_kwh.cost"] + K("jobrisk", 0) * w * np.outer(
-                    u, np.arange(self.planner.steps) == 0
-                )
-            if K("jobrent", 0):
-                inputs["job_kwh.cost"] = inputs["job_kwh.cost"] + K("jobrent", 0) * context["price"][
-                    0
-                ] * site.step_hours * (np.arange(self.planner.steps) == 0)
         if site.demand_charges:
             prices = self._peak_prices[:, None, None] * context["price_shares"][:, self._periods]
             spans_kw = context["span_kw"][:, self._periods, :, None]

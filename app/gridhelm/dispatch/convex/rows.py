@@ -10,7 +10,7 @@ from gridhelm.assets.kind import PATH
 from gridhelm.dispatch.arrays import Array
 from gridhelm.dispatch.compiler import Model
 from gridhelm.dispatch.convex.controls import state_variables
-from gridhelm.dispatch.prior.induction import CELLS
+from gridhelm.dispatch.prior.days import cells_of
 from gridhelm.dispatch.prior.risk import SPANS
 from gridhelm.plant.site import Site
 
@@ -18,17 +18,17 @@ END_PARTS = 4
 
 
 def add_critic(site: Site, hinges: Array, m: Model) -> Any:
-    _add_risk(m)
+    _add_risk(m, site)
     _add_end_of_storage(m)
     _add_peaks(m)
     return _learned(m, site, hinges)
 
 
-def _add_risk(m: Model) -> None:
+def _add_risk(m: Model, site: Site) -> None:
     """What is stored, and what is missing from each cell of the risk's curve, add up to its room."""
     first = m.steps[:1] if m.batteries else range(0)
     m.counted_kwh, m.room_kwh = m.parameter(m.batteries), m.parameter(first)
-    m.missing_kwh = m.variable(range(CELLS), first)
+    m.missing_kwh = m.variable(range(cells_of(site)), first)
     for t in first:
         stored_kwh = sum(m.counted_kwh[b] * m.soc[b, t] for b in m.batteries)
         m.row("critic_risk", stored_kwh + sum(m.missing_kwh.values()) >= m.room_kwh[t])

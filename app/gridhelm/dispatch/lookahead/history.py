@@ -9,7 +9,6 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from knobs import K
 
 from gridhelm.assets.local_time import DAYS_PER_YEAR, is_weekend
 from gridhelm.assets.past import KEPT_DAYS, PastJobs
@@ -114,10 +113,8 @@ class History:
         """By day: how much it says of today."""
         age = self.today - self.days
         apart = np.abs((age + DAYS_PER_YEAR / 2) % DAYS_PER_YEAR - DAYS_PER_YEAR / 2) / SEASON_DAYS
-        in_season = K("wold", STORED_WEIGHT) * (np.exp(-0.5 * np.square(apart)) + OUT_OF_SEASON_WEIGHT)
-        return np.where(
-            (age > 0) & (age < KEPT_DAYS), np.exp(-age.clip(min=0) / K("fade", FADING_DAYS)), in_season
-        )
+        in_season = STORED_WEIGHT * (np.exp(-0.5 * np.square(apart)) + OUT_OF_SEASON_WEIGHT)
+        return np.where((age > 0) & (age < KEPT_DAYS), np.exp(-age.clip(min=0) / FADING_DAYS), in_season)
 
     @cached_property
     def jobs(self) -> Array:
@@ -154,13 +151,12 @@ class History:
         exposed_days = (available >= 0.5).sum() / site.steps_per_day + share * stored_days
         per_day = (len(starts) + share * stored_count) / max(exposed_days, 1)
         spread = np.exp(
-            K("okap", HOUR_CONCENTRATION)
-            * np.cos((np.arange(24)[:, None] - starts * site.step_hours) * np.pi / 12)
+            HOUR_CONCENTRATION * np.cos((np.arange(24)[:, None] - starts * site.step_hours) * np.pi / 12)
         )
         counts = (
             (spread / spread.sum(axis=0)).sum(axis=1)
             + stored.outages_per_hour * stored_days
-            + K("oflat", EVEN_OUTAGES) / 24
+            + EVEN_OUTAGES / 24
         )
         hours = np.concatenate([(ends - starts) * site.step_hours, stored.outage_hours, USUAL_OUTAGE_HOURS])
         weights = np.ones(len(hours))

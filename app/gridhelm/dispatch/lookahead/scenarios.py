@@ -3,7 +3,6 @@
 from functools import cache
 
 import numpy as np
-from knobs import K
 
 from gridhelm.assets import kinds_of
 from gridhelm.assets.past import Past
@@ -24,7 +23,8 @@ MOST_STAGES, LEAST_STAGES, WINDOW_STAGES = 20, 6, 4
 SCENARIOS_BY_SIZE = ((14, 6), (22, 4), (50, 2))
 """A larger site gets fewer scenarios, and then fewer stages. The size is about the rows of one stage."""
 SIZE_TIMES_STAGES = 2200
-STRESS_CHANCE = 0.02
+STRESS_CHANCE, STRESS_BEYOND = 0.02, 0.5
+"""Of one more, heavy scenario. Its load lies beyond the highest, by this share of the way from the mean."""
 LONG_OUTAGE_STRESS = 1.5
 """Above 1, the scenarios of an outage under way lean towards the long ones, which cost the most."""
 
@@ -33,19 +33,17 @@ def dimensions(site: Site) -> tuple[int, int]:
     """How many scenarios a site gets, and how many stages besides those for windows."""
     size = sum(kind.size(site) for kind in kinds_of(site))
     scenarios = next((count for most, count in SCENARIOS_BY_SIZE if size <= most), 1)
-    return K("S", scenarios), K("T", min(MOST_STAGES, max(LEAST_STAGES, SIZE_TIMES_STAGES // size)))
+    return scenarios, min(MOST_STAGES, max(LEAST_STAGES, SIZE_TIMES_STAGES // size))
 
 
 def outlook_for(site: Site, state: State, forecast: Forecast, past: Past, outages: Outages) -> Outlook:
     (scenarios, stages), step_hours, start = dimensions(site), site.step_hours, state.end(site)
     first_step = round((past.clock_h + state.hours_left(site)) % 24 / step_hours)
-    count = round(K("H", HORIZON_HOURS) / step_hours) + -first_step % int(END_EVERY_HOURS / step_hours)
+    count = round(HORIZON_HOURS / step_hours) + -first_step % int(END_EVERY_HOURS / step_hours)
     by_step, chances = _by_step(forecast, scenarios, count), np.full(scenarios, 1 / scenarios)
     means = by_step.mean(axis=1)
-    if stress := K("stress", STRESS_CHANCE):
-        by_step = np.concatenate([by_step, _stressed(site, forecast, by_step)[:, None]], axis=1)
-        chances = np.append((1 - stress) * chances, stress)
-        scenarios += 1
+    by_step = np.concatenate([by_step, _stressed(site, forecast, by_step)[:, None]], axis=1)
+    chances, scenarios = np.append((1 - STRESS_CHANCE) * chances, STRESS_CHANCE), scenarios + 1
     times_s = start.timestamp() + 3600 * step_hours * np.arange(by_step.shape[2])
     breaks = np.zeros(len(times_s), bool)
     for kind in kinds_of(site):
@@ -83,7 +81,7 @@ def _stressed(site: Site, forecast: Forecast, by_step: Array) -> Array:
     week = np.arange(by_step.shape[2]) % site.steps_per_day
     stressed = by_step[:, 0].copy()
     stressed[0] = np.maximum(by_step[0].max(axis=0), load_kw.max(axis=0)[week])
-    stressed[0] += K("sx", 0.5) * (by_step[0].max(axis=0) - by_step[0].mean(axis=0))
+    stressed[0] += STRESS_BEYOND * (by_step[0].max(axis=0) - by_step[0].mean(axis=0))
     stressed[1] = np.minimum(by_step[1].min(axis=0), pv_kw.min(axis=0)[week].clip(min=0))
     return stressed
 
@@ -133,4 +131,4 @@ def _grid_up(
     left_h = outages.hours_left((down_steps + 1) * site.step_hours, ranks)[
         (3 * np.arange(count) % 7).argsort()
     ]
-    return np.asarray(middles_h > np.maximum(left_h, site.step_hours * K("oleast", 1))[:, None])
+    return np.asarray(middles_h > np.maximum(left_h, site.step_hours)[:, None])

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from knobs import K
 
 from gridhelm.assets.demand_charge import USUAL_INTERVAL_MINUTES
 from gridhelm.assets.local_time import is_weekend
@@ -21,6 +20,8 @@ OTHER_KIND_WEIGHT = 0.02
 """Of a weekend day for a working day, and the other way round."""
 ROOM_DAYS = 0.5
 """A store counts with at most so many days of the net load. The risks of one day use no more of it."""
+FILLS, JOB_SHARE = 2, 0.75
+"""Past jobs are spread over the valleys in so many passes, and count with this share, as they can also wait."""
 RUN_HOURS = 2.0
 """A generator's start is shared among so many hours."""
 
@@ -29,6 +30,11 @@ def steps_per_stage(site: Site) -> int:
     """A stage is the meter's interval, from a quarter of an hour to an hour."""
     most = max(USUAL_INTERVAL_MINUTES, min(site.interval_minutes, 60)) // site.step_minutes
     return max((steps for steps in range(1, most + 1) if not site.steps_per_day % steps), default=1)
+
+
+def cells_of(site: Site) -> int:
+    """A day of fewer stages can afford more."""
+    return 32 if steps_per_stage(site) * site.step_minutes > 30 else 14
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,13 +47,14 @@ class Days:
     def plant(self) -> Plant:
         site, (load_kw, pv_kw) = self.history.site, self._powers_kw
         day_kwh = 24 * np.average((load_kw - pv_kw).clip(min=0).mean(axis=1), weights=self.history.weights)
-        room_kwh = min(sum(b.usable_kwh for b in site.batteries), K("roomd", ROOM_DAYS) * day_kwh)
+        room_kwh = min(sum(b.usable_kwh for b in site.batteries), ROOM_DAYS * day_kwh)
         traits = [(b.charge_efficiency, b.discharge_efficiency, b.wear_cost_per_kwh) for b in site.batteries]
         weights = [b.discharge_limit_kw + 1e-9 for b in site.batteries]
         generator_kw = sum(g.max_kw for g in site.generators)
         hourly = sum(g.fuel_cost_per_hour(g.max_kw) + g.start_cost / RUN_HOURS for g in site.generators)
         return Plant(
             max(float(room_kwh), 1e-3),
+            cells_of(site),
             *(np.average(traits, axis=0, weights=weights).tolist() if traits else (1.0, 1.0, 0.0)),
             generator_kw,
             hourly / (generator_kw or 1),
@@ -89,24 +96,26 @@ class Days:
 
     @cached_property
     def _powers_kw(self) -> tuple[Array, Array]:
-        """Load and PV, [day][stage]. A job counts as load, spread evenly from its start to its deadline."""
+        """Load and PV, [day][stage]. A job counts as load, most of it where there was the most room."""
         history, site = self.history, self.history.site
         (load_kw, pv_kw), jobs = history.powers_kw, PastJobs(*history.jobs.T)
+        pv_kw, jobs_kw = np.minimum(pv_kw, site.pv.inverter_kw or np.inf), np.zeros_like(load_kw)
         if site.flexible_loads and len(history.jobs):
-            times_h, rate_kw = (
-                np.append(jobs.start_h, jobs.deadline_h),
-                jobs.energy_kwh / (jobs.deadline_h - jobs.start_h),
-            )
-            order = times_h.argsort(kind="stable")
-            drawn_kwh = np.append(
-                0, (np.append(rate_kw, -rate_kw)[order].cumsum()[:-1] * np.diff(times_h[order])).cumsum()
-            )
-            edges_h = 24 * history.days[:, None] + site.step_hours * np.arange(site.steps_per_day + 1)
-            load_kw = (
-                load_kw
-                + K("jobload", 1) * np.diff(np.interp(edges_h, times_h[order], drawn_kwh)) / site.step_hours
-            )
-        return self._by_stage(load_kw), self._by_stage(np.minimum(pv_kw, site.pv.inverter_kw or np.inf))
+            starts_h = (24 * history.days[:, None] + site.step_hours * np.arange(site.steps_per_day)).ravel()
+            first, end = starts_h.searchsorted([jobs.start_h - 1e-6, jobs.deadline_h - 1e-6])
+            for _ in range(FILLS):
+                net_kw = load_kw - pv_kw + jobs_kw
+                room = np.square(net_kw.max() - net_kw + 1e-3 * np.ptp(net_kw) + 1e-6).ravel()
+                so_far = np.append(0, room.cumsum(dtype=float))
+                rates = (
+                    jobs.energy_kwh
+                    / site.step_hours
+                    / np.maximum(so_far[end] - so_far[first], 1e-300)
+                    * (end > first)
+                )
+                changes = np.bincount(np.append(first, end), np.append(rates, -rates), len(so_far))
+                jobs_kw = (room * changes.cumsum()[:-1]).reshape(load_kw.shape)
+        return self._by_stage(load_kw + JOB_SHARE * jobs_kw), self._by_stage(pv_kw)
 
     def _by_stage(self, by_step: Array) -> Array:
         means: Array = by_step.reshape(len(by_step), -1, steps_per_stage(self.history.site)).mean(axis=2)

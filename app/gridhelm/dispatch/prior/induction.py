@@ -15,16 +15,14 @@ import numpy as np
 
 from gridhelm.dispatch.arrays import Array, Mask
 
-CELLS = 12
-"""Equal parts of the batteries' room. G is kept at their edges."""
-EDGES = np.arange(CELLS + 1, dtype=np.float32)[:, None, None, None]
-
 
 @dataclass(frozen=True, slots=True)
 class Plant:
     """All batteries as one, and all generators as one."""
 
     room_kwh: float
+    cells: int
+    """Equal parts of that room. G is kept at their edges."""
     charge_efficiency: float
     discharge_efficiency: float
     wear_cost_per_kwh: float
@@ -53,11 +51,11 @@ def backward(
     `costs` is G as the day ends, and `caps_kw` are [stage][node][risk][level]. The risks are solved side by side.
     `may_rise` says by stage whether the site may move to a higher level of its own accord, as it can with a peak.
     """
-    hours, cell_kwh = 24 / len(day.net_kw), plant.room_kwh / CELLS
+    hours, cell_kwh = 24 / len(day.net_kw), plant.room_kwh / plant.cells
     taking_kw = np.float32(cell_kwh / hours / plant.charge_efficiency)
     giving_kw = np.float32(cell_kwh / hours * plant.discharge_efficiency)
 
-    def cells(power_kw: Array) -> Array:
+    def in_cells(power_kw: Array) -> Array:
         gained: Array = np.minimum(power_kw / taking_kw, power_kw / giving_kw)
         return gained
 
@@ -65,8 +63,8 @@ def backward(
         each[:, :, None, None] for each in (day.net_kw, day.charge_kw, day.discharge_kw)
     )
     generator_kw, wear = np.float32(plant.generator_kw), np.float32(plant.wear_cost_per_kwh * hours)
-    least, to_no_import, to_cap = cells(-discharge_kw), cells(-net_kw), cells(caps_kw - net_kw)
-    most = np.maximum(cells(np.minimum(charge_kw, caps_kw + generator_kw - net_kw)), least)
+    least, to_no_import, to_cap = in_cells(-discharge_kw), in_cells(-net_kw), in_cells(caps_kw - net_kw)
+    most = np.maximum(in_cells(np.minimum(charge_kw, caps_kw + generator_kw - net_kw)), least)
     prices = [day.import_price, day.export_price, np.maximum(day.import_price, plant.generator_price)]
     buy, sell, fuel = (hours * each.astype(np.float32) for each in prices)
     steps = (buy, sell, fuel) if generator_kw else (buy, sell)
@@ -74,17 +72,19 @@ def backward(
     turning = np.column_stack(
         [each for price in steps for each in (price * taking_kw, (price - wear) * giving_kw)]
     )
+    edges = np.arange(plant.cells + 1, dtype=np.float32)[:, None, None, None]
+    bends = np.zeros_like(costs[1:])
     places, found = np.arange(costs[0].size).reshape(costs.shape[1:]), [costs]
     for t in reversed(range(len(net_kw))):
         worths = costs[:-1] - costs[1:]
         turns = (
             (worths > turning[t][:, None, None, None, None]).sum(axis=1, dtype=np.uint8).astype(np.float32)
         )
-        wanted = _within(EDGES, turns[::2, None], turns[1::2, None])
-        ends = _within(EDGES + to_no_import[t], wanted[0], wanted[1])
+        wanted = _within(edges, turns[::2, None], turns[1::2, None])
+        ends = _within(edges + to_no_import[t], wanted[0], wanted[1])
         if generator_kw:
-            ends = _within(EDGES + to_cap[t], wanted[2], ends)
-        gains = _within(_within(ends - EDGES, least[t], most[t]), -EDGES, CELLS - EDGES)
+            ends = _within(edges + to_cap[t], wanted[2], ends)
+        gains = _within(_within(ends - edges, least[t], most[t]), -edges, plant.cells - edges)
         given_kw = np.maximum(gains * -giving_kw, 0)
         bought_kw = np.maximum(gains * taking_kw, 0) - given_kw + net_kw[t]
         stage_costs = np.maximum(bought_kw * buy[t], bought_kw * sell[t]) + given_kw * wear
@@ -93,10 +93,13 @@ def backward(
             stage_costs += np.maximum(excess_kw, 0) * (fuel[t] - buy[t])
             excess_kw -= generator_kw
         stage_costs += np.maximum(excess_kw, 0) * excess_price
-        ends = gains + EDGES
-        cell = np.minimum(np.floor(ends), CELLS - 1)
+        ends = gains + edges
+        cell = np.minimum(np.floor(ends), plant.cells - 1)
         at = cell.astype(np.intp) * places.size + places
-        stage_costs += costs.take(at) - (ends - cell) * worths.take(at)
+        # A straight line through each cell would smear a kink a little more in each stage, as noise does.
+        falls, into = worths[:-1] - worths[1:], ends - cell
+        bends[1:-1] = np.minimum(falls[:-1], falls[1:]).clip(min=0)
+        stage_costs += costs.take(at) - into * (worths.take(at) + 0.5 * (1 - into) * bends.take(at))
         if may_rise[t]:
             stage_costs = np.minimum.accumulate(stage_costs[..., ::-1], axis=-1)[..., ::-1]
         costs = (day.moves[t - 1] @ stage_costs.reshape(*costs.shape[:2], -1)).reshape(costs.shape)

@@ -9,7 +9,6 @@ from functools import cache
 from typing import Self
 
 import numpy as np
-from knobs import K
 
 from gridhelm.dispatch.arrays import Array
 
@@ -24,6 +23,8 @@ VARIANTS, VARIANT_WEIGHTS = np.array([-1, 0, 1]), np.array([0.25, 0.5, 0.25])
 SHIFT_HOURS, GROWTH = 0.25, 0.4
 """Each day counts in three variants: earlier or later by the first, and lighter or heavier by the second
 over the root of the number of days."""
+GROWTH_PER_SPREAD = 2.5
+"""Days that are much alike vary less: by at most so many times the spread of their peaks."""
 BORROWED = (1e-2, 1e-5, 1e-9)
 """A node that few days passed borrows moves: of its own load, of the loads beside it, and of any."""
 
@@ -47,11 +48,9 @@ class LoadChain:
         weights = weights[used] / weights.sum()
         peaks_kw, rarity = load_kw[used].max(axis=1), weights @ weights
         spread = np.sqrt(
-            weights @ np.square(peaks_kw / (weights @ peaks_kw + 1e-9) - 1) + (K("g0", 0.4) * rarity**2) ** 2
+            weights @ np.square(peaks_kw / (weights @ peaks_kw + 1e-9) - 1) + (GROWTH * rarity**2) ** 2
         )
-        growths = 1 + (VARIANTS + K("gbias", 0)) * min(K("growth", GROWTH), K("gcv", 2.5) * spread) * np.sqrt(
-            rarity
-        )
+        growths = 1 + VARIANTS * min(GROWTH, GROWTH_PER_SPREAD * spread) * np.sqrt(rarity)
         shifts = round(SHIFT_HOURS * stages / 24) * VARIANTS[(np.arange(len(used))[:, None] + VARIANTS) % 3]
         rows = np.arange(stages + 1)[:, None, None] + stages * used[:, None] + shifts
         weights = np.outer(weights, VARIANT_WEIGHTS).ravel().astype(np.float32)

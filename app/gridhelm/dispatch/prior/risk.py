@@ -3,21 +3,20 @@
 from dataclasses import dataclass
 
 import numpy as np
-from knobs import K
 
 from gridhelm.dispatch.arrays import Array
-from gridhelm.dispatch.prior.days import steps_per_stage
-from gridhelm.dispatch.prior.induction import CELLS
+from gridhelm.dispatch.prior.days import cells_of, steps_per_stage
 from gridhelm.dispatch.prior.load_chain import nearness
 from gridhelm.dispatch.prior.tables import Tables
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import State
 
-LEAST_SHARE = 0.01
+LEAST_SHARE = 0.04
 """Of its price: no rise of a peak is free."""
-SPAN_ENDS = np.array([0.015, 0.03, 0.06, 0.12, 0.22, 0.36, 0.54, 0.75, 0.93])
+SPAN_ENDS = np.array([0.045, 0.07, 0.12, 0.2, 0.31, 0.45, 0.6, 0.77, 0.93])
 """A peak's curve is cut where a rise costs these shares of its price. The last span pays all of it."""
 SPANS = len(SPAN_ENDS) + 1
+LIKELY_SHARE = 0.5
 AIM_SHARE = 0.1
 """Stored energy is valued at the peak up to which a rise costs less than this share."""
 UNSEEN_SHARE = 0.6
@@ -38,7 +37,7 @@ class Risk:
         """Before any day is known, a rise costs its whole price."""
         span_kw = np.zeros((len(site.demand_charges), 2, SPANS))
         span_kw[..., -1] = np.inf
-        return cls(0.0, np.zeros(CELLS), span_kw, np.ones(span_kw.shape))
+        return cls(0.0, np.zeros(cells_of(site)), span_kw, np.ones(span_kw.shape))
 
 
 def risk_now(tables: Tables, state: State, hour: float, net_kw: Array, stored_kwh: float) -> Risk:
@@ -47,13 +46,13 @@ def risk_now(tables: Tables, state: State, hour: float, net_kw: Array, stored_kw
     stage = min(int(hour / site.step_hours + 1e-6), site.steps_per_day - 1) // steps
     chain = tables.days.chain(weekend=(tables.days.history.today + 3) % 7 >= 5)
     nodes = chain.shares(stage, net_kw[: -site.steps_per_day - 1 : -1].reshape(-1, steps).sum(axis=1) / steps)
-    cell_kwh, costs = tables.days.plant.room_kwh / CELLS, np.zeros(CELLS + 1)
+    cell_kwh, costs = tables.days.plant.room_kwh / cells_of(site), np.zeros(cells_of(site) + 1)
     if tables.shortage is not None:
-        costs += K("dpo", 1) * nodes @ tables.shortage[stage] * state.grid.available
+        costs += nodes @ tables.shortage[stage] * state.grid.available
     if site.demand_charges:
         table = tables.peaks[stage]
         by_charge = (nodes @ table.reshape(len(nodes), -1)).reshape(table.shape[1:])
-        stored = nearness(stored_kwh / cell_kwh, CELLS + 1)
+        stored = nearness(stored_kwh / cell_kwh, cells_of(site) + 1)
         for c, (charge, levels_kw, own) in enumerate(
             zip(site.demand_charges, tables.levels_kw, by_charge, strict=True)
         ):
@@ -67,9 +66,11 @@ def risk_now(tables: Tables, state: State, hour: float, net_kw: Array, stored_kw
                 risk.price_shares[c, period, :-1] = np.interp(
                     (edges_kw[1:] + edges_kw[:-1]) / 2, middles_kw, each
                 )
-            aim_kw = max(billed_kw, float(np.interp(K("aimq", AIM_SHARE), shares, middles_kw)))
+            # What the next period will reach anyway is no reason to do anything now.
+            risk.price_shares[c, 1] *= risk.price_shares[c, 1] > LIKELY_SHARE
+            aim_kw = max(billed_kw, float(np.interp(AIM_SHARE, shares, middles_kw)))
             costs += (
-                K("dp", UNSEEN_SHARE)
+                UNSEEN_SHARE
                 * nearness(float(np.interp(aim_kw, levels_kw, range(len(levels_kw)))), len(levels_kw))
                 @ own
             )
@@ -79,7 +80,5 @@ def risk_now(tables: Tables, state: State, hour: float, net_kw: Array, stored_kw
 
 
 def _rising(shares: Array) -> Array:
-    rising: Array = np.maximum.accumulate(shares.clip(K("pleast", LEAST_SHARE), 1)) + 1e-9 * np.arange(
-        len(shares)
-    )
+    rising: Array = np.maximum.accumulate(shares.clip(LEAST_SHARE, 1)) + 1e-9 * np.arange(len(shares))
     return rising

@@ -9,18 +9,19 @@ from datetime import UTC, datetime, timedelta
 from functools import cached_property
 
 import numpy as np
-from knobs import K
 
 from gridhelm.assets.local_time import is_weekend
 from gridhelm.dispatch.arrays import Array, Mask
 from gridhelm.dispatch.prior.days import Days
-from gridhelm.dispatch.prior.induction import CELLS, backward
+from gridhelm.dispatch.prior.induction import backward
 from gridhelm.plant.site import Site
 
 LEVELS, CHARGING_SHARES = 14, np.array([0.3, 1.0])
 """The last levels lie above the highest load, on the way to charging at full power on top of it."""
 LOWEST_LEVEL_SHARE = 0.9
 """Of the least peak that the units' power and energy allow on the mean day."""
+LEVEL_CROWDING = 1.6
+"""Above 1, the levels lie closer together at the low end."""
 LEAST_SHRINK = 1e-3
 DAYS_COUNTED = 400
 LONG_OUTAGE_SHARE, LONG_OUTAGE_FACTOR, USUAL_OUTAGE_HOURS = 0.3, 3.0, 3.0
@@ -40,31 +41,32 @@ class Tables:
     @cached_property
     def levels_kw(self) -> Array:
         """[charge][level]: they rise to more than can be imported."""
-        site, plant = self.site, self.days.plant
-        highest_kw = np.maximum(*(self.days.chain(weekend=each).net_kw.max(axis=1) for each in (False, True)))
+        site, windows = self.site, self._windows.any(axis=1)
+        chains = [self.days.chain(weekend=each) for each in (False, True)]
+        highest_kw = np.max([chain.net_kw.max(axis=1) for chain in chains], axis=0)
         floor_kw = np.array([charge.floor_kw for charge in site.demand_charges])
         charge_kw = sum(b.charge_limit_kw for b in site.batteries)
-        top_kw = np.maximum(
-            (highest_kw * self._windows.any(axis=1)).max(axis=1), 1.1 * floor_kw + 0.1 * charge_kw + 1e-3
-        )
-        windows, usual_kw = (
-            self._windows.any(axis=1),
-            np.maximum(*(self.days.chain(weekend=each).mean_kw for each in (False, True))),
-        )
-        hours = np.maximum(windows.sum(axis=1), 1) * 24 / windows.shape[1]
-        by_energy_kw = (
-            (usual_kw * windows).sum(axis=1) * 24 / windows.shape[1] - plant.room_kwh
-        ) / hours - plant.generator_kw
-        by_power_kw = (usual_kw * windows).max(axis=1) - site.own_supply_kw
-        lowest_kw = np.maximum(
-            floor_kw, K("lowest", LOWEST_LEVEL_SHARE) * np.maximum(by_energy_kw, by_power_kw)
-        )
+        top_kw = np.maximum((highest_kw * windows).max(axis=1), 1.1 * floor_kw + 0.1 * charge_kw + 1e-3)
+        least_kw = np.max([self._least_peak_kw(chain.mean_kw, windows, top_kw) for chain in chains], axis=0)
+        lowest_kw = np.maximum(floor_kw, LOWEST_LEVEL_SHARE * least_kw)
+        ways = np.linspace(0, 1, LEVELS - len(CHARGING_SHARES))[:, None] ** LEVEL_CROWDING
         beyond_kw = np.maximum(highest_kw.max() + charge_kw - top_kw, 0.1 * top_kw)
-        levels_kw = [
-            np.linspace(lowest_kw, top_kw, LEVELS - len(CHARGING_SHARES)),
-            top_kw + np.outer(CHARGING_SHARES, beyond_kw),
-        ]
+        levels_kw = [lowest_kw + ways * (top_kw - lowest_kw), top_kw + np.outer(CHARGING_SHARES, beyond_kw)]
         return np.concatenate(levels_kw, dtype=np.float32).T
+
+    def _least_peak_kw(self, net_kw: Array, windows: Mask, top_kw: Array) -> Array:
+        """[charge]: about the lowest that the units could hold on a day of this load. It only places the levels."""
+        plant, tried_kw = self.days.plant, np.linspace(0, 1, 64)[:, None] * top_kw
+        drawn_kw = np.tile(
+            np.where(windows, net_kw - tried_kw[:, :, None] - plant.generator_kw, -top_kw[:, None]), 2
+        )
+        drawn_kwh = drawn_kw.cumsum(axis=2) * 24 / len(net_kw)
+        holds = (drawn_kwh - np.minimum.accumulate(drawn_kwh, axis=2)).max(axis=2) <= plant.room_kwh
+        holds &= (drawn_kw.max(axis=2) <= sum(b.discharge_limit_kw for b in self.site.batteries)) & (
+            drawn_kwh[..., -1] <= 0
+        )
+        least_kw: Array = np.where(holds, tried_kw, top_kw).min(axis=0)
+        return least_kw
 
     @cached_property
     def working_day(self) -> Array:
@@ -85,7 +87,7 @@ class Tables:
         tomorrow = self.weekend_day if is_weekend(self._numbers[1]) else self.working_day
         rises = np.diff(np.where(later[:, 1:2], tomorrow, self._own_prices))
         later[:, 1] = False
-        rises *= self._shrink(later)[:, :]
+        rises *= self._shrink(later)
         to_the_top = rises[..., ::-1].cumsum(axis=-1)[..., ::-1]
         costs = np.concatenate([tomorrow[..., -1:] - to_the_top, tomorrow[..., -1:]], axis=-1)
         table = self._through(
@@ -106,9 +108,7 @@ class Tables:
         days = [self.days.day(weekend=bool(each)) for each in is_weekend(self._numbers[:2])]
         link_kw, (stages, nodes) = site.grid.import_limit_kw if site.grid else 0.0, days[0].net_kw.shape
         fails = bool(site.grid and not site.grid.outages_announced and outages.per_hour.any())
-        if not site.batteries or not (
-            fails or days[0].net_kw.max() > link_kw + K("gsafe", 1) * plant.generator_kw
-        ):
+        if not site.batteries or not (fails or days[0].net_kw.max() > link_kw + plant.generator_kw):
             return None
         grid_moves = self._grid_moves(stages) if fails else np.ones((stages, 1, 1), np.float32)
         states = grid_moves.shape[1]
@@ -116,7 +116,7 @@ class Tables:
         caps_kw[:, :nodes, :, 0] = caps_kw[..., 1] = link_kw
         usual_price = max(plant.generator_price, days[0].import_price.max())
         price = (np.array([site.unbalance_cost_per_kwh, usual_price]) * 24 / stages).astype(np.float32)
-        table = np.zeros((1, CELLS + 1, *caps_kw.shape[1:]), np.float32)
+        table = np.zeros((1, plant.cells + 1, *caps_kw.shape[1:]), np.float32)
         for day in reversed(days):
             powers = {
                 name: np.tile(getattr(day, name), states) for name in ("net_kw", "charge_kw", "discharge_kw")
@@ -132,13 +132,11 @@ class Tables:
         outages, hours = self.days.history.outages, 24 / stages
         seen_h = outages.hours[outages.weights == 1]
         mean_h = (seen_h.sum() + USUAL_OUTAGE_HOURS) / (len(seen_h) + 1)
-        begins = -np.expm1(
-            -K("ohz", 1) * hours * outages.per_hour[(np.arange(1, stages + 1) * hours).astype(int) % 24]
-        )
-        long_share = K("olong", LONG_OUTAGE_SHARE) / (len(seen_h) + 2)
+        begins = -np.expm1(-hours * outages.per_hour[(np.arange(1, stages + 1) * hours).astype(int) % 24])
+        long_share = LONG_OUTAGE_SHARE / (len(seen_h) + 2)
         moves = np.zeros((stages, 3, 3), np.float32)
         moves[:, 0, 1:] = np.outer(begins, [1 - long_share, long_share])
-        moves[:, 1:, 0] = np.minimum(1, hours / (K("oshort", 1) * mean_h * np.array([1, LONG_OUTAGE_FACTOR])))
+        moves[:, 1:, 0] = np.minimum(1, hours / (mean_h * np.array([1, LONG_OUTAGE_FACTOR])))
         moves[:, range(3), range(3)] = 1 - moves.sum(axis=2)
         return moves
 
@@ -155,11 +153,11 @@ class Tables:
         shrink, counted = np.ones(1, np.float32), counted & self._windows.any(axis=2)
         for weekend, costs in ((False, self.working_day), (True, self.weekend_day)):
             # From half full: without grid charging, later days do not all begin with a full battery.
-            share = np.diff(costs[CELLS // 2]).sum(axis=0) / (
+            share = np.diff(costs[self.days.plant.cells // 2]).sum(axis=0) / (
                 np.diff(self._own_prices[0]).sum(axis=0) + 1e-12
             )
             count = (counted & (is_weekend(self._numbers) == weekend)).sum(axis=1, keepdims=True)
-            shrink = shrink * share.clip(LEAST_SHRINK, 1) ** (K("nx", 1) * count).astype(np.float32)
+            shrink = shrink * share.clip(LEAST_SHRINK, 1) ** count.astype(np.float32)
         return shrink
 
     def _through(self, weekend: bool, window: Mask, costs: Array) -> Array:
@@ -175,7 +173,11 @@ class Tables:
     @cached_property
     def _own_prices(self) -> Array:
         """G as a period ends."""
-        shape = (CELLS + 1, self.days.chain(weekend=False).net_kw.shape[1], *self.levels_kw.shape)
+        shape = (
+            self.days.plant.cells + 1,
+            self.days.chain(weekend=False).net_kw.shape[1],
+            *self.levels_kw.shape,
+        )
         return np.broadcast_to(self._prices * (self.levels_kw - self.levels_kw[:, :1]), shape).copy()
 
     @cached_property
