@@ -152,7 +152,7 @@ def metered(site: Site, state: State, import_kw: float, end: datetime) -> Meter:
 
 
 def import_ceilings_kw(site: Site, state: State, level_kw: float = 0.0) -> dict[str, float]:
-    """For each charge that applies: the most steady import that keeps its peak as it is billed, or at that level."""
+    """For each charge that applies: the most steady import that keeps its billed peak, or that level."""
     return {
         charge.name: interval.ceiling_kw(max(charge.billed_kw(state), level_kw))
         for charge, interval in zip(site.demand_charges, first_interval(site, state), strict=True)
@@ -352,7 +352,7 @@ class DemandChargeKind(Kind):
 
 
 def planned_caps_kw(site: Site, rows: Rows) -> list[float]:
-    """By row: the peak under which the plan keeps the import in its middle scenario, where a charge applies."""
+    """By row: the peak that the plan keeps to in its middle scenario, where a charge applies."""
     applies, period_end_s = charges_at(site, rows.edges_s[:-1])
     period = _period_numbers(period_end_s)
     peaks_kw = median(rows.solved("period_peak_kw")[..., 0], rows.chances)

@@ -77,7 +77,7 @@ class Horizon:
 
     def first_only(self, values: ArrayLike) -> Array:
         """[unit][stage]: a value for each unit in the first stage, and 0 in the later ones."""
-        return np.outer(values, self.edges_hours[:-1] == 0).astype(float)
+        return np.outer(np.asarray(values), self.edges_hours[:-1] == 0).astype(float)
 
     def on_step(self, hours: Array) -> Array:
         """The first start of a step that is at least so many hours from now."""
@@ -305,7 +305,7 @@ class Kind(Protocol):
         return {}
 
     def news(self, site: Site, state: State) -> object:
-        """What it was told, but for measured powers and levels. If its `repr` changes, the site looks ahead again."""
+        """All but measured powers and levels. If its `repr` changes, the site looks ahead again."""
         return None
 
     def foresee(self, site: Site, state: State, horizon: Horizon, solved: Solved) -> dict[str, list[float]]:
@@ -335,7 +335,7 @@ class Kind(Protocol):
     def other_choice(
         self, site: Site, offers: list[Offer], decision: Decision, rng: np.random.Generator
     ) -> Fields:
-        """Bounds, as `Planner.within` takes them, that lead to a random other decision. Training compares the two."""
+        """Bounds, as `Planner.within` takes them, that lead to a random other decision for training."""
         return {}
 
     # What goes out

@@ -78,12 +78,12 @@ class Dispatch:
 
 @dataclass(frozen=True)
 class Dispatcher:
-    """No call changes what a later one gives, so threads may share it. Without a critic the merit-order rule decides."""
+    """It keeps no state, so threads may share it. Without a critic the merit-order rule decides."""
 
     site: Site
     critic: Critic | None
     origin: str = ""
-    """The model and the site file, in any words. Under another origin, a standing order is looked at again."""
+    """Names the model and the site file. If either changes, a standing order is looked at again."""
 
     def grounds(self, observation: Observation, state: State, standing: Standing | None = None) -> Grounds:
         """`standing` is what the last call left."""

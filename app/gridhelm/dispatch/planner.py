@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from gridhelm.assets import KINDS
-from gridhelm.assets.kind import Fields, Horizon, Series, Solved
+from gridhelm.assets.kind import Fields, Horizon, Ratings, Series, Solved
 from gridhelm.assets.offer import IDLE, ROUNDING_KW
 from gridhelm.dispatch.arrays import Array, Indices, Inputs, Mask
 from gridhelm.dispatch.compiler import CompiledModel, Program
@@ -161,7 +161,7 @@ class Planner:
         return lambda name: plan.by_scenario[:, self.model.columns[name]]
 
     def duals(self, plan: Plan, rows: str) -> Array:
-        """Of the rows of that name, added up over the scenarios: the cost of one more on their right-hand sides."""
+        """The cost of one more on the right-hand side of each such row, added up over the scenarios."""
         row_of = plan.problem.form.row_of[:, self.model.rows.get(rows, slice(0))]
         if plan.solution.row_duals is None:
             return np.zeros(row_of.shape[1])
@@ -171,7 +171,7 @@ class Planner:
         return duals
 
     def future_slopes(self, plan: Plan, variable: str, own_rows: str) -> list[float]:
-        """By unit: what one more of a first-step variable adds to the later cost. `own_rows` set that variable."""
+        """By unit: what one more of a first-step variable, which `own_rows` set, adds to the later cost."""
         form, duals = plan.problem.form, plan.solution.row_duals
         program, columns = form.program, self._first(form, variable).tolist()
         if duals is None or not columns:
@@ -235,11 +235,10 @@ class Planner:
         hours[0], hours[1 : 1 + stages] = limits.hours, outlook.hours
         readings[:, :, 0], readings[:, :, 1 : 1 + stages] = np.array(state.readings)[:, None], outlook.series
         series, edges_hours = Series(*readings), np.concatenate([[0.0], hours.cumsum()])
-        on_grid, ratings = (
-            np.full((scenarios, self.steps), state.grid.available and site.grid is not None),
-            {},
-        )
-        unserved_kw, surplus_kw = np.zeros((2, scenarios, self.steps))
+        on_grid = np.full((scenarios, self.steps), state.grid.available and site.grid is not None)
+        ratings: Ratings = {}
+        unserved_kw: Array = np.zeros((scenarios, self.steps))
+        surplus_kw = unserved_kw
         if self.steps > 1:
             edges_s = (state.time.timestamp() + 3600 * edges_hours).round(3)
             edges_s[0] = state.time.timestamp()
@@ -257,7 +256,7 @@ class Planner:
         bounds = {"unserved_kw.upper": unserved_kw.clip(min=0), "surplus_kw.upper": surplus_kw.clip(min=0)}
         for each in bounds.values():
             each[:, 0] = least_unbalance_kw(limits, state.load_kw)
-        forcing_cost = self._forcing_cost * ~(unserved_kw[:, 1 : 1 + stages] > 0).any(axis=1)
+        forcing_cost = np.where((unserved_kw[:, 1 : 1 + stages] > 0).any(axis=1), 0.0, self._forcing_cost)
         horizon = Horizon(
             self.steps, site.step_hours, self._most_hours, hours, edges_hours, series, on_grid, ratings,
             outlook.expected, self._steers, forcing_cost, self._join is not None,
@@ -307,7 +306,7 @@ class Planner:
 
     def _decision(self, problem: Problem, solution: Solution) -> Decision:
         def first(name: str) -> list[float]:
-            return solution.values[self._first(problem.form, name)].tolist()
+            return list(solution.values[self._first(problem.form, name)].tolist())
 
         limits = problem.limits
         solved = [point for kind in limits.kinds for point in kind.solved(first)]

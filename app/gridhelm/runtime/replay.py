@@ -84,7 +84,7 @@ def decide_again(registry: Registry, row: DecisionRow, served: ServedSite | None
 
 
 def _earlier_grounds(dispatcher: Dispatcher, state: State, context: bytes) -> Grounds:
-    """An earlier release stored one vector. MIP-DQN still reads it; a look-ahead has only the readings to go by."""
+    """Old decisions hold one vector. MIP-DQN reads it; a look-ahead has only the readings to go by."""
     grounds = dispatcher.grounds(Observation.alone(dispatcher.site, state), state)
     if isinstance(dispatcher.critic, DqnCritic) and context:
         return Grounds({VECTOR: np.frombuffer(context, "<f4")[: len(grounds.context[VECTOR])]})

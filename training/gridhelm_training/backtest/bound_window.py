@@ -56,9 +56,9 @@ def window_problem(timeline: Timeline, rows: range, run: list[range]) -> Window:
     is_open = problem.upper[peaks] > problem.lower[peaks]
     problem.upper[peaks] = np.minimum(problem.upper[peaks], problem.lower[peaks] + site.supply_kw)
     problem.upper[first_peaks] = problem.lower[first_peaks] + site.supply_kw * ~turned
-    starts, ends = ([columns[name][:, step] for name in CARRIED] for step in (0, -1))
-    starts = np.concatenate([*starts, first_peaks])
-    ends = np.concatenate([*ends, peaks[np.arange(len(peaks)), is_open.sum(axis=1) - 1]])
+    firsts, lasts = ([columns[name][:, step] for name in CARRIED] for step in (0, -1))
+    starts = np.concatenate([*firsts, first_peaks])
+    ends = np.concatenate([*lasts, peaks[np.arange(len(peaks)), is_open.sum(axis=1) - 1]])
     if is_cut:
         _drop_first_step(planner, problem, starts)
         # The window before has paid for the peak that this one starts with.

@@ -57,11 +57,9 @@ def fit_value(
                 [episodes[each] for each in own] for own in np.array_split(order[done], min(JOBS, per_round))
             ]
             tasks = zip(shares, rng.spawn(len(shares)), strict=True)
-            labels += (
-                new := parallel(
-                    delayed(label)(job.timeline, weights, own, settings.states_per_step, seed)
-                    for own, seed in tasks
-                )
+            labels += parallel(
+                delayed(label)(job.timeline, weights, own, settings.states_per_step, seed)
+                for own, seed in tasks
             )
             joined = Transitions.joined(labels)
             if fitter is None:

@@ -15,7 +15,7 @@ NEIGHBOURS = np.array([0.25, 0.5, 0.25])
 
 
 def stored_history(timeline: Timeline, stretches: list[range]) -> StoredHistory:
-    """Held-out days are kept too, as no day is ever shown its own future. Outages count in `stretches` alone."""
+    """Held-out days are kept too, as no day is shown its own future. Outages count in `stretches` alone."""
     site, first = timeline.site, max(0, len(timeline) - MOST_DAYS * timeline.site.steps_per_day)
     local = timeline.times().tz_convert(site.zone).tz_localize(None)
     # The hour that a clock change repeats stands still.

@@ -1,4 +1,4 @@
-"""The learned part of the convex critic in PyTorch. `gridhelm.dispatch.convex.rows` has it as rows of the MIP.
+"""The learned part of the critic in PyTorch. `gridhelm.dispatch.convex.rows` has it as rows of the MIP.
 
 L(x | z) = w(z)·x + Σⱼ cⱼ(z)·relu(Aⱼ·x + bⱼ(z)), with each cⱼ ≥ 0
 """

@@ -7,7 +7,7 @@ from gridhelm.dispatch.planner import Outlook
 from gridhelm.plant.site import Site
 
 STORED_RANKS = (0.7, 0.45, 0.3, 0.15)
-"""From a battery's lowest part to its highest: the rank of its worth among the prices of a kWh more or less."""
+"""From a battery's lowest part to its highest: the rank of its worth among the horizon's marginal prices."""
 OWED_RANK = 0.3
 LARGE_STORE_SHARES = np.array([0.65, 0.5, 0.3, 0.1])
 """A store that lasts for days can wait for a time without surplus: so much of the price of buying it gets."""

@@ -1,4 +1,4 @@
-"""All that the look-ahead and its critic know besides the state, as named arrays that are stored with the decision."""
+"""What the look-ahead and its critic know besides the state: named arrays, stored with the decision."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The default way to decide: the formulation over the forecast's scenarios, with a convex critic for the rest."""
+"""The default way to decide: the formulation over scenarios, with a convex critic for what they miss."""
 
 import math
 from dataclasses import replace

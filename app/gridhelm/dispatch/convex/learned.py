@@ -32,7 +32,7 @@ class Terms(NamedTuple):
 def features(
     site: Site, state: State, outlook: Outlook, past: Past, risk: Risk, price: float, power_kw: float
 ) -> Array:
-    """The net load, its spread and the prices by span of time; the clock; the peaks, the jobs and the risk."""
+    """The net load, its spread and the prices by span of time; the clock, peaks, jobs and risk."""
     ends = outlook.hours.cumsum()
     shares = np.diff(SPAN_ENDS_HOURS[:, None].clip(ends - outlook.hours, ends), axis=0)
     net_kw = outlook.series[0] - outlook.series[1]

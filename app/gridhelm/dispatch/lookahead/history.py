@@ -83,7 +83,7 @@ class Outages:
 
 @dataclass(frozen=True, eq=False)
 class History:
-    """As it stands on one day: all whole days before it, and a model's later ones from other years or months."""
+    """As on one day: all whole days before it, and a model's later ones from other years or months."""
 
     site: Site
     today: int

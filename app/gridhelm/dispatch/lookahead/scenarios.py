@@ -76,7 +76,7 @@ def _by_step(forecast: Forecast, scenarios: int, count: int) -> Array:
 
 
 def _stressed(site: Site, forecast: Forecast, by_step: Array) -> Array:
-    """[SERIES][step]: the highest load and the least PV that the scenarios or the past week have at each time of day."""
+    """[SERIES][step]: the highest load and least PV of the scenarios and the past week, by time of day."""
     load_kw, pv_kw = (each.reshape(PAST_DAYS, -1) for each in (forecast.past.load_kw, forecast.past.pv_kw))
     week = np.arange(by_step.shape[2]) % site.steps_per_day
     stressed = by_step[:, 0].copy()
@@ -89,8 +89,8 @@ def _stressed(site: Site, forecast: Forecast, by_step: Array) -> Array:
 def _fewer(forecast: Forecast, count: int) -> Array:
     """[load, PV][stage][scenario], from the lightest day to the heaviest.
 
-    Each takes its ups and downs from one of the forecast's scenarios, and its values from the means of as many
-    equal groups of the quantiles. So each stage keeps its mean, and most of its spread.
+    Each takes its ups and downs from one of the forecast's scenarios, and its values from the means of
+    as many equal groups of the quantiles. So each stage keeps its mean, and most of its spread.
     """
     powers_kw = np.array([forecast.load_kw, forecast.pv_kw])
     weights = forecast.hours / (1 + forecast.starts_h / 24) * (forecast.starts_h < 26)
@@ -103,7 +103,8 @@ def _fewer(forecast: Forecast, count: int) -> Array:
 @cache
 def _groups(size: int, count: int) -> Array:
     """[value][group]: takes values in order to the means of equal groups of them."""
-    groups: Array = np.diff(np.linspace(0, size, count + 1).clip(*(np.arange(size) + [[0], [1]])[:, :, None]))
+    values = np.arange(size)[:, None]
+    groups: Array = np.diff(np.linspace(0, size, count + 1).clip(values, values + 1))
     return groups * count / size
 
 

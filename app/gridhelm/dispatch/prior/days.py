@@ -1,4 +1,4 @@
-"""A working day and a weekend day as the dynamic program takes them, from the kinds and the site's history."""
+"""A working day and a weekend day for the dynamic program, from the kinds and the site's history."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,7 +21,7 @@ OTHER_KIND_WEIGHT = 0.02
 ROOM_DAYS = 0.5
 """A store counts with at most so many days of the net load. The risks of one day use no more of it."""
 FILLS, JOB_SHARE = 2, 0.75
-"""Past jobs are spread over the valleys in so many passes, and count with this share, as they can also wait."""
+"""Past jobs are spread over the valleys in so many passes, and count with this share, as they can wait."""
 RUN_HOURS = 2.0
 """A generator's start is shared among so many hours."""
 
@@ -50,12 +50,15 @@ class Days:
         room_kwh = min(sum(b.usable_kwh for b in site.batteries), ROOM_DAYS * day_kwh)
         traits = [(b.charge_efficiency, b.discharge_efficiency, b.wear_cost_per_kwh) for b in site.batteries]
         weights = [b.discharge_limit_kw + 1e-9 for b in site.batteries]
+        charging, giving, wear = np.average(traits, axis=0, weights=weights).tolist() if traits else (1, 1, 0)
         generator_kw = sum(g.max_kw for g in site.generators)
         hourly = sum(g.fuel_cost_per_hour(g.max_kw) + g.start_cost / RUN_HOURS for g in site.generators)
         return Plant(
             max(float(room_kwh), 1e-3),
             cells_of(site),
-            *(np.average(traits, axis=0, weights=weights).tolist() if traits else (1.0, 1.0, 0.0)),
+            charging,
+            giving,
+            wear,
             generator_kw,
             hourly / (generator_kw or 1),
         )

@@ -1,4 +1,4 @@
-"""One day of a stochastic dynamic program over the batteries' joint energy, a cap on the import, and the load.
+"""One day of a stochastic dynamic program over the stored energy, a cap on the import, and the load.
 
 G(E, cap, n) is the cost still to come with E stored and the load at node n of its chain. A stage's load is
 seen before the batteries answer it, and nothing later is:
@@ -48,8 +48,8 @@ def backward(
 ) -> Array:
     """G as the day begins, and as each stage ends: [1 + stage][edge][node][risk][level].
 
-    `costs` is G as the day ends, and `caps_kw` are [stage][node][risk][level]. The risks are solved side by side.
-    `may_rise` says by stage whether the site may move to a higher level of its own accord, as it can with a peak.
+    `costs` is G as the day ends, and `caps_kw` are [stage][node][risk][level].
+    `may_rise` says by stage whether the site may choose a higher level, as it can with a peak.
     """
     hours, cell_kwh = 24 / len(day.net_kw), plant.room_kwh / plant.cells
     taking_kw = np.float32(cell_kwh / hours / plant.charge_efficiency)

@@ -1,7 +1,7 @@
 """What each risk adds to the cost to come, for each stage of one day. A table rests on whole past days alone.
 
-A demand charge is solved over levels of its peak, each with its own price counted in. A shortage, by an outage
-or a weak link, is solved beside the same site with a link that never fails, and no limit to its dearest supply.
+A demand charge is solved over levels of its peak, each with its own price counted in. A shortage, by an
+outage or a weak link, is set against the same site with a link that never fails and no limit to its supply.
 """
 
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from gridhelm.assets.local_time import is_weekend
-from gridhelm.dispatch.arrays import Array, Mask
+from gridhelm.dispatch.arrays import Array, Indices, Mask
 from gridhelm.dispatch.prior.days import Days
 from gridhelm.dispatch.prior.induction import backward
 from gridhelm.plant.site import Site
@@ -25,7 +25,7 @@ LEVEL_CROWDING = 1.6
 LEAST_SHRINK = 1e-3
 DAYS_COUNTED = 400
 LONG_OUTAGE_SHARE, LONG_OUTAGE_FACTOR, USUAL_OUTAGE_HOURS = 0.3, 3.0, 3.0
-"""Outages end at the rate of those seen, beside one of the usual length. So much of one lasts so much longer."""
+"""Outages last as those seen, beside one of the usual length. This share of one lasts so many times longer."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +41,7 @@ class Tables:
     @cached_property
     def levels_kw(self) -> Array:
         """[charge][level]: they rise to more than can be imported."""
-        site, windows = self.site, self._windows.any(axis=1)
+        site, windows = self.site, np.asarray(self._windows.any(axis=1))
         chains = [self.days.chain(weekend=each) for each in (False, True)]
         highest_kw = np.max([chain.net_kw.max(axis=1) for chain in chains], axis=0)
         floor_kw = np.array([charge.floor_kw for charge in site.demand_charges])
@@ -55,7 +55,7 @@ class Tables:
         return np.concatenate(levels_kw, dtype=np.float32).T
 
     def _least_peak_kw(self, net_kw: Array, windows: Mask, top_kw: Array) -> Array:
-        """[charge]: about the lowest that the units could hold on a day of this load. It only places the levels."""
+        """[charge]: about the lowest that the units could hold on such a day. It only places the levels."""
         plant, tried_kw = self.days.plant, np.linspace(0, 1, 64)[:, None] * top_kw
         drawn_kw = np.tile(
             np.where(windows, net_kw - tried_kw[:, :, None] - plant.generator_kw, -top_kw[:, None]), 2
@@ -97,7 +97,7 @@ class Tables:
 
     @cached_property
     def next_period(self) -> Array:
-        """[charge][between two levels]: the share of its price that a rise costs on the next period's first day."""
+        """[charge][between two levels]: the share of its price that a rise costs as the next period begins."""
         following = ~self._in_period
         return self._shrink(following & (following.cumsum(axis=1) < self._period_days[:, None]))
 
@@ -146,7 +146,7 @@ class Tables:
         windows = self._windows[:, of_kind]
         # Out of season, a charge is solved in the window that it will have.
         nearest = windows[np.arange(len(windows)), windows.any(axis=2).argmax(axis=1)]
-        return self._through(weekend, nearest, self._own_prices)[0]
+        return np.asarray(self._through(weekend, nearest, self._own_prices)[0])
 
     def _shrink(self, counted: Mask) -> Array:
         """[charge][between two levels]: what those days, [charge][day], leave of the price of a rise."""
@@ -163,7 +163,7 @@ class Tables:
     def _through(self, weekend: bool, window: Mask, costs: Array) -> Array:
         caps_kw = np.where(window.T[:, None, :, None], self.levels_kw, self.levels_kw[:, -1:])
         return backward(
-            self.days.plant, self.days.day(weekend=weekend), caps_kw, self._prices, window.any(axis=0), costs
+            self.days.plant, self.days.day(weekend=weekend), caps_kw, self._prices, window.max(axis=0), costs
         )
 
     @cached_property
@@ -181,7 +181,7 @@ class Tables:
         return np.broadcast_to(self._prices * (self.levels_kw - self.levels_kw[:, :1]), shape).copy()
 
     @cached_property
-    def _numbers(self) -> Array:
+    def _numbers(self) -> Indices:
         """Today and the days after it, to the end of the next billing period, and a week at least."""
         return self.days.history.today + np.arange(max([7, *2 * self._period_days]) + 1)
 
