@@ -5,8 +5,6 @@ under a demand charge on the odd months, and scores what that leaves of the chos
 """
 
 import argparse
-import sys
-import tempfile
 from pathlib import Path
 
 from benchmarks import bills, capacity, forecasts, latency, synthetic_sites, training_cost
@@ -32,12 +30,12 @@ def measure(case: Case, arguments: argparse.Namespace) -> Figures:
     calls = capacity.MOST_REQUESTS if "capacity" in arguments.also else TIMED_CALLS
     caller, _ = latency.call_service(case, stretches, REALISTIC, calls)
     figures |= caller.figures()
-    figures["median ÷ MPC's solve"] = figures["median answer, ms"] / figures[bills.MPC_SOLVE]
+    figures["first call ÷ MPC's solve"] = figures["first call, ms"] / figures[bills.MPC_SOLVE]
     figures |= trained
     if "capacity" in arguments.also:
         with running_postgres() as postgres:
             figures |= capacity.throughput(case, caller.bodies, postgres)
-        figures |= capacity.many_sites(case, caller.bodies)
+        figures |= capacity.many_sites(case, caller)
     if "long-history" in arguments.also:
         figures |= training_cost.train_on_more_rows(case, trained, arguments.set)
     if "forecasts" in arguments.also:
@@ -54,12 +52,8 @@ def main() -> None:
     parser.add_argument("--also", nargs="+", choices=EXTRAS, default=[])
     parser.add_argument("--set", nargs="+", default=[], metavar="NAME=VALUE", help="as in `gridhelm train`")
     arguments, results = parser.parse_args(), {}
-    with tempfile.TemporaryDirectory() as made:
-        made_up = (synthetic_sites.make_site(name, Path(made)) for name in synthetic_sites.RECIPES)
-        for folder in arguments.folders or made_up:
-            with tempfile.TemporaryDirectory() as scratch:
-                results[folder.name] = measure(Case(folder, Path(scratch)), arguments)
-            print(f"{folder.name} is done", file=sys.stderr)
+    for case in synthetic_sites.cases(arguments.folders):
+        results[case.folder.name] = measure(case, arguments)
     print_table(results)
     print(METHOD)
 

@@ -59,6 +59,10 @@ class Case:
     def training_days(self) -> pd.DataFrame:
         return self.history[self._is_for_training]
 
+    def register_site(self) -> None:
+        """For serving it with no model."""
+        Registry(self.registry).put_site((self.folder / "site.toml").read_text())
+
     def scored_stretches(self, months: list[int]) -> list[range]:
         """What training leaves of those months."""
         scored = ~self._is_for_training & np.isin(self._local.month, months)

@@ -6,7 +6,6 @@ and an island whose diesels have no timers. No model decides unless `--train` is
 
 import argparse
 import math
-import tempfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from joblib import cpu_count
 
 from benchmarks import training_cost
 from benchmarks.case import Case, Figures, print_table
-from benchmarks.synthetic_sites import make_site
+from benchmarks.synthetic_sites import cases
 from gridhelm_training.backtest.run import Trial, backtest
 from gridhelm_training.closed_loop import day_one_policy, model_policy
 from gridhelm_training.ems import REALISTIC, Ems
@@ -47,10 +46,8 @@ def main() -> None:
     parser.add_argument("--days", type=int, default=10)
     parser.add_argument("--train", action="store_true")
     arguments, results = parser.parse_args(), {}
-    with tempfile.TemporaryDirectory() as made:
-        for folder in arguments.folders or [make_site(name, Path(made)) for name in ("home", "island")]:
-            with tempfile.TemporaryDirectory() as scratch:
-                results[folder.name] = measure(Case(folder, Path(scratch)), arguments.days, arguments.train)
+    for case in cases(arguments.folders, ["home", "island"]):
+        results[case.folder.name] = measure(case, arguments.days, arguments.train)
     print_table(results)
 
 

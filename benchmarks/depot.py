@@ -16,7 +16,6 @@ from benchmarks import latency, training_cost
 from benchmarks.case import Case, Figures, print_table
 from benchmarks.synthetic_sites import Year
 from gridhelm.plant.site_file import read_site
-from gridhelm.registry.store import Registry
 from gridhelm_training.backtest.run import BOUND_SOLVE_LIMITS
 from gridhelm_training.baselines import charge_on_arrival_policy, perfect_foresight_bound
 from gridhelm_training.closed_loop import Step, play
@@ -85,8 +84,8 @@ def measure(case: Case, days: int, train: bool) -> Figures:
     if train:
         training_cost.train(case)
     else:
-        Registry(case.registry).put_site((case.folder / "site.toml").read_text())
-    caller, ours = latency.call_service(case, [rows], EXACT)
+        case.register_site()
+    caller, ours = latency.call_service(case, [rows], EXACT, plan=True)
     on_arrival = list(play(charge_on_arrival_policy(site), timeline, [rows]))
     # With free energy, all that the bound pays for is what no schedule can deliver.
     free = replace(timeline, values=timeline.values * [1, 1, 0, 0])
@@ -97,7 +96,6 @@ def measure(case: Case, days: int, train: bool) -> Figures:
         missed_kwh = sum(step.missed_kwh for step in steps)
         return 100 * (missed_kwh - lost_kwh) / (asked_kwh - lost_kwh)
 
-    busy = [bool(step.state.flexible_loads) for step in ours]
     return {
         "kWh asked": asked_kwh,
         "kWh that hindsight delivers": asked_kwh - lost_kwh,
@@ -107,7 +105,6 @@ def measure(case: Case, days: int, train: bool) -> Figures:
         "cost of charging on arrival": sum(step.outcome.costs.total for step in on_arrival),
         "faults": sum(len(step.outcome.faults) for step in ours),
         **caller.figures(),
-        "median answer with jobs, ms": float(np.median(np.array(caller.milliseconds[caller.service])[busy])),
     }
 
 

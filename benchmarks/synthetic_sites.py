@@ -5,12 +5,15 @@ They need no download, and are the same on every machine. Their assets are in `s
 
 import argparse
 import shutil
-from collections.abc import Callable
+import sys
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from benchmarks.case import Case
 from gridhelm.dispatch.arrays import Array
 from gridhelm.plant.site import Site
 from gridhelm.plant.site_file import read_site
@@ -81,6 +84,15 @@ def make_site(name: str, out: Path, days: int = 365) -> Path:
     year = Year(site, days, seed=list(RECIPES).index(name))
     write_history(pd.DataFrame(RECIPES[name](year), year.index).round(5), folder / "history.csv")
     return folder
+
+
+def cases(folders: list[Path], made_up: Iterable[str] = RECIPES) -> Iterator[Case]:
+    """The folders, or else the made-up sites. Each has a scratch folder until the next is asked for."""
+    with tempfile.TemporaryDirectory() as made:
+        for folder in folders or (make_site(name, Path(made)) for name in made_up):
+            with tempfile.TemporaryDirectory() as scratch:
+                yield Case(folder, Path(scratch))
+            print(f"{folder.name} is done", file=sys.stderr)
 
 
 if __name__ == "__main__":
