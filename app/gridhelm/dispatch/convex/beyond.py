@@ -36,4 +36,6 @@ def end_prices(site: Site, outlook: Outlook) -> Array:
     day_kwh = 24 * weights @ np.abs(net_kw).ravel() / weights.sum()
     days = min(1.0, sum(b.usable_kwh for b in site.batteries) / (day_kwh + 1e-9))
     found[:-1] += days * (LARGE_STORE_SHARES * mean_price - found[:-1]).clip(min=0)
-    return np.asarray(found + LEAST_SHARE * mean_price)
+    least = LEAST_SHARE * mean_price
+    # Of equal prices, stored energy is used now, and a job is served now.
+    return np.append(found[:-1].clip(min=least), found[-1] + least)
