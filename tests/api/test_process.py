@@ -45,12 +45,8 @@ def test_the_demo_answers_its_curl_line_and_its_example_and_writes_nothing_into_
             assert proxy.recv(12) == b"HTTP/1.1 403"
     assert (answer["site"], answer["unbalance_kw"]) == ("demo", 0)
     assert files() == before
-    assert (
-        subprocess.run(
-            [*GRIDHELM, "replay", answer["id"]], env={"GRIDHELM_DATA_DIR": str(tmp_path)}
-        ).returncode
-        == 0
-    )
+    variables = os.environ | {"GRIDHELM_DATA_DIR": str(tmp_path)}
+    assert subprocess.run([*GRIDHELM, "replay", answer["id"]], env=variables).returncode == 0
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM], ids=lambda how: how.name)

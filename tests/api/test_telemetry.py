@@ -205,8 +205,11 @@ def test_a_forecast_counts_in_any_order_and_takes_its_export_price_from_the_fact
     spelt_out = [
         {"timestamp": each["timestamp"], "export_price": each["import_price"] / 2} for each in points
     ]
-    answer = decide(client, forecast=points)
-    assert set_points(decide(client, forecast=points[::-1] + spelt_out + points[:1])) == set_points(answer)
+    answer, shuffled = (
+        client.post("/dispatch?dry_run=true", json=body(forecast=forecast)).json()
+        for forecast in (points, points[::-1] + spelt_out + points[:1])
+    )
+    assert set_points(shuffled) == set_points(answer)
     assert (
         answer["batteries"]["ess"]["power_kw"]
         < 0
