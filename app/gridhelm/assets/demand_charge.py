@@ -299,7 +299,11 @@ class DemandChargeKind(Kind):
         """An interval that outlasts the horizon counts as if its last import went on."""
         charges, length_s = site.demand_charges, 60 * site.interval_minutes
         edges_s = (state.time.timestamp() + 3600 * horizon.edges_hours).round(3)
-        starts_s = edges_s - local_seconds(site.zone, edges_s) % length_s
+        # Later intervals follow on from the next, as stages do: a clock change moves neither.
+        now_s, next_s = (
+            site.start_of(t, site.interval_minutes).timestamp() for t in (state.time, state.end(site))
+        )
+        starts_s = np.append(now_s, edges_s[1:] - (edges_s[1:] - next_s) % length_s)
         closes_s = starts_s[:-1] + length_s
         closes, is_cut = closes_s <= edges_s[1:], starts_s[:-1] < edges_s[:-1]
         is_cut[0] = True
@@ -339,12 +343,14 @@ class DemandChargeKind(Kind):
         (applies, period_end_s), costs = charges_at(site, rows.edges_s[:-1]), np.zeros(len(rows.stage))
         grid_kw = (rows.solved("import_kw") - rows.solved("export_kw"))[:, rows.stage] * (rows.stage > 0)
         for c, charge in enumerate(site.demand_charges):
-            for end_s in np.unique(period_end_s[c]):
+            for period, end_s in enumerate(np.unique(period_end_s[c])):
                 within = period_end_s[c] == end_s
                 billed_kw = rows.solved("peak_kw")[0, c, 0] if within[0] else charge.floor_kw
                 peaks_kw = np.maximum.accumulate(
                     (grid_kw * applies[c])[:, within].clip(min=billed_kw), axis=1
                 )
+                # A row may be shorter than the meter's interval, whose mean is then lower.
+                peaks_kw = np.minimum(peaks_kw, rows.solved("period_peak_kw")[:, c, period])
                 costs[within] += charge.price_per_kw * rows.expected(np.diff(peaks_kw, prepend=billed_kw))
         peaks_kw = rows.expected(rows.solved("period_peak_kw")[:, :, 0, 0]).round(6)
         by_charge = dict(zip((c.name for c in site.demand_charges), peaks_kw.tolist(), strict=True))
