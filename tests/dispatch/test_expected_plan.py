@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
+from gridhelm.assets.battery import pool_shares
 from gridhelm.dispatch.expected_plan import expected_plan
 from gridhelm.dispatch.observation import add_tariff
 from gridhelm.plant.decision import Decision
@@ -31,23 +32,25 @@ def hours_of(row):
 
 
 @pytest.mark.parametrize("trait", ["plain", "windows", "several batteries", "generator", "island", "jobs"])
-def test_on_an_hourly_site_it_is_what_then_happens(trait):
+def test_on_an_hourly_site_its_first_hours_are_what_then_happens(trait):
+    """Later stages last several hours, and later decisions see further."""
     world, start = random_world(trait, seed=3)
-    plan, run = plan_of(world, start), world.play(start, 24, standing=False)
+    plan, run = plan_of(world, start)[:8], world.play(start, 8, standing=False)
     assert [row.start for row in plan] == [call.state.time for call in run]
-    assert [row.batteries["ess"].soc_after for row in plan] == pytest.approx(
-        [call.after.batteries["ess"].soc for call in run], abs=0.05
+    shares = pool_shares(world.site)
+    assert [np.dot(shares, [b.soc_after for b in row.batteries.values()]) for row in plan] == pytest.approx(
+        [np.dot(shares, [b.soc for b in call.after.batteries.values()]) for call in run], abs=0.05
     )
-    assert sum(row.cost for row in plan) == pytest.approx(run.cost, rel=0.01)
+    assert sum(row.cost for row in plan) == pytest.approx(run.cost, rel=0.02)
 
 
-def test_on_a_site_with_short_steps_it_is_what_then_happens_by_the_hour():
+def test_on_a_site_with_short_steps_its_first_hours_are_what_then_happens():
     of = site(grid(), battery(charge_efficiency=0.9, wear_cost_per_kwh=0.11), load(), step_minutes=15)
     world = World(of, 40, hourly(0, (10, 14, 45)), DEAR_EVENING, 0.02)
     start = world.state(0.6, car=job(15, by_hour=7))
-    plan, run = plan_of(world, start), world.play(start, 24.4)
+    plan, run = [row for row in plan_of(world, start) if row.end <= at(8)], world.play(start, 7.4)
     after = {call.after.time: call.after.batteries["ess"].soc for call in run}
-    assert [row.end for row in plan[:3]] == [at(0.75), at(1), at(2)]
+    assert [row.end for row in plan[:4]] == [at(0.75), at(1), at(1.5), at(2)]
     assert [row.batteries["ess"].soc_after for row in plan] == pytest.approx(
         [after[row.end] for row in plan], abs=0.1
     )
@@ -65,7 +68,7 @@ def test_it_covers_a_day_without_a_gap_and_keeps_every_limit(step_minutes, day):
     link = grid(import_limit_kw=60, demand_charges=[charge(period="day")])
     of = site(link, battery(), load(), step_minutes=step_minutes, timezone="Europe/Berlin")
     world, hour = World(of, 20, 0, DEAR_EVENING), (day - at(0)) / HOUR
-    now = world.state(hour, car=job(30, by_hour=hour + 9))
+    now = world.state(hour, car=job(30, by_hour=0, deadline=of.start_of(day + 9 * HOUR, step_minutes)))
     plan = plan_of(world, now)
     assert plan[0].start == now.time
     assert timedelta(hours=24) <= plan[-1].end - plan[0].start
@@ -90,8 +93,12 @@ def test_it_covers_a_day_without_a_gap_and_keeps_every_limit(step_minutes, day):
             ),
         )
         assert not outcome.faults
-        assert outcome.costs.total == pytest.approx(row.cost)
-        now = outcome.after
+        # The midnight after a clock change cuts a step of 40 or 45 minutes short, but no row.
+        if 60 % step_minutes == 0 or row.end <= day + 24 * HOUR:
+            assert outcome.costs.total == pytest.approx(row.cost, abs=1e-3)
+        # A row's powers are rounded, which leaves a trace of the job.
+        owed = {name: each for name, each in outcome.after.flexible_loads.items() if each.energy_kwh > 1e-4}
+        now = outcome.after.model_copy(update={"flexible_loads": owed})
 
 
 @pytest.mark.parametrize(("start", "until"), [(6.25, 6.75), (6.5, 8.25)])

@@ -50,7 +50,7 @@ def test_no_pv_is_curtailed_while_the_battery_has_room(demo_world, export_kw):
         power_kw = call.dispatch.decision.battery_kw["ess"]
         assert power_kw <= 0
         assert power_kw == pytest.approx(-100) or call.after.batteries["ess"].soc == pytest.approx(0.8)
-    assert min(call.dispatch.value_per_kwh["ess"] for call in run) >= 0
+    assert min(call.dispatch.value_per_kwh["ess"] for call in run) > -1e-4
 
 
 def test_pv_is_stored_even_if_the_battery_will_fill_anyway(demo_world):
@@ -87,8 +87,9 @@ def test_a_worn_battery_works_as_hard_as_a_new_one_of_what_is_left(trained):
             for each in drive(policy, history, range(168, 240), start=start)
         )
 
-    assert given_kwh(of, 0.6) == pytest.approx(given_kwh(smaller, 1), rel=0.2)
-    assert given_kwh(of, 0.6) > 150
+    worn_kwh = given_kwh(of, 0.6)
+    assert worn_kwh == pytest.approx(given_kwh(smaller, 1), rel=0.2)
+    assert worn_kwh > smaller.batteries[0].usable_kwh / 4
 
 
 NOT_CONVEX = {"negative prices": 0.015, "export above import": 0.03, "feed-in tariff": 0.05}

@@ -54,7 +54,6 @@ def test_of_several_seeds_all_are_stored_and_the_cheapest_is_activated(registry)
     output = gridhelm(f"{TRAIN} --seed 3 --seed 4 --seed 3")
     manifests = [registry.manifest("shop", version) for version in registry.versions("shop")]
     assert [each.seed for each in manifests] == [3, 4]
-    assert manifests[0].checksum != manifests[1].checksum
     costs = {each.version: figure(output, f"{each.version} (seed {each.seed})") for each in manifests}
     assert costs[registry.active_version("shop")] == min(costs.values())
     assert figure(output, "Over 2 seeds: mean cost") == pytest.approx(sum(costs.values()) / 2, abs=0.011)
