@@ -31,10 +31,13 @@ class RankedStep:
         self.zero = self.h.addVariable(0, 0)
         self.cost, self.spare, self.levels, self.power = 1 * self.zero, 1 * self.zero, {}, {}
         self.unbalance = self.levels["unbalance"] = self.h.addVariable()
+        self.overload = self.levels["set-points"] = self.h.addVariable()
+        self.at_set_points, self.most_supply = 1 * self.zero, 0.0
         grid, pv, made, drawn = self._grid(), self._pv(), self._generators(), self._jobs()
         stored = self._batteries(pv)
         missing = self.state.load_kw + drawn - grid - pv - made - stored
         self.h.addConstrs(self.unbalance >= missing, self.unbalance >= -missing)
+        self.h.addConstr(self.overload >= self.state.load_kw + self.at_set_points - self.most_supply)
         self.cost += self.hours * site.unbalance_cost_per_kwh * self.unbalance
         own = pv + made + max(0, -self.state.load_kw)
         if site.grid and site.batteries:
@@ -93,6 +96,7 @@ class RankedStep:
         bought, sold = self._one_way("grid", low, high)
         self.cost += self.hours * (state.import_price * bought - state.export_price * sold)
         self.spare += high - bought + sold
+        self.most_supply += high
         for charge in site.grid.demand_charges if site.grid else ():
             minutes = charge.minutes or max(15, site.step_minutes)
             rise, billed = self.h.addVariable(), max(charge.floor_kw, state.grid.peak_kw[charge.name])
@@ -112,6 +116,8 @@ class RankedStep:
         room = -sum(oracle.battery_range(site, b, state.batteries[b.name], self.hours)[0] for b in shared)
         most = min(state.pv_kw, (site.pv.inverter_kw or math.inf) + room)
         self.power["pv"] = self.h.addVariable(0 if site.pv.curtailable else most, most)
+        self.most_pv = most
+        self.most_supply += most
         return self.power["pv"]
 
     def _generators(self):
@@ -124,6 +130,7 @@ class RankedStep:
             self.cost += price * self.hours * (unit.cost_b * power + unit.cost_c * on)
             self.cost += unit.start_cost * (not now.on) * on
             self.spare += min(unit.max_kw, math.inf if now.max_kw is None else now.max_kw) * on - power
+            self.most_supply += (options[0] or (0, 0))[1]
             formers += [on] * bool(unit.grid_forming and options[0])
             total += power
         by_battery = any(b.grid_forming and state.batteries[b.name].available for b in site.batteries)
@@ -144,6 +151,8 @@ class RankedStep:
             runs = cap >= unit.min_kw and cap and (job.on or job.minutes_in_state >= unit.min_down_minutes)
             held = runs and job.on and (job.minutes_in_state < unit.min_up_minutes or not unit.interruptible)
             power, _ = self._switched(unit.name, span if runs else None, not held)
+            if runs:
+                self.at_set_points += max(hours / min(left, hours), ratings[0] / span[1]) * power
             total += power
             if left <= hours + 1e-9:
                 self.cost += site.unbalance_cost_per_kwh * (job.energy_kwh - hours * power)
@@ -157,13 +166,15 @@ class RankedStep:
 
     def _batteries(self, pv):
         site, state, total, shared, top, floors = self.site, self.state, 1 * self.zero, 1 * pv, 1 * pv, []
+        most_shared = self.most_pv
         for unit in site.batteries:
             now = state.batteries[unit.name]
             low, high = oracle.battery_range(site, unit, now, self.hours)
             behind = unit.shares_pv_inverter and site.pv.inverter_kw
-            out, into = self._one_way(
-                unit.name, low, 0 if behind and state.pv_kw > site.pv.inverter_kw else high
-            )
+            most_out = 0 if behind and state.pv_kw > site.pv.inverter_kw else high
+            out, into = self._one_way(unit.name, low, most_out)
+            self.most_supply += most_out
+            most_shared += most_out * bool(behind)
             self.cost += self.hours * unit.wear_cost_per_kwh * out
             self.spare += high - out + into
             total += out - into
@@ -189,6 +200,7 @@ class RankedStep:
             blocked = self.h.addVariable()
             self.h.addConstrs(-size <= shared <= size, blocked >= top - size)
             self.spare -= blocked
+            self.most_supply -= max(0, most_shared - size)
         return total
 
 

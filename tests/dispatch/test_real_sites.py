@@ -26,7 +26,10 @@ def test_the_solver_and_the_rule_reach_what_an_outside_solver_does_at_each_rank(
         best, plan = RankedStep(site, state).best(), planner.plan(state)
         solved = RankedStep(site, state).best(plan.decision)
         ruled = RankedStep(site, state).best(merit_order_decision(site, state))
-        ranks = [name for name in best if name not in ("reserve", "cost")]
+        ranks = [name for name in best if name not in ("set-points", "reserve", "cost")]
+        # With true costs alone, an overload has no price. test_following.py checks the set-points.
+        if max(best["set-points"], solved["set-points"]) > TOLERANCE_KW:
+            continue
         # No engine charges a battery to its target where the grid may not.
         if site.generators and site.grid and not site.grid.allow_grid_charging and state.limits_ahead:
             ranks = [name for name in ranks if name not in state.batteries]

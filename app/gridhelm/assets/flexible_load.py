@@ -57,7 +57,7 @@ if TYPE_CHECKING:
 
 MAX_FLEXIBLE_LOADS = 1000
 MERIT = (Merit.DRAW_LESS, Merit.DRAW_LESS)
-ROUNDING_KWH = 1e-6
+ROUNDING_KWH, ROUNDING_SHARE = 1e-6, 1e-6
 LEAST_RUNNING_SHARE = 0.05
 """A load that must stay on draws at least this share of its rating, so that its meter shows it running."""
 LONGEST_PLAUSIBLE_HOURS = 48
@@ -349,7 +349,8 @@ def _offer(site: Site, unit: FlexibleLoad, job: Job | None, now: datetime, hours
     if _short_kwh(site, unit, job, now, hours, 0.0):
         due_kw = -drawn.clip((job.energy_kwh - cap_kw * (hours_left - usable_hours)) / hours)
     need = Need(due_kw, hours_left, -most_kw, hours_left - job.energy_kwh / cap_kw)
-    burst = max(hours / usable_hours, unit.least_running_kw / most_kw)
+    burst = max(hours / usable_hours, min(unit.least_running_kw, cap_kw) / most_kw)
+    burst = burst if burst > 1 + ROUNDING_SHARE else 1.0
     running = Span(-most_kw, -drawn.low_kw)
     return Offer(unit.name, running, None, MERIT, 0.0, False, True, job.on, may_stop, True, need, burst)
 

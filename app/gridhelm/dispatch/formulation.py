@@ -62,6 +62,8 @@ def build_model(site: Site, steps: int, add_critic: AddCritic | None = None, hou
         terms = {kind.key: kind.add_rows(m, site) for kind in KINDS}
         cost = sum(each.cost for each in terms.values()) + _balance(m, site, terms)
         cost += _reserve(m, site, terms, _joint_limits(m, site, terms))
+        if site.flexible_loads:
+            _set_points(m, terms)
         if m.looks_ahead:
             givers = [m.unserved_kw, *(unit for each in terms.values() for unit in each.given_kw)]
             for kind in kinds_of(site):
@@ -80,6 +82,19 @@ def _balance(m: Model, site: Site, terms: dict[str, Terms]) -> Any:
     return sum(
         m.hours[t] * site.unbalance_cost_per_kwh * (m.unserved_kw[t] + m.surplus_kw[t]) for t in m.steps
     )
+
+
+def _set_points(m: Model, terms: dict[str, Terms]) -> None:
+    """The rows of `gridhelm.plant.set_points`. Only loads that must run may overload the supply, at a price."""
+    powers_kw = [unit[0] for each in terms.values() for unit in each.power_kw]
+    m.set_point_factor, m.beyond_steady_kw = m.parameter(range(len(powers_kw))), m.parameter()
+    m.overload_kw = m.variable(m.steps[:1])
+    given_kw = sum(m.set_point_factor[u] * each for u, each in enumerate(powers_kw))
+    given_kw += m.unserved_kw[0] + m.overload_kw[0]
+    engines = terms["generators"]
+    rise_kw = sum(cap[0] - unit[0] for cap, unit in zip(engines.cap_kw, engines.power_kw, strict=True))
+    m.row("set_points", given_kw >= m.beyond_steady_kw)
+    m.row("set_points", given_kw + rise_kw >= m.beyond_steady_kw)
 
 
 def _joint_limits(m: Model, site: Site, terms: dict[str, Terms]) -> Any:

@@ -4,12 +4,13 @@ import math
 from collections.abc import Iterable
 
 from gridhelm.assets.demand_charge import import_ceilings_kw
-from gridhelm.assets.offer import IDLE, ROUNDING_KW, Merit, Offer, Span
-from gridhelm.plant.balance import least_unbalance_kw
+from gridhelm.assets.offer import IDLE, ROUNDING_KW, Merit, Offer, Point, Span
+from gridhelm.plant.balance import least_unbalance_kw, steady_span
 from gridhelm.plant.decision import Decision
-from gridhelm.plant.granting import granted
+from gridhelm.plant.granting import granted, without
 from gridhelm.plant.limits import Limits, step_limits
 from gridhelm.plant.physics import decision_of
+from gridhelm.plant.set_points import at_set_point, forced_excess_kw, optional_bursts, overload_kw
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import State
 
@@ -21,7 +22,15 @@ def merit_order_decision(site: Site, state: State, *, guard_peaks: bool = True) 
     fill below the billed peak and give only above it, unless `guard_peaks` is off.
     """
     ceiling_kw = min(import_ceilings_kw(site, state).values(), default=math.inf) if guard_peaks else math.inf
-    limits = _settled(site, state, step_limits(site, state), ceiling_kw)
+    limits = step_limits(site, state)
+    points = _points(site, state, limits, ceiling_kw)
+    if (optional := optional_bursts(limits)) and overload_kw(limits, points) > ROUNDING_KW:
+        points = _points(site, state, without(limits, optional), ceiling_kw)
+    return decision_of(site, state, limits, points)
+
+
+def _points(site: Site, state: State, limits: Limits, ceiling_kw: float) -> list[Point]:
+    limits = _settled(site, state, limits, ceiling_kw)
     spans = [offer.running if offer.may_run else IDLE for offer in limits.offers]
     powers_kw, raises = [span.low_kw for span in spans], _raises(site, state, limits, ceiling_kw)
 
@@ -42,9 +51,7 @@ def merit_order_decision(site: Site, state: State, *, guard_peaks: bool = True) 
         raise_by(missing_kw, (each for each in raises if each[0] in limit.members))
     raise_by(state.load_kw - sum(powers_kw), raises)
     units = zip(limits.offers, spans, powers_kw, strict=True)
-    return decision_of(
-        site, state, limits, [(offer.may_run, span.clip(kw) + 0.0) for offer, span, kw in units]
-    )
+    return [(offer.may_run, span.clip(kw) + 0.0) for offer, span, kw in units]
 
 
 def _raises(site: Site, state: State, limits: Limits, ceiling_kw: float) -> list[tuple[int, float]]:
@@ -60,7 +67,10 @@ def _raises(site: Site, state: State, limits: Limits, ceiling_kw: float) -> list
     bids.append((Merit.STORED - 0.5, 0.0, False, grid, min(drawn_kw, ceiling_kw)))
     if ceiling_kw < math.inf:
         bids.append((Merit.CHARGE_LESS - 0.5, 0.0, False, grid, ceiling_kw))
-    raises = [*(bid[-2:] for bid in sorted(bids)), (grid, math.inf)]
+    # The link is the last to give what the loads' set-points need of it above their means.
+    room_kw = limits.grid.high_kw - forced_excess_kw(limits)
+    raises = [(unit, min(top_kw, room_kw) if unit == grid else top_kw) for *_, unit, top_kw in sorted(bids)]
+    raises.append((grid, math.inf))
     if state.export_price < 0:
         # Curtail before paying to export, but only as far as the reserve allows: export counts as spare.
         spare_kw = sum(cap_kw - offer.running.low_kw for offer, cap_kw in _reserve_holders(limits))
@@ -82,6 +92,7 @@ def _settled(site: Site, state: State, limits: Limits, ceiling_kw: float) -> Lim
         running: dict[int, bool] = {}
         for g in order:
             wanted = _reserve_needs(site, state, limits, running | {g: False})
+            wanted = wanted or _set_points_need(state, limits, running | {g: False})
             running[g] = wanted if keeps_balance(limits, running | {g: wanted}) else not wanted
         return _committed(limits, running)
 
@@ -103,17 +114,18 @@ def _wishes(site: Site, state: State, limits: Limits, ceiling_kw: float) -> dict
         for _, at, _ in needy
     }
     spare_kw = min(limits.grid.high_kw - site.reserve_kw, ceiling_kw) - state.load_kw + sum(sure_kw.values())
+    spare_kw -= forced_excess_kw(limits)
     spare_kw += min(limits.pv.high_kw, site.pv.inverter_kw or math.inf)
     wishes = {}
     for _, position, need in needy:
         unit = limits.offers[position]
-        power_kw = max(need.wish_kw, unit.running.low_kw, sure_kw[position] - max(spare_kw, 0.0))
+        power_kw = max(need.wish_kw, unit.running.low_kw, sure_kw[position] - max(spare_kw, 0.0) / unit.burst)
         if unit.switched:
             power_kw = power_kw if power_kw <= unit.running.high_kw else sure_kw[position]
             wishes[position] = Span(power_kw, power_kw)
         else:
             wishes[position] = Span(-math.inf, power_kw)
-        spare_kw -= max(0.0, sure_kw[position] - power_kw)
+        spare_kw -= unit.burst * max(0.0, sure_kw[position] - power_kw)
     return wishes
 
 
@@ -126,6 +138,15 @@ def _reserve_needs(site: Site, state: State, limits: Limits, running: dict[int, 
     lowest_kw = sum(offer.running.low_kw for offer, _ in holders)
     asked_kw = state.load_kw - sum(offer.running.high_kw for offer in others)
     return sum(cap_kw for _, cap_kw in holders) - max(lowest_kw, asked_kw) < site.reserve_kw - ROUNDING_KW
+
+
+def _set_points_need(state: State, limits: Limits, running: dict[int, bool]) -> bool:
+    """Whether the loads that must run overload the supply even if every undecided source runs."""
+    if not forced_excess_kw(limits):
+        return False
+    units = [at_set_point(each) for each in _committed(limits, running).switched if each.may_run]
+    most_kw = sum(max(each.running.high_kw, 0.0) if each.may_stop else each.running.high_kw for each in units)
+    return most_kw + steady_span(limits.offers, limits.joint).high_kw < state.load_kw - ROUNDING_KW
 
 
 def _committed(limits: Limits, running: dict[int, bool]) -> Limits:

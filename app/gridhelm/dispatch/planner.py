@@ -15,11 +15,12 @@ from gridhelm.dispatch.compiler import CompiledModel, Program
 from gridhelm.dispatch.extensive_form import ExtensiveForm, Joiner
 from gridhelm.dispatch.formulation import AddCritic, build_model
 from gridhelm.dispatch.solver import UNTIL_PROVED, InfeasibleError, Solution, SolveLimits, solve
-from gridhelm.plant.balance import least_unbalance_kw
+from gridhelm.plant.balance import least_unbalance_kw, steady_span
 from gridhelm.plant.decision import Decision
 from gridhelm.plant.events import with_grid
 from gridhelm.plant.limits import Limits, step_limits
 from gridhelm.plant.physics import decision_of, points_of
+from gridhelm.plant.set_points import forced_excess_kw
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import SERIES, State
 
@@ -27,6 +28,8 @@ TIE_SHARE_OF_PRICE = 1e-6
 DOUBT_SHARE_OF_PRICE = 2e-4
 OBJECTIVE_PER_KW = 100.0
 """What a kW at the dearest price costs in the solver, so that its tolerances suit money of any size."""
+OVERLOAD_FACTOR = 10.0
+"""On the price of a missed job: no job is served by overloading the supply."""
 IDLE_KW = 1e-7
 ROUNDING_SHARE = 1e-14
 SMALLEST_COEFFICIENT = 1e-9
@@ -215,6 +218,8 @@ class Planner:
             inputs |= {"doubt_cost": per_kw * lead, "trust_cost": per_kw * (1 - lead)}
         if limits.joint:
             inputs["negative_load_kw"] = np.maximum(0.0, -series.load_kw)
+        if site.flexible_loads:
+            inputs |= self._set_point_inputs(state, limits)
         for kind in limits.kinds:
             inputs |= kind.inputs(site, state.in_force(), limits.by_kind[kind.key], horizon)
         inputs.update(critic_inputs or {})
@@ -227,6 +232,17 @@ class Planner:
         else:
             form = ExtensiveForm.of_one(self.model.only_path(paths))
         return Problem(form, scale, state, limits, horizon, outlook.chances, len(outlook.hours))
+
+    def _set_point_inputs(self, state: State, limits: Limits) -> Fields:
+        bursts = any(offer.burst > 1 and offer.may_run for offer in limits.offers)
+        price = OVERLOAD_FACTOR * (self.site.unbalance_cost_per_kwh + self._forcing_cost)
+        return {
+            "set_point_factor": [offer.burst * offer.switched * bursts for offer in limits.offers],
+            "beyond_steady_kw": state.load_kw - steady_span(limits.offers, limits.joint).high_kw,
+            "overload_kw.upper": forced_excess_kw(limits),
+            "overload_kw.cost": price * limits.hours * self._steers,
+            "set_points.applies": [bursts and limits.is_on_grid, bursts and not limits.is_on_grid],
+        }
 
     def _horizon(self, state: State, limits: Limits, outlook: Outlook) -> tuple[Horizon, Fields]:
         """Also the bounds on the unbalance, which is never traded for cost."""

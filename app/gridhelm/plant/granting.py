@@ -12,64 +12,34 @@ from typing import TYPE_CHECKING
 from gridhelm.assets.offer import IDLE, ROUNDING_KW, Offer, Span
 from gridhelm.plant.balance import Reach, least_unbalance_kw, steady_span
 from gridhelm.plant.connection import INVERTER
+from gridhelm.plant.set_points import at_set_point, optional_bursts, scaled
 
 if TYPE_CHECKING:
     from gridhelm.plant.limits import Limits
 
 
 def with_dues(limits: Limits, load_kw: float) -> Limits:
-    """Jobs by their deadlines, then the batteries' floors. Set-points count, where they are above the means."""
-    bursting = [at for at, offer in enumerate(limits.offers) if offer.burst > 1 + 1e-9 and offer.may_run]
-    most_drawn_kw = (
-        load_kw - sum(min(offer.running.low_kw, 0.0) * offer.burst for offer in limits.offers)
-        if bursting
-        else 0
-    )
-    if not bursting or most_drawn_kw <= limits.grid.high_kw:
-        return _granted_dues(limits, load_kw, [])
-    at_once = _granted_dues(
-        limits.with_offers([_scaled(each, each.burst) for each in limits.offers]), load_kw, bursting
-    )
-    offers = [_scaled(each, 1 / each.burst) for each in at_once.offers]
-    extra_kw = 0.0
-    for at in bursting:
-        extra_kw -= offers[at].running.low_kw * (offers[at].burst - 1) * offers[at].may_run
-        need = limits.offers[at].need
-        if limits.offers[at].may_stop and (need is None or need.due_kw is None):
-            offers[at] = offers[at]._replace(may_stop=True)
-    means = limits.with_offers(offers)
-    # A load that a timer keeps on may leave no room for its set-point. The mean is then still balanced.
-    lost_kw = least_unbalance_kw(_with_room(means, extra_kw), load_kw) - least_unbalance_kw(means, load_kw)
-    return _with_room(means, extra_kw - max(0.0, lost_kw))
-
-
-def _granted_dues(limits: Limits, load_kw: float, bursting: list[int]) -> Limits:
-    """Those that burst are last given their turn, if there is room for it."""
+    """Jobs by their deadlines, then the batteries' floors."""
     dues = sorted(
         (offer.need.hours_left, position, Span(-math.inf, offer.need.due_kw))
         for position, offer in enumerate(limits.offers)
         if offer.need and offer.need.due_kw is not None
     )
-    wishes = {position: span for _, position, span in dues}
-    wishes |= {at: Span(-math.inf, limits.offers[at].running.low_kw) for at in bursting}
-    return granted(limits, load_kw, wishes) if wishes else limits
+    if dues:
+        limits = granted(limits, load_kw, {position: span for _, position, span in dues})
+    if optional := optional_bursts(limits):
+        # Where the balance needs such loads it is settled here, so that all that are left may wait.
+        left_kw = least_unbalance_kw(without(limits, optional), load_kw)
+        if left_kw and left_kw > least_unbalance_kw(limits, load_kw) + ROUNDING_KW:
+            wishes = {at: Span(-math.inf, limits.offers[at].running.high_kw) for at in optional}
+            return granted(limits, load_kw, wishes)
+    return limits
 
 
-def _scaled(offer: Offer, factor: float) -> Offer:
-    if offer.burst == 1:
-        return offer
-    return offer._replace(running=Span(offer.running.low_kw * factor, offer.running.high_kw * factor))
-
-
-def _with_room(limits: Limits, room_kw: float) -> Limits:
-    """With so much of the supply kept free: of the link, and then of the batteries and the generators."""
+def without(limits: Limits, positions: list[int]) -> Limits:
     offers = list(limits.offers)
-    for at in sorted(range(len(offers)), key=lambda at: offers[at].name != "grid"):
-        (low_kw, high_kw), holds_reserve = offers[at].running, offers[at].cap_kw is not None
-        kept_kw = (
-            min(room_kw, high_kw - max(low_kw, 0.0)) if holds_reserve and high_kw > 0 and room_kw > 0 else 0.0
-        )
-        offers[at], room_kw = offers[at]._replace(running=Span(low_kw, high_kw - kept_kw)), room_kw - kept_kw
+    for at in positions:
+        offers[at] = offers[at]._replace(may_run=False)
     return limits.with_offers(offers)
 
 
@@ -89,25 +59,31 @@ def granted(limits: Limits, load_kw: float, wishes: Mapping[int, Span]) -> Limit
 
 
 def _narrow_switched(limits: Limits, offers: list[Offer], load_kw: float, wishes: dict[int, Span]) -> None:
-    """What all later units can reach is worked out once, backwards, so the time is linear in the units."""
+    """What all later units can reach is worked out once, backwards, so the time is linear in the units.
+
+    A load counts with its set-point.
+    """
     reach = Reach.of(steady_span(offers, limits.joint), limits)
     for position, unit in enumerate(offers):
         if unit.switched and position not in wishes:
-            reach = reach.plus(unit)
+            reach = reach.plus(at_set_point(unit))
     rests = []
     for position in reversed(wishes):
         rests.append(reach.formed)
-        reach = reach.plus(offers[position])
+        reach = reach.plus(at_set_point(offers[position]))
     least_kw = reach.miss_kw(load_kw)
     # What this unit and the later ones must give together.
     low_kw, high_kw = load_kw - least_kw, load_kw + least_kw
     for (position, wish), rest in zip(wishes.items(), reversed(rests), strict=True):
         unit = offers[position]
-        choices = [IDLE] * unit.may_stop + [unit.running] * unit.may_run
+        choices = [IDLE] * unit.may_stop + [at_set_point(unit).running] * unit.may_run
         needed = [Span(low_kw - high, high_kw - low) for low, high in rest]
-        span = min(_nearest(choice, each, wish) for choice in choices for each in needed)[-1]
+        wished = scaled(wish, unit.burst)
+        span = min(_nearest(choice, each, wished) for choice in choices for each in needed)[-1]
         runs = span != IDLE or not unit.may_stop
-        offers[position] = unit._replace(running=span, may_stop=not runs, may_run=runs)
+        offers[position] = unit._replace(
+            running=scaled(span, 1 / unit.burst), may_stop=not runs, may_run=runs
+        )
         low_kw, high_kw = low_kw - span.high_kw, high_kw - span.low_kw
 
 

@@ -41,6 +41,10 @@ class Limits:
         return self.by_kind["grid"][0].running
 
     @property
+    def is_on_grid(self) -> bool:
+        return self.by_kind["grid"][0].forms_grid
+
+    @property
     def batteries(self) -> list[Span]:
         return [offer.running for offer in self.by_kind.get("batteries", ())]
 

@@ -8,6 +8,7 @@ from gridhelm.assets.records import HOUR
 from gridhelm.plant.balance import least_unbalance_kw
 from gridhelm.plant.decision import Costs, Decision, Outcome
 from gridhelm.plant.limits import Limits, step_limits
+from gridhelm.plant.set_points import forced_excess_kw, optional_bursts, overload_kw
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import State
 
@@ -82,5 +83,7 @@ def _broken_limits(limits: Limits, points: list[Point]) -> Iterator[str]:
         total_kw = sum(points[unit][1] for unit in limit.members)
         if not abs(total_kw - limit.span.clip(total_kw)) <= TOLERANCE_KW:
             yield f"the limit {limit.name} is passed by {abs(total_kw - limit.span.clip(total_kw)):.4f} kW"
+    if optional_bursts(limits) and overload_kw(limits, points) > forced_excess_kw(limits) + TOLERANCE_KW:
+        yield "the loads' set-points together exceed the supply"
     if not formed:
         yield "no grid-forming unit is in service"
