@@ -3,7 +3,8 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from datetime import MAXYEAR, MINYEAR
+from datetime import MAXYEAR, MINYEAR, datetime
+from itertools import pairwise
 
 from gridhelm.assets import KINDS
 from gridhelm.assets.readings import LEAST_NOISE_KW, WATTS_FACTOR, checked_kw
@@ -18,6 +19,7 @@ from gridhelm.plant.state import SERIES, State
 
 GROWTH_OVER_PEAK = 3
 NOISE_SHARE = 0.02
+WILD_PRICE_FACTOR, SHARE_OF_UNBALANCE_COST = 50, 0.002
 USUAL_YEARS = range(2000, 2100)
 IMPORT_PRICE, EXPORT_PRICE = 1 + SERIES.index("import_price"), 1 + SERIES.index("export_price")
 """In a forecast row, which begins with its time."""
@@ -103,17 +105,45 @@ def _metered_kw(series: str, reading: float | dict[str, float], plausible: Plaus
 
 
 def _prices(site: Site, request: DispatchRequest) -> tuple[float, float]:
-    """A sent price wins, then the tariff's, then what follows from the import price."""
+    """Means over what is left of the step. A sent price wins, then the tariff's, then the export factor."""
     if site.grid is None:
         return 0.0, 0.0
     import_price = _price(site, site.grid, request, "import_price")
     if import_price is None:
         raise FieldError("import_price", "a number is required for a site with a grid and no tariff")
-    if (export_price := _price(site, site.grid, request, "export_price")) is not None:
+    export_price, factor = _price(site, site.grid, request, "export_price"), site.grid.export_factor
+    if export_price is None:
+        if factor is None:
+            raise FieldError("export_price", "is required, as the site file has no export_price_factor")
+        export_price = factor * import_price
+    if not request.forecast:
         return import_price, export_price
-    if (factor := site.grid.export_factor) is None:
-        raise FieldError("export_price", "is required, as the site file has no export_price_factor")
-    return import_price, factor * import_price
+    start = decision_start(site, request.timestamp)
+    end = step_start(site, start) + site.step_length
+    most = WILD_PRICE_FACTOR * max(abs(import_price), abs(export_price), usual_price(site))
+    within = [point for point in request.forecast if start < point["timestamp"] < end]
+    bought = {
+        p["timestamp"]: p["import_price"] for p in within if abs(p.get("import_price", math.inf)) <= most
+    }
+    sold = {} if factor is None else {time: factor * price for time, price in bought.items()}
+    sold |= {
+        p["timestamp"]: p["export_price"] for p in within if abs(p.get("export_price", math.inf)) <= most
+    }
+    return _mean_price(import_price, bought, start, end), _mean_price(export_price, sold, start, end)
+
+
+def usual_price(site: Site) -> float:
+    """It stands in for the usual daily peak price until a day is known, as the price now may be near 0."""
+    return SHARE_OF_UNBALANCE_COST * site.unbalance_cost_per_kwh
+
+
+def _mean_price(now: float, changes: dict[datetime, float], start: datetime, end: datetime) -> float:
+    if not changes:
+        return now
+    prices = [(start, now), *sorted(changes.items()), (end, math.nan)]
+    return round(
+        sum(price * ((until - since) / (end - start)) for (since, price), (until, _) in pairwise(prices)), 12
+    )
 
 
 def _price(site: Site, grid: Grid, request: DispatchRequest, series: str) -> float | None:

@@ -17,15 +17,13 @@ from gridhelm.dispatch.arrays import Array
 from gridhelm.dispatch.observation import AHEAD_DAYS, PAST_DAYS
 from gridhelm.plant.decision import Notice
 from gridhelm.plant.state import SERIES
-from gridhelm.plant.telemetry import GROWTH_OVER_PEAK
+from gridhelm.plant.telemetry import GROWTH_OVER_PEAK, WILD_PRICE_FACTOR, usual_price
 from gridhelm.runtime.fleet import ServedSite
 
-WILD_PRICE_FACTOR = 50
 WILD_SERIES_SHARE = 0.25
 """With more of its points wild, a series has the wrong unit, and its low values are as wrong."""
 # What stands in for the usual daily peak price until a day is known, as the price now may be near 0.
 SHARE_OF_HIGHEST_PRICE_IN_TRAINING = 0.25
-SHARE_OF_UNBALANCE_COST = 0.002
 PRICES = [SERIES.index("import_price"), SERIES.index("export_price")]
 
 
@@ -82,7 +80,7 @@ def _limits(served: ServedSite, now: Array, past: Array | None) -> list[float]:
             price,
             (_median(np.fmax.reduce(by_day[:, PRICES], axis=1)) if is_known else 0.0)
             or SHARE_OF_HIGHEST_PRICE_IN_TRAINING * trained.get("import_price", 0.0)
-            or SHARE_OF_UNBALANCE_COST * served.site.unbalance_cost_per_kwh,
+            or usual_price(served.site),
         )
     return [limits.get(series, WILD_PRICE_FACTOR * price) for series in SERIES]
 
