@@ -36,6 +36,8 @@ class Target(NamedTuple):
     soc: float
     start: datetime
     until: datetime
+    asked_soc: float
+    """It may be above `soc`, which keeps to the battery's ceiling."""
 
 
 def targets(battery: Battery, state: State) -> Iterator[Target]:
@@ -43,7 +45,7 @@ def targets(battery: Battery, state: State) -> Iterator[Target]:
     for window in state.limits_ahead:
         soc = window.batteries.get(battery.name, {}).get("soc_min")
         if soc is not None and window.until > state.time:
-            yield Target(min(soc, ceiling), window.start, window.until)
+            yield Target(min(soc, ceiling), window.start, window.until, soc)
 
 
 def keeps_targets(site: Site, state: State) -> bool:
@@ -105,15 +107,23 @@ def target_warnings(case: Decided) -> Iterator[Notice]:
     for battery, floors in zip(
         site.batteries, least_socs(site, state, case.limits.hours, state.pv_kw), strict=True
     ):
+        soc = case.after.batteries[battery.name].soc
         gaps = [
-            (min(least_soc, target.soc) - case.after.batteries[battery.name].soc, target)
+            (
+                max(0.0, min(least_soc, target.soc) - soc)
+                + target.asked_soc
+                - max(target.soc, min(soc, target.asked_soc)),
+                target,
+            )
             for target, least_soc in floors
             if state.batteries[battery.name].available or target.start > state.time
         ]
         if gaps and (worst := max(gaps))[0] > TARGET_TOLERANCE:
             gap, target = worst
-            reached, asked = percent(target.soc - gap), percent(target.soc)
-            message = f"{battery.name}: at the present load and PV it reaches {reached}, not the {asked}"
+            reached, asked = percent(target.asked_soc - gap), percent(target.asked_soc)
+            is_capped = target.asked_soc - gap >= target.soc - TARGET_TOLERANCE
+            cause = "its soc_max lets it reach" if is_capped else "at the present load and PV it reaches"
+            message = f"{battery.name}: {cause} {reached}, not the {asked}"
             yield Notice(
                 code="soc_target_missed", message=f"{message} asked for from {when(target.start, site.zone)}."
             )
@@ -149,12 +159,12 @@ def floor_inputs(site: Site, state: State, horizon: Horizon) -> Fields:
             prices, [size_kwh * b.discharge_efficiency for b, size_kwh in sizes_kwh]
         )
         inputs["soc_floor"] = np.stack(
-            [_later_floors(site, b, state, horizon) for b in site.batteries], axis=1
+            [later_floors(site, b, state, horizon) for b in site.batteries], axis=1
         )
     return inputs
 
 
-def _later_floors(site: Site, battery: Battery, state: State, horizon: Horizon) -> NDArray[np.float64]:
+def later_floors(site: Site, battery: Battery, state: State, horizon: Horizon) -> NDArray[np.float64]:
     """[scenario][stage], at each stage's end. The backup lapses with the first outage, which may use it."""
     ends, on_grid = horizon.edges_hours[1:], horizon.on_grid
     floors = backup_floor(site, battery, state) * np.logical_and.accumulate(on_grid, axis=1)
