@@ -62,8 +62,7 @@ class ContextMaker:
             net_kw = net_kw + sum(
                 job.pace_kw(state.time, site.step_hours) for job in state.flexible_loads.values()
             )
-            stored_kwh = counted_kwh @ [state.batteries[b.name].soc - b.soc_min for b in site.batteries]
-            risk = risk_now(tables, state, clock_h % 24, net_kw, float(stored_kwh))
+            risk = risk_now(tables, state, clock_h % 24, net_kw, counted_kwh)
         price = max(
             float(np.abs(bought_and_sold(site, outlook)[0]).mean()), 1e-6 * site.unbalance_cost_per_kwh
         )

@@ -40,19 +40,20 @@ class Risk:
         return cls(0.0, np.zeros(cells_of(site)), span_kw, np.ones(span_kw.shape))
 
 
-def risk_now(tables: Tables, state: State, hour: float, net_kw: Array, stored_kwh: float) -> Risk:
-    """`net_kw` is by step, and ends with the current one. `stored_kwh` is what a peak may draw on."""
+def risk_now(tables: Tables, state: State, hour: float, net_kw: Array, counted_kwh: Array) -> Risk:
+    """`net_kw` is by step, and ends with the current one. `counted_kwh` is each battery's capacity."""
     site, steps, risk = tables.site, steps_per_stage(tables.site), Risk.unknown(tables.site)
     stage = min(int(hour / site.step_hours + 1e-6), site.steps_per_day - 1) // steps
     chain = tables.days.chain(weekend=(tables.days.history.today + 3) % 7 >= 5)
     nodes = chain.shares(stage, net_kw[: -site.steps_per_day - 1 : -1].reshape(-1, steps).sum(axis=1) / steps)
-    cell_kwh, costs = tables.days.plant.room_kwh / cells_of(site), np.zeros(cells_of(site) + 1)
+    cell_kwh, worths = tables.days.plant.room_kwh / cells_of(site), np.zeros(cells_of(site))
+    stored_cells, floor_cells, backup_cells = counted_kwh @ _levels(site, state) / cell_kwh
     if tables.shortage is not None:
-        costs += nodes @ tables.shortage[stage] * state.grid.available
+        worths += _worths(nodes @ tables.shortage[stage], floor_cells) * state.grid.available
     if site.demand_charges:
         table = tables.peaks[stage]
         by_charge = (nodes @ table.reshape(len(nodes), -1)).reshape(table.shape[1:])
-        stored = nearness(stored_kwh / cell_kwh, cells_of(site) + 1)
+        stored = nearness(stored_cells - backup_cells, cells_of(site) + 1)
         for c, (charge, levels_kw, own) in enumerate(
             zip(site.demand_charges, tables.levels_kw, by_charge, strict=True)
         ):
@@ -69,14 +70,25 @@ def risk_now(tables: Tables, state: State, hour: float, net_kw: Array, stored_kw
             # What the next period will reach anyway is no reason to do anything now.
             risk.price_shares[c, 1] *= risk.price_shares[c, 1] > LIKELY_SHARE
             aim_kw = max(billed_kw, float(np.interp(AIM_SHARE, shares, middles_kw)))
-            costs += (
-                UNSEEN_SHARE
-                * nearness(float(np.interp(aim_kw, levels_kw, range(len(levels_kw)))), len(levels_kw))
-                @ own
-            )
-    return Risk(
-        cell_kwh, np.sort(-np.diff(costs) / cell_kwh)[::-1].clip(min=0), risk.span_kw, risk.price_shares
-    )
+            at_aim = nearness(float(np.interp(aim_kw, levels_kw, range(len(levels_kw)))), len(levels_kw))
+            worths += UNSEEN_SHARE * _worths(at_aim @ own, backup_cells)
+    return Risk(cell_kwh, np.sort(worths / cell_kwh)[::-1].clip(min=0), risk.span_kw, risk.price_shares)
+
+
+def _levels(site: Site, state: State) -> Array:
+    """[battery][its SOC, its live floor, the floor for a peak], each above the site's `soc_min`."""
+    levels = []
+    for battery in site.batteries:
+        now = state.batteries[battery.name]
+        floor = max(battery.soc_min, now.soc_min or 0.0)
+        levels.append(np.array([now.soc, floor, max(floor, battery.backup_soc or 0.0)]) - battery.soc_min)
+    return np.reshape(levels, (-1, 3))
+
+
+def _worths(costs: Array, kept_cells: float) -> Array:
+    """By cell, from the costs at the cells' edges, where the lowest cells cannot be drawn on."""
+    cells = np.arange(len(costs) - 1)
+    return np.asarray(np.interp(cells - kept_cells, cells, -np.diff(costs)))
 
 
 def _rising(shares: Array) -> Array:
