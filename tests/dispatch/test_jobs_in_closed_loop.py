@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from gridhelm.dispatch.estimate.experience import load_key
-from gridhelm_training.convex.experience import experience_of
 
+from gridhelm.assets.past import load_key
 from gridhelm.plant.events import with_job
+from gridhelm_training.convex.stored_history import stored_history
 from tests.backtest.histories import timeline
 from tests.dispatch.worlds import World, hourly
 from tests.sites import CURTAILABLE, at, battery, charge, grid, job, load, site, window
@@ -125,4 +125,4 @@ def test_the_battery_is_ready_for_a_car_that_usually_comes():
         return world.play(world.state(12), 8, events=comes).kwh("car")
 
     assert delivered_kwh({}) == pytest.approx(10)
-    assert delivered_kwh(experience_of(history, history.stretches()).as_weights()) == pytest.approx(20)
+    assert delivered_kwh(stored_history(history, history.stretches()).as_weights()) == pytest.approx(20)
