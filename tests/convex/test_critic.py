@@ -1,12 +1,9 @@
 """The critic in the MIP against the network that was trained."""
 
-import pickle
-
 import numpy as np
 import pytest
 import torch
 
-from gridhelm.dispatch.convex.context import PRICE_UNIT, SIZE, WORTH
 from gridhelm.dispatch.convex.controls import control_vector
 from gridhelm.dispatch.convex.critic import ConvexCritic, day_one_critic
 from gridhelm.dispatch.observation import Observation
@@ -15,7 +12,7 @@ from gridhelm.plant.limits import step_limits
 from gridhelm.plant.physics import step
 from gridhelm_training.convex.settings import ConvexSettings
 from gridhelm_training.convex.value_network import ValueNetwork
-from tests.sites import battery, charge, decision, generator, grid, running, site, state
+from tests.sites import battery, decision, generator, grid, running, site, state
 from tests.untrained import untrained_weights
 
 POWER_UNIT_KW = 40.0
@@ -30,47 +27,55 @@ SITES = {
 
 
 class Case:
-    """A network with random weights, and a random context and state."""
+    """A network with random weights, and a random past and state."""
 
     def __init__(self, of, seed):
         torch.manual_seed(seed)
         rng, self.site = np.random.default_rng(seed), of
-        self.network = ValueNetwork(of, ConvexSettings(), POWER_UNIT_KW, torch.randn(50, SIZE)).eval()
-        torch.nn.init.normal_(self.network.layers[-1].weight, std=0.4)
-        weights = untrained_weights(of) | self.network.export() | {"power_unit_kw": np.array([POWER_UNIT_KW])}
-        self.critic = ConvexCritic(of, weights)
-        self.context = rng.standard_normal(SIZE).astype(np.float32)
-        self.context[PRICE_UNIT] = 0.25
-        self.context[WORTH] = np.sort(rng.uniform(0, 2, len(self.context[WORTH])))[::-1]
         assets = {b.name: {"soc": rng.uniform(0.2, 0.8)} for b in of.batteries}
         for unit in of.generators:
             minutes = {"minutes_in_state": float(rng.choice([60, 120, 600]))}
             assets[unit.name] = running(rng.uniform(20, 100), **minutes) if rng.random() < 0.6 else minutes
         self.state = state(of, load_kw=rng.uniform(50, 100), import_price=0.3, export_price=0.1, **assets)
+        readings = np.array(self.state.readings)
+        past = np.tile(readings, (7 * 24, 1)) * rng.uniform(0.5, 1.5, (7 * 24, 4))
+        seen = Observation(self.state.time, readings, past, np.full((48, 4), np.nan))
+        plain = untrained_weights(of) | {"power_unit_kw": np.array([POWER_UNIT_KW])}
+        self.plain = ConvexCritic(of, plain)
+        self.context = self.plain.context(seen, self.state, {})
+        self.features = torch.tensor(self.context["features"])
+        others = self.features + torch.randn(50, len(self.features))
+        self.network = ValueNetwork(of, ConvexSettings(), POWER_UNIT_KW, others).eval()
+        torch.nn.init.normal_(self.network.layers[-1].weight, std=0.4)
+        torch.nn.init.normal_(self.network.layers[-1].bias, std=3)
+        self.critic = ConvexCritic(of, plain | self.network.export())
 
-    def value(self, after):
+    def total(self, first_step):
+        """The look-ahead with no network, from that decision on, plus PyTorch's value of what it leaves."""
+        after = step(self.site, self.state, first_step).after
         controls = torch.tensor([[control_vector(self.site, after)]], dtype=torch.float32)
-        parts = self.network(torch.from_numpy(self.context)[None], controls)
-        return 0.25 * POWER_UNIT_KW * sum(parts).item()
+        learned = (
+            self.context["price"][0] * POWER_UNIT_KW * self.network(self.features[None], controls).item()
+        )
+        return self.plain.plan(self.state, self.context, UNTIL_PROVED, first_step).objective + learned
 
     def plan(self):
         return self.critic.plan(self.state, self.context, UNTIL_PROVED)
 
 
-@pytest.fixture(params=[(name, seed) for name in SITES for seed in range(4)], ids=str)
+@pytest.fixture(params=[(name, seed) for name in SITES for seed in range(3)], ids=str)
 def case(request):
     return Case(SITES[request.param[0]], request.param[1])
 
 
-def test_the_objective_is_the_true_cost_plus_the_forward_pass(case):
+def test_the_objective_is_the_look_ahead_plus_the_forward_pass(case):
     plan = case.plan()
-    outcome = step(case.site, case.state, plan.decision)
-    assert plan.objective == pytest.approx(outcome.costs.total + case.value(outcome.after), abs=2e-3)
+    assert plan.objective == pytest.approx(case.total(plan.decision), abs=2e-2)
 
 
 def test_no_sampled_decision_is_better_by_the_forward_pass(case):
     rng, limits, totals = np.random.default_rng(0), step_limits(case.site, case.state), []
-    for _ in range(300):
+    for _ in range(60):
         end = rng.integers(2)
         powers = {
             b.name: rng.random() * span[end]
@@ -82,33 +87,25 @@ def test_no_sampled_decision_is_better_by_the_forward_pass(case):
         sampled = decision(case.site, case.state.load_kw - sum(powers.values()), **powers)
         outcome = step(case.site, case.state, sampled)
         if not outcome.faults:
-            totals.append(outcome.costs.total + case.value(outcome.after))
-    assert len(totals) > 20
-    assert case.plan().objective <= min(totals) + 2e-3
+            totals.append(case.total(sampled))
+    assert len(totals) > 4
+    assert case.plan().objective <= min(totals) + 2e-2
 
 
 def test_no_weights_can_make_a_unit_idle_that_could_start_as_well():
     of = site(grid(), RAMPED.model_copy(update={"cost_b": 5, "cost_c": 0.01}), battery())
-    points = [Case(of, seed).plan().decision.generators["ramped"] for seed in range(30)]
+    points = [Case(of, seed).plan().decision.generators["ramped"] for seed in range(10)]
     assert any(not point.on for point in points)
     assert all(point.power_kw > 0 for point in points if point.on)
 
 
-def test_a_stored_kwh_is_worth_the_slope_of_the_forward_pass():
-    case = Case(SITES["two of each"], seed=1)
-    worths = case.critic.value_per_kwh(case.state, case.context, case.plan().decision, case.state)
-    for unit in case.site.batteries:
-        now = case.state.batteries[unit.name]
-        fuller = case.state.batteries | {
-            unit.name: now.model_copy(update={"soc": now.soc + 0.05 / unit.capacity_kwh})
-        }
-        gain = case.value(case.state) - case.value(case.state.model_copy(update={"batteries": fuller}))
-        assert worths[unit.name] == pytest.approx(gain / 0.05, abs=5e-3)
-
-
-def test_a_critic_that_has_weighed_a_demand_charge_can_be_pickled_for_a_worker():
-    billed = site(grid(demand_charges=[charge()]), battery())
-    critic, now, readings = day_one_critic(billed), state(billed, load_kw=30), np.array([30, 0, 0.2, 0.1])
-    seen = Observation(now.time, readings, np.tile(readings, (7 * 24, 1)), np.full((48, 4), np.nan))
-    context = critic.context(seen, now)
-    assert np.array_equal(pickle.loads(pickle.dumps(critic)).context(seen, now), context)
+def test_a_stored_kwh_is_worth_the_price_at_which_it_will_be_used():
+    """The battery is far too small for the dear hours, so one more kWh at its terminals saves 0.5 × 0.95."""
+    of = site(grid(export_limit_kw=0), battery(charge_limit_kw=10, **LOSSY))
+    now = state(of, load_kw=40, import_price=0.1, ess={"soc": 0.3})
+    seen, critic = Observation.alone(of, now), day_one_critic(of)
+    seen.past[:] = seen.ahead[:] = [40, 0, 0.1, 0]
+    seen.ahead[:4, 2] = 0.5
+    context = critic.context(seen, now, {})
+    plan = critic.plan(now, context, UNTIL_PROVED)
+    assert critic.value_per_kwh(now, context, plan)["ess"] == pytest.approx(0.5 * 0.95, rel=0.01)

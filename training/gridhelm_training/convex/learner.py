@@ -19,7 +19,7 @@ from gridhelm_training.learner import DAY_ONE, Learned, TrainingJob
 
 JOBS = 4
 """Work is cut the same way whatever the number of workers, so that the result is the same too."""
-WITHOUT_NETWORK = "history"
+WITHOUT_NETWORK = "first estimate"
 
 
 def learn(job: TrainingJob, settings: ConvexSettings) -> Learned:

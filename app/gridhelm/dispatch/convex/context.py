@@ -6,23 +6,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridhelm.assets.local_time import clock_hours
-from gridhelm.assets.past import KEPT_DAYS, Past, PastJobs
+from gridhelm.assets.past import Past, PastJobs
 from gridhelm.dispatch.arrays import Array, Context, Notes, Weights
 from gridhelm.dispatch.convex.beyond import bought_and_sold, end_prices
 from gridhelm.dispatch.convex.learned import ValueNetwork, features
 from gridhelm.dispatch.forecast import Forecaster
-from gridhelm.dispatch.lookahead.history import History, StoredHistory
 from gridhelm.dispatch.lookahead.scenarios import dimensions, outlook_for
 from gridhelm.dispatch.observation import Observation, PastWeeks
 from gridhelm.dispatch.planner import Outlook
-from gridhelm.dispatch.prior.days import Days
+from gridhelm.dispatch.prior.daily import DailyTables, closing_h
 from gridhelm.dispatch.prior.risk import Risk, risk_now
-from gridhelm.dispatch.prior.tables import Tables
 from gridhelm.plant.site import Site
-from gridhelm.plant.state import SERIES, State
+from gridhelm.plant.state import State
 
 EXPECTED = "expected."
-DAILY_SERIES = (*SERIES, "grid_available")
 PRESENT_HOURS = 3.0
 """A battery guards against a risk for as much of this time as it stays available."""
 
@@ -33,13 +30,9 @@ class ContextMaker:
     def __init__(self, site: Site, weights: Weights) -> None:
         self._site, self._scenarios = site, dimensions(site)[0] + 1
         self._forecaster = Forecaster(site, weights if "scenario_ranks" in weights else None)
-        self._stored = StoredHistory.from_weights(weights)
-        self._stored_days = self._stored.by_day(site)
-        typical = weights.get("typical_week", np.zeros((len(SERIES), site.steps_per_day)))
-        self._usual_prices = typical[2:].reshape(2, -1, site.steps_per_day).mean(axis=1)
+        self._daily = DailyTables(site, weights)
         self.network = ValueNetwork(weights) if "critic.hinges" in weights else None
         self.power_unit_kw = float(weights["power_unit_kw"][0]) if "power_unit_kw" in weights else 1.0
-        self._tables: dict[tuple[int, int], Tables] = {}
 
     def __call__(self, observation: Observation, state: State, noted: Notes) -> Context:
         site, forecast = self._site, self._forecaster(observation)
@@ -48,10 +41,10 @@ class ContextMaker:
             observation.weeks or PastWeeks.of_week(site, observation.past),
         )
         recent_jobs = weeks.local_jobs(site)
-        tables = self._tables_of(weeks, recent_jobs, clock_h)
+        tables = self._daily(weeks, recent_jobs, clock_h)
         history = tables.days.history
-        # Today's jobs are not yet in the history, and yesterday's scenario runs into today.
-        jobs = np.vstack([history.jobs, recent_jobs[recent_jobs[:, 0] >= 24 * history.today]])
+        # The latest jobs are not yet in the history, and yesterday's scenario runs into today.
+        jobs = np.vstack([history.jobs, recent_jobs[recent_jobs[:, 0] >= closing_h(site, history.today)]])
         days_back = history.today - np.resize(history.similar_days, self._scenarios * bool(len(history.days)))
         past = Past(clock_h, weeks.series, PastJobs(*jobs.T), len(history.days), days_back, noted)
         outlook = outlook_for(site, state, forecast, past, history.outages)
@@ -77,26 +70,6 @@ class ContextMaker:
             "features": features(site, state, outlook, past, risk, price, self.power_unit_kw),
         }
         return _parts_of(site, outlook) | {name: np.asarray(each, np.float32) for name, each in parts.items()}
-
-    def _tables_of(self, weeks: PastWeeks, jobs: Array, clock_h: float) -> Tables:
-        site, (today, hour) = self._site, divmod(clock_h, 24)
-        end = KEPT_DAYS * site.steps_per_day - min(int(hour / site.step_hours + 1e-6), site.steps_per_day - 1)
-        recent = np.array(
-            [weeks.series[name][end - (KEPT_DAYS - 1) * site.steps_per_day : end] for name in DAILY_SERIES]
-        )
-        jobs = jobs[(jobs[:, 0] < 24 * today) & (jobs[:, 0] >= 24 * (today - KEPT_DAYS + 1))]
-        key = int(today), hash((recent.tobytes(), jobs.tobytes()))
-        if (tables := self._tables.get(key)) is None:
-            by_name = dict(zip(DAILY_SERIES, recent.reshape(len(recent), KEPT_DAYS - 1, -1), strict=True))
-            tables = Tables(
-                Days(
-                    History(
-                        site, int(today), self._stored, self._stored_days, by_name, jobs, self._usual_prices
-                    )
-                )
-            )
-            self._tables = {**dict([*self._tables.items()][-1:]), key: tables}
-        return tables
 
     def _counted_kwh(self, state: State) -> Array:
         """[battery]: how much of its capacity guards against a risk."""

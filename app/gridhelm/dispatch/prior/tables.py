@@ -14,6 +14,7 @@ from gridhelm.assets.local_time import is_weekend
 from gridhelm.dispatch.arrays import Array, Indices, Mask
 from gridhelm.dispatch.prior.days import Days
 from gridhelm.dispatch.prior.induction import backward
+from gridhelm.dispatch.prior.load_chain import LoadChain
 from gridhelm.plant.site import Site
 
 LEVELS, CHARGING_SHARES = 14, np.array([0.3, 1.0])
@@ -25,7 +26,7 @@ LEVEL_CROWDING = 1.6
 LEAST_SHRINK = 1e-3
 DAYS_COUNTED = 400
 LONG_OUTAGE_SHARE, LONG_OUTAGE_FACTOR, USUAL_OUTAGE_HOURS = 0.3, 3.0, 3.0
-"""Outages last as those seen, beside one of the usual length. This share of one lasts so many times longer."""
+"""Outages last as those seen, beside one of the usual length. This share of one lasts so much longer."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,11 +39,22 @@ class Tables:
     def site(self) -> Site:
         return self.days.history.site
 
+    def solve_part(self, number: int) -> None:
+        """One of those that the day's first call would otherwise wait for, in the order of their use."""
+        peak_parts = ["levels_kw", "working_day", "weekend_day", "peaks"] * bool(self.site.demand_charges)
+        parts = [*peak_parts, "chains", "shortage"]
+        if len(self.days.history.days) and number < len(parts):
+            getattr(self, parts[number])
+
+    @cached_property
+    def chains(self) -> list[LoadChain]:
+        return [self.days.chain(weekend=each) for each in (False, True)]
+
     @cached_property
     def levels_kw(self) -> Array:
         """[charge][level]: they rise to more than can be imported."""
         site, windows = self.site, np.asarray(self._windows.any(axis=1))
-        chains = [self.days.chain(weekend=each) for each in (False, True)]
+        chains = self.chains
         highest_kw = np.max([chain.net_kw.max(axis=1) for chain in chains], axis=0)
         floor_kw = np.array([charge.floor_kw for charge in site.demand_charges])
         charge_kw = sum(b.charge_limit_kw for b in site.batteries)
@@ -97,7 +109,7 @@ class Tables:
 
     @cached_property
     def next_period(self) -> Array:
-        """[charge][between two levels]: the share of its price that a rise costs as the next period begins."""
+        """[charge][between two levels]: the share of its price that a rise costs in the next period."""
         following = ~self._in_period
         return self._shrink(following & (following.cumsum(axis=1) < self._period_days[:, None]))
 
@@ -146,7 +158,7 @@ class Tables:
         windows = self._windows[:, of_kind]
         # Out of season, a charge is solved in the window that it will have.
         nearest = windows[np.arange(len(windows)), windows.any(axis=2).argmax(axis=1)]
-        return np.asarray(self._through(weekend, nearest, self._own_prices)[0])
+        return np.array(self._through(weekend, nearest, self._own_prices)[0])
 
     def _shrink(self, counted: Mask) -> Array:
         """[charge][between two levels]: what those days, [charge][day], leave of the price of a rise."""
