@@ -62,6 +62,14 @@ def test_a_spike_that_comes_on_three_days_of_the_week_stays():
     np.testing.assert_array_equal(without_wild(values, 96), values)
 
 
+def test_a_peak_that_comes_once_a_week_stays_and_a_lone_spike_does_not():
+    values = np.full((35 * 24, 4), 10.0)
+    values[14 :: 7 * 24, LOAD] = 40
+    spoiled = values.copy()
+    spoiled[400, LOAD], values[400, LOAD] = 400, np.nan
+    np.testing.assert_array_equal(without_wild(spoiled, 24), values)
+
+
 def test_hardly_a_reading_of_any_kind_of_site_is_wild():
     quarters = SITE.model_copy(update={"step_minutes": 15})
     cleaned = [without_wild(generated_history(seed, 14, quarters).values, 96) for seed in range(40)]

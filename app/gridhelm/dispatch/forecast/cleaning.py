@@ -10,12 +10,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gridhelm.dispatch.arrays import Array
+from gridhelm.dispatch.arrays import Array, Mask
 from gridhelm.dispatch.observation import PAST_DAYS, Observation
 from gridhelm.plant.state import SERIES
 
 LASTING_HOURS = 3
 RECURRING_DAYS = 3
+WIDER_DAYS = RECURRING_DAYS * PAST_DAYS
 MARGIN = 0.5
 """How far beyond the site's own range a reading may lie, as a share of that range."""
 LEAST_RANGE_SHARE_OF_LEVEL = 0.25
@@ -32,6 +33,9 @@ class Fence:
     low: float
     high: float
 
+    def excludes(self, values: Array) -> Mask:
+        return (values < self.low) | (values > self.high)
+
 
 def clean_week(observation: Observation) -> Array:
     """[series][day][step], ending with the current step, and NaN where a reading is missing or wild.
@@ -44,7 +48,7 @@ def clean_week(observation: Observation) -> Array:
         if not fence.low <= values[-1] <= fence.high:
             latest = values[-_lasting_steps(week.shape[2]) :]
             latest.clip(fence.low, fence.high, out=latest)
-        values[(values < fence.low) | (values > fence.high)] = np.nan
+        values[fence.excludes(values)] = np.nan
     return week
 
 
@@ -60,7 +64,7 @@ def wild_readings(observation: Observation) -> dict[str, Fence]:
 def without_wild(values: Array, steps_per_day: int) -> Array:
     """A history with NaN for each wild reading. It has a row of SERIES for every step, and NaN in gaps.
 
-    Each day is judged by the week around it.
+    A reading must be wild both in the week around it and in the weeks around it, so a weekly peak stays.
     """
     days = math.ceil(len(values) / steps_per_day)
     padded = np.full((days * steps_per_day, len(SERIES)), np.nan)
@@ -71,7 +75,10 @@ def without_wild(values: Array, steps_per_day: int) -> Array:
     ]
     for day, rows in enumerate(padded.reshape(days, steps_per_day, len(SERIES))):
         for series, fence in fences[min(max(day - PAST_DAYS // 2, 0), len(fences) - 1)].items():
-            rows[(rows[:, series] < fence.low) | (rows[:, series] > fence.high), series] = np.nan
+            if (is_wild := fence.excludes(rows[:, series])).any():
+                first = max(min(day - WIDER_DAYS // 2, days - WIDER_DAYS), 0)
+                if wider := _broken_fences(read[series, None, first : first + WIDER_DAYS]):
+                    rows[is_wild & wider[0].excludes(rows[:, series]), series] = np.nan
     return padded[: len(values)]
 
 
