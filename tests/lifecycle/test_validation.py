@@ -36,15 +36,18 @@ def test_under_a_demand_charge_the_last_whole_month_is_held_out():
     ("regrets", "days", "kept"),
     [
         ((10, 11, 12), 20, "day one"),
-        ((10, 9, 8.5), 20, "first estimate"),
+        ((10, 9, 8.8), 20, "first estimate"),
         ((10, 11, 8), 20, "all"),
-        ((10, 9, 9.5), 200, "all"),
+        ((10, 9, 8.5), 200, "all"),
+        ((10, 9, 9.5), 200, "first estimate"),
+        ((10, 11, 12), 200, "first estimate"),
+        ((10, 12, 19), 200, "day one"),
         ((10, 9, 12), 200, "first estimate"),
     ],
 )
-def test_a_short_history_must_prove_itself_and_a_long_one_is_trusted(regrets, days, kept):
+def test_a_network_and_a_short_history_must_prove_themselves(regrets, days, kept):
     named = dict(zip(("day one", "first estimate", "all"), regrets, strict=True))
-    assert worth_keeping(named, training_days=days, has_peaks=False) == kept
+    assert worth_keeping(named, training_days=days) == kept
 
 
 def test_a_model_that_learned_harm_gives_way_to_day_one():

@@ -25,10 +25,10 @@ WHOLE_SHARE = 0.95
 BOUND_SOLVE_LIMITS = SolveLimits(relative_gap=2e-3, most_nodes=1)
 ALL, MYOPIC = "all", "myopic"
 LONG_HISTORY_DAYS = 90
-DOUBT, DOUBT_OF_A_PEAK = 0.15, 1.0
+DOUBT = 0.15
 """A long history is trusted over a few held-out days, unless they show this much more regret."""
-PROOF = 0.1
-"""From a short history, the value network must show this much less."""
+PROOF = 0.05
+"""The value network must show this much less, as it makes each solve larger."""
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,6 @@ def validate(job: TrainingJob, learned: Learned) -> Validated:
     kept = worth_keeping(
         {name: scores[name].cost - bound[0] for name in models},
         training_days=sum(map(len, job.training)) / steps_per_day,
-        has_peaks=bool(timeline.site.demand_charges),
     )
     validation = Validation(
         days=sum(map(len, job.validation)) / steps_per_day,
@@ -103,13 +102,11 @@ def validate(job: TrainingJob, learned: Learned) -> Validated:
     return Validated(models[kept], validation)
 
 
-def worth_keeping(regrets: dict[str, float], *, training_days: float, has_peaks: bool) -> str:
+def worth_keeping(regrets: dict[str, float], *, training_days: float) -> str:
     """`regrets` are by model, simplest first. Each is set against the best of the simpler ones."""
     kept, *richer = regrets
     for position, name in enumerate(richer):
-        allowed = 1.0 - PROOF * (position > 0)
-        if training_days >= LONG_HISTORY_DAYS:
-            allowed = 1.0 + (DOUBT_OF_A_PEAK if has_peaks else DOUBT)
+        allowed = 1 - PROOF if position else 1 + DOUBT * (training_days >= LONG_HISTORY_DAYS)
         if regrets[name] <= allowed * min(list(regrets.values())[: position + 1]):
             kept = name
     return kept

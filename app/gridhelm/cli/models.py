@@ -135,6 +135,8 @@ def print_validation(manifests: "list[Manifest]") -> None:
     for each in manifests:
         if left_out := LEFT_OUT.get(each.validation.kept):
             typer.echo(f"{each.version} {left_out}")
+        if shared.day_one and each.validation.model.cost > shared.day_one.cost:
+            typer.echo(f"warning: on those days {each.version} cost more than no training.", err=True)
 
 
 def _open(folder: Path, site: str | None, advice: str = "") -> "Registry":
