@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from gridhelm.assets.past import load_key
 from gridhelm.plant.events import with_job
 from gridhelm_training.convex.stored_history import stored_history
 from tests.backtest.histories import timeline
@@ -80,20 +79,13 @@ def test_a_depot_costs_little_more_than_with_hindsight(seed, count, min_kw):
     due = rng.integers(3, 13, len(cars))
     energy_kwh = (due * rng.uniform(1, 7, len(cars))).round()
     least_kw = max(energy_kwh[due <= hour].sum() / hour for hour in due)
-    # Hindsight knows that no other job comes. A history with one empty job says the same.
-    quiet = {
-        "experience.clock_h": np.arange(48.0),
-        "experience.jobs": np.array([[0, 1, 0, load_key("car0")]]),
-    }
     depot, prices = site(grid(import_limit_kw=1.1 * least_kw), *cars), rng.uniform(0.1, 0.4, 24)
-    world = World(depot, 0, 0, prices, weights=quiet)
+    world = World(depot, 0, 0, prices)
     start = world.state(
         **{car.name: job(kwh, int(by)) for car, kwh, by in zip(cars, energy_kwh, due, strict=True)}
     )
     run = world.play(start, 12)
     assert run.cost <= 1.05 * world.least_cost(start, 12)
-    # Day one keeps room for jobs that never come.
-    assert World(depot, 0, 0, prices).play(start, 12).cost <= 1.15 * world.least_cost(start, 12)
 
 
 def test_a_car_is_charged_before_announced_load_shedding():

@@ -18,8 +18,10 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, Field, with_config
 from typing_extensions import TypedDict
 
+from gridhelm.assets.job_cuts import add_job_cuts, cut_inputs
 from gridhelm.assets.job_outlook import arrivals, learned_rates, rates_kw
-from gridhelm.assets.job_rows import add_job_cuts, add_job_rows, job_inputs
+from gridhelm.assets.job_rows import add_job_rows, job_inputs, staged_jobs
+from gridhelm.assets.job_timers import add_job_timers, job_timer_inputs
 from gridhelm.assets.kind import (
     Array,
     Decided,
@@ -94,9 +96,12 @@ class Job(SwitchedState):
     is_measured: bool = False
     """Whether `power_kw` comes from a meter."""
 
+    def hours_left(self, now: datetime) -> float:
+        return (self.deadline - now) / HOUR
+
     def pace_kw(self, now: datetime, least_hours: float) -> float:
         """The steady power that just finishes it."""
-        return self.energy_kwh / max((self.deadline - now) / HOUR, least_hours)
+        return self.energy_kwh / max(self.hours_left(now), least_hours)
 
 
 class LoadSetPoint(BaseModel):
@@ -187,9 +192,14 @@ class FlexibleLoadKind(Kind):
 
     def add_cuts(self, m: Model, site: Site, given_kw: list[Any]) -> None:
         add_job_cuts(m, site, given_kw)
+        add_job_timers(m, site)
 
     def inputs(self, site: Site, state: State, offers: list[Offer], horizon: Horizon) -> Fields:
-        return job_inputs(site, state, offers, horizon)
+        jobs = staged_jobs(site, state, offers, horizon)
+        inputs = job_inputs(site, offers, horizon, jobs)
+        if horizon.looks_ahead:
+            inputs |= cut_inputs(site, horizon, jobs) | job_timer_inputs(site, state, offers, horizon, jobs)
+        return inputs
 
     def solved(self, first: FirstStep) -> list[Point]:
         return [_point(power_kw if power_kw > ROUNDING_KW else 0.0) for power_kw in first("flexible_kw")]

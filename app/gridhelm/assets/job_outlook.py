@@ -1,4 +1,4 @@
-"""What a look-ahead expects of flexible loads: the jobs that will arrive, and the power that each will really take."""
+"""What a look-ahead expects of flexible loads: the jobs that will arrive, and the power that each takes."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from gridhelm.assets.job_rows import SURE_SHARE
+from gridhelm.assets.job_cuts import SURE_SHARE
 from gridhelm.assets.kind import Array, Notes
 from gridhelm.assets.past import Past, is_same_job, load_key
 from gridhelm.assets.records import HOUR
@@ -73,7 +73,7 @@ def rates_kw(site: Site, state: State, noted: Notes) -> Array:
 
 
 def arrivals(site: Site, state: State, past: Past, edges_hours: Array) -> Array:
-    """As `Arrivals`. Each scenario repeats the jobs of one similar day. A load takes no new job before its present one is due."""
+    """As `Arrivals`. Each scenario repeats a similar day's jobs, but for those whose load is still busy."""
     jobs, then_h = past.jobs, past.clock_h - 24.0 * past.days_back
     firsts, ends = jobs.start_h.searchsorted([then_h + edges_hours[1] - 1e-6, then_h + edges_hours[-1]])
     scenario = np.arange(len(then_h)).repeat(ends - firsts)
@@ -90,7 +90,8 @@ def arrivals(site: Site, state: State, past: Past, edges_hours: Array) -> Array:
         np.array([u.max_kw for u in site.flexible_loads])[load] * (deadline_h - start_h),
     )
     comes = (keys[load] == jobs.load_key[rows]) & (start_h >= busy_h[load] - 1e-6)
-    return np.column_stack([scenario, load, start_h.clip(min=edges_hours[1]), deadline_h, energy_kwh])[comes]
+    columns = scenario, load, start_h.clip(min=edges_hours[1]), deadline_h, energy_kwh
+    return np.column_stack([each[comes] for each in columns])
 
 
 def _hours_left(state: State, job: Job | None) -> float:

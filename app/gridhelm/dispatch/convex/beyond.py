@@ -4,7 +4,8 @@ import numpy as np
 
 from gridhelm.dispatch.arrays import Array
 from gridhelm.dispatch.planner import Outlook
-from gridhelm.plant.site import Site
+from gridhelm.plant.site import FlexibleLoad, Site
+from gridhelm.plant.state import State
 
 STORED_RANKS = (0.7, 0.45, 0.3, 0.15)
 """From a battery's lowest part to its highest: the rank of its worth among the horizon's marginal prices."""
@@ -24,8 +25,8 @@ def bought_and_sold(site: Site, outlook: Outlook) -> tuple[Array, Array]:
     return np.full(len(bought), fuel), np.zeros(len(bought))
 
 
-def end_prices(site: Site, outlook: Outlook) -> Array:
-    """Per kWh at the bus: of each part of a battery's charge, and last of what a job is still owed."""
+def end_prices(site: Site, state: State, outlook: Outlook) -> Array:
+    """Per kWh at the bus: of each part of a battery's charge, and then of what each load is still owed."""
     (bought, sold), net_kw = bought_and_sold(site, outlook), outlook.series[0] - outlook.series[1]
     prices, weights = np.where(net_kw > 0, bought, sold).ravel(), np.tile(outlook.hours, len(net_kw))
     order = prices.argsort(kind="stable")
@@ -38,4 +39,18 @@ def end_prices(site: Site, outlook: Outlook) -> Array:
     found[:-1] += days * (LARGE_STORE_SHARES * mean_price - found[:-1]).clip(min=0)
     least = LEAST_SHARE * mean_price
     # Of equal prices, stored energy is used now, and a job is served now.
-    return np.append(found[:-1].clip(min=least), found[-1] + least)
+    owed = [_owed_price(site, unit, state, outlook, found[-1]) for unit in site.flexible_loads]
+    return np.append(found[:-1].clip(min=least), np.add(owed, least))
+
+
+def _owed_price(site: Site, unit: FlexibleLoad, state: State, outlook: Outlook, usual: float) -> float:
+    """A job that outlasts the horizon takes the cheapest energy that it has time for, in days like these."""
+    job = state.flexible_loads.get(unit.name)
+    if job is None or (hours_left := job.hours_left(state.time)) <= outlook.hours.sum():
+        return usual
+    surplus_kw = (outlook.series[1] - outlook.series[0]).clip(0, unit.max_kw).mean(axis=0)
+    first_day_hours = np.diff(outlook.hours.cumsum().clip(max=24), prepend=0)
+    offered_kwh = np.ravel(np.array([unit.max_kw - surplus_kw, surplus_kw]) * first_day_hours)
+    rank = min(1.0, job.energy_kwh / (unit.max_kw * hours_left))
+    prices = np.ravel(bought_and_sold(site, outlook)).clip(min=0)
+    return float(np.quantile(prices, rank, weights=offered_kwh, method="inverted_cdf"))

@@ -61,7 +61,7 @@ class ContextMaker:
         )
         parts = {
             "price": [price],
-            "end_prices": end_prices(site, outlook),
+            "end_prices": end_prices(site, state, outlook),
             "counted_kwh": counted_kwh,
             "cell_kwh": [risk.cell_kwh],
             "risk_per_kwh": risk.worth_per_kwh,

@@ -106,7 +106,7 @@ class ConvexCritic:
         if site.batteries:
             inputs |= self._storage_inputs(state, context)
         if site.flexible_loads:
-            inputs["job_kwh.cost"] = context["end_prices"][-1] * is_last
+            inputs["job_kwh.cost"] = context["end_prices"][END_PARTS:, None] * is_last
         if site.demand_charges:
             prices = self._peak_prices[:, None, None] * context["price_shares"][:, self._periods]
             spans_kw = context["span_kw"][:, self._periods, :, None]
@@ -144,7 +144,7 @@ class ConvexCritic:
             for now in [state.batteries[b.name]]
         ]
         soc_min, soc_max, wear, given_kwh = np.array(facts).T[:, :, None]
-        prices, cell_kwh = context["end_prices"][:-1], float(context["cell_kwh"][0])
+        prices, cell_kwh = context["end_prices"][:END_PARTS], float(context["cell_kwh"][0])
         widths: Array = ((soc_max - soc_min) / END_PARTS).repeat(END_PARTS, axis=1)
         widths[:, :1] += soc_min
         widths[:, -1] = 1
