@@ -1,5 +1,6 @@
 """The band and the modes that go with a decision, at any call rate, and how long an order stands."""
 
+from dataclasses import replace
 from datetime import timedelta
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 from gridhelm.dispatch.convex.critic import day_one_critic
 from gridhelm.dispatch.dispatcher import Dispatcher
 from gridhelm.dispatch.local_control import follow
-from gridhelm.dispatch.standing import split_standing
+from gridhelm.dispatch.standing import Standing
 from tests.dispatch.random_worlds import TRAITS, random_world
 from tests.dispatch.worlds import World, hourly
 from tests.sites import CURTAILABLE, battery, charge, generator, grid, site, window
@@ -70,7 +71,7 @@ def test_each_mode_follows_from_what_the_battery_bids_and_asks(now, expected):
 @pytest.mark.parametrize(("prices", "floor_kw"), [((0.3, 0.05), -80), ((0.3, -0.05), 0), ((-0.1, -0.2), 100)])
 def test_pv_is_curtailed_down_to_where_it_pays(prices, floor_kw):
     world = World(HOME, 10, 40, *prices)
-    assert world.decide(world.state(ess={"soc": 1})).order.grid_band.curtail_below_kw == floor_kw
+    assert world.decide(world.state(ess={"available": False})).order.grid_band.curtail_below_kw == floor_kw
 
 
 @pytest.mark.parametrize("trait", [each for each in TRAITS if each != "island"])
@@ -105,9 +106,9 @@ def test_half_a_kw_more_load_leaves_the_order_standing(seed):
     changed = 0
     for call in world.play(start, 24):
         later = world.play(call.state, 1 / 60, minutes=1)[-1]
-        order = later.dispatch.order.model_copy(update={"valid_from": call.state.time})
+        order = later.dispatch.order
         heavier = later.after.model_copy(update={"load_kw": call.state.load_kw + 0.5})
-        new = world.decide(heavier, order).order
+        new = world.decide(heavier, later.dispatch.standing).order
         changed += new.grid_band != order.grid_band or (
             new.grid_band.low_kw < new.grid_band.high_kw
             and new.battery_kw != pytest.approx(order.battery_kw, abs=1e-3)
@@ -118,13 +119,13 @@ def test_half_a_kw_more_load_leaves_the_order_standing(seed):
 def test_an_order_gives_way_to_a_new_price_and_to_a_limit():
     world = World(HOME, 20, 0, hourly(0.4, (0, 1, 0.1)))
     first = world.play(world.state(ess={"soc": 0.2}), 1 / 60, minutes=1)[0]
-    order = first.dispatch.order.model_copy(update={"valid_from": first.state.time})
+    standing = first.dispatch.standing
     derated = first.after.model_copy(
         update={"grid": first.after.grid.model_copy(update={"import_limit_kw": 30})}
     )
     dear = first.after.model_copy(update={"import_price": 0.9})
     assert [
-        world.decide(each, order).decision.battery_kw["ess"] for each in (first.after, derated, dear)
+        world.decide(each, standing).decision.battery_kw["ess"] for each in (first.after, derated, dear)
     ] == pytest.approx([-50, -10, 20])
 
 
@@ -142,21 +143,16 @@ def test_noise_starts_a_generator_without_timers_no_more_often():
     assert starts(0.04) <= starts(0) <= 4
 
 
-def test_a_decision_under_a_standing_order_replays_from_its_context():
+def test_a_decision_under_a_standing_order_replays_from_its_grounds():
     world, start = random_world("generator", seed=0)
     first = world.play(start, 1 / 60, minutes=1)[0]
-    order = first.dispatch.order.model_copy(update={"valid_from": start.time})
     now = first.after.model_copy(
         update={"load_kw": start.load_kw + 0.5, "time": start.time + timedelta(minutes=1)}
     )
-    stored = np.frombuffer(world.context(now, order).tobytes(), np.float32)
-    bare, standing = split_standing(stored, world.site)
-    assert np.array_equal(bare, world.context(now))
-    assert standing.order.battery_kw == pytest.approx(order.battery_kw)
-    served, replica = (
-        world.decide(now, order),
-        Dispatcher(world.site, day_one_critic(world.site)).decide(now, stored),
-    )
+    grounds = world.grounds(now, first.dispatch.standing)
+    stored = replace(grounds, standing=Standing.model_validate_json(grounds.standing.model_dump_json()))
+    served = world.dispatcher.decide(now, grounds)
+    replica = Dispatcher(world.site, day_one_critic(world.site)).decide(now, stored)
     assert (replica.decision, replica.order) == (served.decision, served.order)
 
 
@@ -169,15 +165,18 @@ def test_on_a_flat_tariff_a_rest_ends_with_the_target_that_caused_it():
 
 @pytest.mark.parametrize(("soc", "discharge_kw"), [(1.0, 45), (0.5, 10)])
 def test_under_a_demand_charge_a_jump_in_the_load_does_not_take_the_last_energy(soc, discharge_kw):
-    """The battery covers 10 kW in a dear hour, and the load is really 45 kW, which sets no peak."""
+    """The battery covers 10 kW in a dear hour, and the load is really 45 kW, which sets no peak.
+
+    The next hour needs 35 kWh to stay at the billed level.
+    """
     billed = site(grid(export_limit_kw=0, demand_charges=[charge(floor_kw=60)]), battery())
-    world = World(billed, load_kw=10, import_price=hourly(0.1, (12, 14, 0.3)))
-    order = None
+    world = World(billed, hourly(10, (14, 15, 95)), 0, hourly(0.1, (12, 14, 0.3)))
+    standing = None
     for hour, each in ((12, 1.0), (13, soc)):
         now = world.state(hour, ess={"soc": each})
-        dispatch = world.decide(now, order)
-        order = dispatch.order.model_copy(update={"valid_from": now.time})
-    followed = follow(billed, now.model_copy(update={"load_kw": 45.0}), dispatch.decision, order)
+        dispatch = world.decide(now, standing)
+        standing = dispatch.standing
+    followed = follow(billed, now.model_copy(update={"load_kw": 45.0}), dispatch.decision, dispatch.order)
     assert (dispatch.decision.battery_kw["ess"], followed.battery_kw["ess"]) == pytest.approx(
         (10, discharge_kw)
     )

@@ -357,13 +357,17 @@ class DemandChargeKind(Kind):
         return Planned({}, {"demand": costs}, {"peak_kw": by_charge})
 
 
-def planned_caps_kw(site: Site, rows: Rows) -> list[float]:
-    """By row: the peak that the plan keeps to in its middle scenario, where a charge applies."""
+def planned_caps_kw(site: Site, state: State, rows: Rows) -> Array:
+    """[the level that is billed, the peak of the plan's middle scenario][row], where a charge applies."""
     applies, period_end_s = charges_at(site, rows.edges_s[:-1])
     period = _period_numbers(period_end_s)
+    levels_kw = np.reshape([(c.floor_kw, c.billed_kw(state)) for c in site.demand_charges], (-1, 2))
     peaks_kw = median(rows.solved("period_peak_kw")[..., 0], rows.chances)
-    caps_kw = np.where(applies, np.take_along_axis(peaks_kw, period, axis=1), np.inf)
-    return list(caps_kw.min(axis=0, initial=np.inf).round(6).tolist())
+    caps_kw = [
+        np.where(period, levels_kw[:, :1], levels_kw[:, 1:]),
+        np.take_along_axis(peaks_kw, period, axis=1),
+    ]
+    return np.asarray(np.where(applies, caps_kw, np.inf).min(axis=1, initial=np.inf).round(6))
 
 
 def _period_numbers(period_end_s: Array) -> NDArray[np.intp]:

@@ -12,14 +12,14 @@ from gridhelm.assets import kinds_of
 from gridhelm.assets.demand_charge import import_ceilings_kw
 from gridhelm.assets.words import kw
 from gridhelm.dispatch.arrays import Context, Notes
-from gridhelm.dispatch.band import gain_of_importing, order_for
 from gridhelm.dispatch.convex.critic import ConvexCritic, day_one_critic
 from gridhelm.dispatch.critic import Critic
 from gridhelm.dispatch.foresight import foreseen, unserved_ahead
 from gridhelm.dispatch.local_control import follow
 from gridhelm.dispatch.merit_order import merit_order_decision
 from gridhelm.dispatch.observation import Observation
-from gridhelm.dispatch.order import NO_CAP, ImportCaps, Order
+from gridhelm.dispatch.order import Order
+from gridhelm.dispatch.ordering import Stakes, gain_of_importing, order_for, reachable
 from gridhelm.dispatch.planner import Plan
 from gridhelm.dispatch.solver import UNTIL_PROVED, NoSolutionError, SolveLimits
 from gridhelm.dispatch.standing import (
@@ -97,7 +97,7 @@ class Dispatcher:
             return Grounds(notes=notes)
         news = news_checksum(site, observation, state, self._origin_checksum)
         if standing and standing.course and standing.course.news == news:
-            followed = follow(site, state, standing.decision, standing.order)
+            followed = follow(site, state, standing.decision, standing.course.order)
             if holds_its_course(site, state, standing, followed, step(site, state, followed)):
                 return Grounds({}, standing, notes, news)
         return Grounds(self.critic.context(observation, state, notes), standing, notes, news)
@@ -169,39 +169,35 @@ class Dispatcher:
         values = critic.value_per_kwh(state, context, best)
         status: Status = "optimal" if best.proved else "time_limit"
         if not isinstance(critic, ConvexCritic):
-            order = order_for(site, state, plan.decision, values)
-            return self._dispatch(
-                state, plan.decision, step(site, state, plan.decision), status, values, order
-            )
+            decision, order = reachable(site, state, plan.decision, values, Stakes(peak_kw=None))
+            return self._dispatch(state, decision, step(site, state, decision), status, values, order)
         if standing:
             plan = self._unless_clearly_better(critic, state, context, solve_limits, best, standing)
-        decision, outcome, caps = plan.decision, step(site, state, plan.decision), NO_CAP
-        if ceilings_kw := site.demand_charges and import_ceilings_kw(site, state):
-            level_kw = critic.worthwhile_peak_kw(
-                state, context, plan, gain_of_importing(site, state, decision, values)
-            )
-            caps = ImportCaps(
-                min(ceilings_kw.values()), min(import_ceilings_kw(site, state, level_kw).values())
-            )
-        risk_per_kwh = critic.risk_of_drawing(state, context, outcome.after)
-        order = order_for(
-            site, state, decision, values, caps, risk_per_kwh, standing.order if standing else None
+        outcome, peak_kw = step(site, state, plan.decision), 0.0
+        if site.demand_charges and import_ceilings_kw(site, state):
+            gain_per_kwh = gain_of_importing(site, state, plan.decision, values)
+            peak_kw = critic.worthwhile_peak_kw(state, context, plan, gain_per_kwh)
+        stakes = Stakes(
+            peak_kw=peak_kw if peak_kw < math.inf else None,
+            risk_per_kwh=critic.risk_of_drawing(state, context, outcome.after),
         )
-        notes, course = (
-            {**grounds.notes, **foreseen(site, state, critic.planner, plan)},
-            Course.of(site, state, grounds.news, outcome.after),
+        decision, order = reachable(
+            site, state, plan.decision, values, stakes, standing.order if standing else None
         )
-        return replace(
-            self._dispatch(state, decision, outcome, status, values, order, notes, course), look_ahead=plan
-        )
+        outcome = outcome if decision is plan.decision else step(site, state, decision)
+        notes = {**grounds.notes, **foreseen(site, state, critic.planner, plan)}
+        course = Course.of(site, state, grounds.news, outcome.after, order, stakes)
+        dispatch = self._dispatch(state, decision, outcome, status, values, order, notes, course)
+        return replace(dispatch, look_ahead=plan) if decision is plan.decision else dispatch
 
     def _as_it_stands(self, state: State, standing: Standing, notes: Notes) -> Dispatch:
-        decision = follow(self.site, state, standing.decision, standing.order)
-        order = standing.order.model_copy(update={"battery_kw": decision.battery_kw})
-        outcome, notes = step(self.site, state, decision), {**standing.notes, **notes}
-        return self._dispatch(
-            state, decision, outcome, standing.status, standing.value_per_kwh, order, notes, standing.course
-        )
+        """The decision is what the look-ahead's order makes of these readings."""
+        site, course, values = self.site, standing.course, standing.value_per_kwh
+        assert course is not None
+        decision = follow(site, state, standing.decision, course.order)
+        order = order_for(site, state, decision, values, course.stakes, standing.order)
+        outcome, notes = step(site, state, decision), {**standing.notes, **notes}
+        return self._dispatch(state, decision, outcome, standing.status, values, order, notes, course)
 
     def _unless_clearly_better(
         self,
@@ -232,9 +228,7 @@ class Dispatcher:
         outcome = step(self.site, state, decision)
         if outcome.faults:
             raise UnsafeDecisionError("; ".join(outcome.faults))
-        ceilings_kw = import_ceilings_kw(self.site, state) if self.site.demand_charges else {}
-        free_kw = min(ceilings_kw.values(), default=math.inf)
-        order = order_for(self.site, state, decision, {}, ImportCaps(free_kw, free_kw))
+        order = order_for(self.site, state, decision, {})
         dispatch = self._dispatch(state, decision, outcome, "fallback", {}, order)
         dispatch.warnings.append(Notice(code="fallback", message=f"A merit-order rule decided: {reason}."))
         return dispatch

@@ -5,26 +5,22 @@ A row is one of its stages, cut where the clock's hour or a price changes.
 
 import math
 from datetime import UTC, datetime
-from typing import Any
 
 import numpy as np
 from pydantic import BaseModel, Field
 
 from gridhelm.assets import kinds_of
-from gridhelm.assets.battery import Mode, PlannedBattery
-from gridhelm.assets.demand_charge import planned_caps_kw
+from gridhelm.assets.battery import PlannedBattery
 from gridhelm.assets.flexible_load import PlannedJob, PlannedLoad
-from gridhelm.assets.kind import Fields, Rows, median
+from gridhelm.assets.kind import Fields, Rows
 from gridhelm.assets.local_time import local_seconds
-from gridhelm.assets.offer import Span
 from gridhelm.dispatch.arrays import Array
-from gridhelm.dispatch.band import Flows, curtail_below_kw, edges_kw, fixed_mode, mode
 from gridhelm.dispatch.dispatcher import Dispatch, Dispatcher, Grounds
 from gridhelm.dispatch.observation import Observation
-from gridhelm.dispatch.order import GridBand, ImportCaps
+from gridhelm.dispatch.order import GridBand
+from gridhelm.dispatch.planned_orders import add_orders, settled
 from gridhelm.dispatch.planner import Plan, Planner
 from gridhelm.plant.decision import Costs, GeneratorSetPoint
-from gridhelm.plant.physics import TOLERANCE_KW
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import SERIES, State
 
@@ -73,7 +69,6 @@ def expected_plan(
         "pv_available_kw": rows.mean(solution.problem.horizon.series.pv_kw),
         "import_price": rows.import_price,
         "export_price": rows.export_price,
-        "unbalance_kw": rows.of("unserved_kw") - rows.of("surplus_kw"),
     }
     costs = {part: np.zeros(len(rows.stage)) for part in Costs.model_fields}
     costs["unbalance"] += (
@@ -85,6 +80,12 @@ def expected_plan(
         columns, summary = columns | planned.columns, summary | planned.summary
         for part, by_row in planned.costs.items():
             costs[part] += by_row
+    means = settled(site, rows)
+    columns |= {
+        "pv_kw": means.of("pv_kw"),
+        "grid_kw": means.of("import_kw") - means.of("export_kw"),
+        "unbalance_kw": means.of("unserved_kw") - means.of("surplus_kw"),
+    }
     for part, cost in dispatch.outcome.costs:
         costs[part][0] = cost
     summary["costs"] = {part: float(by_row.sum()) for part, by_row in costs.items()}
@@ -92,7 +93,7 @@ def expected_plan(
     columns |= {"start": [state.time, *times[1:-1]], "end": times[1:], "cost": sum(costs.values())}
     lists = (each.tolist() if isinstance(each, np.ndarray) else each for each in columns.values())
     steps = [dict(zip(columns, row, strict=True)) for row in zip(*lists, strict=True)]
-    _add_orders(site, state, rows, planner, solution, steps)
+    add_orders(site, state, rows, means, _worth_per_kwh(site, state, planner, solution), steps)
     steps[0] |= {"grid_band": dispatch.order.grid_band}
     steps[0] |= {"unbalance_kw": dispatch.outcome.unbalance_kw, "grid_kw": dispatch.decision.grid_kw}
     for name, battery in steps[0].get("batteries", {}).items():
@@ -115,49 +116,8 @@ def _rows(site: Site, state: State, observation: Observation, planner: Planner, 
     return Rows(horizon, solved, chances, np.append(0, stage[begins]), edges_s, import_price, export_price)
 
 
-def _add_orders(
-    site: Site, state: State, rows: Rows, planner: Planner, solution: Plan, steps: list[dict[str, Any]]
-) -> None:
-    """A row's band and modes are those of the middle scenario. In the mean, one that buys would make all buy."""
-    horizon, solved, batteries = rows.horizon, rows.solved, site.batteries
-
-    def middle(values: Array) -> list[Any]:
-        return list(median(values, rows.chances).T.round(6).tolist())
-
-    grid_kw = middle(solved("import_kw") - solved("export_kw"))
-    battery_kw = middle(solved("discharge_kw") - solved("charge_kw"))
-    sizes_kwh = [[b.capacity_kwh * state.batteries[b.name].state_of_health] for b in batteries]
-    worth = (
-        -planner.duals(solution, "soc_balance").reshape(len(batteries), horizon.steps)
-        / np.reshape(sizes_kwh, (-1, 1))
-    ).T.tolist()
-    caps_kw = planned_caps_kw(site, rows)
-    links_kw = zip(
-        (-horizon.ratings["export_kw"][0]).tolist(), horizon.ratings["import_kw"][0].tolist(), strict=True
-    )
-    links, on_grid = [Span(*each) for each in links_kw], (horizon.on_grid.mean(axis=0) > 0.5).tolist()
-    for step, t, cap_kw in zip(steps, rows.stage.tolist(), caps_kw, strict=True):
-        modes: list[Mode] = [
-            "self_consume" if b.grid_forming else fixed_mode(kw)
-            for b, kw in zip(batteries, battery_kw[t], strict=True)
-        ]
-        step["grid_band"], buy, sell = None, step["import_price"], step["export_price"]
-        if on_grid[t]:
-            covers = [b.ask_per_kwh(each) < buy for b, each in zip(batteries, worth[t], strict=True)]
-            stores = [b.bid_per_kwh(each) > sell for b, each in zip(batteries, worth[t], strict=True)]
-            at_kw = min(grid_kw[t], cap_kw)
-            flows = Flows(
-                at_kw, sum(battery_kw[t]), any(covers), any(stores), links[t], ImportCaps(cap_kw, cap_kw)
-            )
-            edges = edges_kw(site, flows)
-            floor_kw = curtail_below_kw(site, flows, buy, sell, max(step["pv_kw"], TOLERANCE_KW * 2), 0.0)
-            step["grid_band"] = {
-                "low_kw": edges.low_kw,
-                "high_kw": edges.high_kw,
-                "curtail_below_kw": floor_kw,
-            }
-            modes = [
-                mode(kw, at_kw, edges, *uses) for kw, *uses in zip(battery_kw[t], covers, stores, strict=True)
-            ]
-        for battery, each in zip(batteries, modes, strict=True):
-            step["batteries"][battery.name]["mode"] = each
+def _worth_per_kwh(site: Site, state: State, planner: Planner, solution: Plan) -> Array:
+    """[battery][stage]"""
+    sizes_kwh = np.array([b.capacity_kwh * state.batteries[b.name].state_of_health for b in site.batteries])
+    duals = planner.duals(solution, "soc_balance").reshape(len(sizes_kwh), planner.steps)
+    return np.asarray(-duals / sizes_kwh[:, None])

@@ -85,7 +85,7 @@ def _balance(m: Model, site: Site, terms: dict[str, Terms]) -> Any:
 
 
 def _set_points(m: Model, terms: dict[str, Terms]) -> None:
-    """The rows of `gridhelm.plant.set_points`. Only loads that must run may overload the supply, at a price."""
+    """The rows of `gridhelm.plant.set_points`. Only a load that must run may overload the supply."""
     powers_kw = [unit[0] for each in terms.values() for unit in each.power_kw]
     m.set_point_factor, m.beyond_steady_kw = m.parameter(range(len(powers_kw))), m.parameter()
     m.overload_kw = m.variable(m.steps[:1])

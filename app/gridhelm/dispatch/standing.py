@@ -10,6 +10,7 @@ from datetime import datetime
 from typing import Literal, Self
 
 import numpy as np
+from pydantic import Field
 
 from gridhelm.assets import kinds_of
 from gridhelm.assets.demand_charge import import_ceilings_kw
@@ -17,6 +18,7 @@ from gridhelm.dispatch.arrays import Inputs, Notes
 from gridhelm.dispatch.local_control import follow
 from gridhelm.dispatch.observation import Observation
 from gridhelm.dispatch.order import Order
+from gridhelm.dispatch.ordering import Stakes
 from gridhelm.plant.balance import least_unbalance_kw
 from gridhelm.plant.clock import step_start
 from gridhelm.plant.decision import Decision, Outcome
@@ -35,7 +37,7 @@ RECENT_SHARE_OF_A_STEP = 0.75
 """An order younger than this shows an EMS that calls inside steps."""
 LOAD_MARGIN = 0.1
 NEWS_SHARE_OF_POWER, NEWS_OF_A_LEVEL = 0.15, 0.05
-"""It is news if the net load has moved by this share of load and PV, or a level such as a SOC is so far off."""
+"""It is news if the net load moves by this share of load and PV, or a level such as a SOC is so far off."""
 
 
 class Course(Record):
@@ -45,11 +47,13 @@ class Course(Record):
     """A checksum of all that it was told, but for the measured powers and levels."""
     net_load_kw: float
     levels: list[float]
+    order: Order
+    stakes: Stakes
 
     @classmethod
-    def of(cls, site: Site, state: State, news: int, after: State) -> Self:
-        levels = [each for kind in kinds_of(site) for each in kind.levels(site, after)]
-        return cls(news=news, net_load_kw=state.load_kw - state.pv_kw, levels=levels)
+    def of(cls, site: Site, state: State, news: int, after: State, order: Order, stakes: Stakes) -> Self:
+        net_load_kw, levels = state.load_kw - state.pv_kw, _levels(site, after)
+        return cls(news=news, net_load_kw=net_load_kw, levels=levels, order=order, stakes=stakes)
 
 
 class Standing(Record):
@@ -61,7 +65,7 @@ class Standing(Record):
     decision: Decision
     order: Order
     value_per_kwh: dict[str, float]
-    notes: Notes = {}
+    notes: Notes = Field(default_factory=dict)
     course: Course | None = None
     """None where no look-ahead decided."""
 
@@ -89,12 +93,16 @@ def holds_its_course(
     course = standing.course
     if course is None or outcome.faults or outcome.unbalance_kw or outcome.reserve_miss_kw:
         return False
-    now = Course.of(site, state, course.news, outcome.after)
+    moved_kw, levels = state.load_kw - state.pv_kw - course.net_load_kw, _levels(site, outcome.after)
     return (
-        abs(now.net_load_kw - course.net_load_kw) <= NEWS_SHARE_OF_POWER * (abs(state.load_kw) + state.pv_kw)
-        and all(abs(a - b) <= NEWS_OF_A_LEVEL for a, b in zip(now.levels, course.levels, strict=True))
+        abs(moved_kw) <= NEWS_SHARE_OF_POWER * (abs(state.load_kw) + state.pv_kw)
+        and all(abs(a - b) <= NEWS_OF_A_LEVEL for a, b in zip(levels, course.levels, strict=True))
         and not _raises_a_peak(site, state, standing, followed)
     )
+
+
+def _levels(site: Site, state: State) -> list[float]:
+    return [each for kind in kinds_of(site) for each in kind.levels(site, state)]
 
 
 def _raises_a_peak(site: Site, state: State, standing: Standing, followed: Decision) -> bool:

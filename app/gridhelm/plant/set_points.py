@@ -1,4 +1,4 @@
-"""A load that stops within the step runs at its set-point until then, which is above its mean. Supply must carry that.
+"""A load that stops within the step runs above its mean until then. The supply must carry that set-point.
 
 load + Σ set-points − generators ≤ the most that PV, the batteries and the link can give
 
