@@ -63,38 +63,46 @@ def test_links_lead_to_a_file_and_heading(page):
             assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
 
 
-def test_the_demo_answers_the_api_page_and_the_client_example(tmp_path, capsys):
-    (client_example,) = blocks(ROOT / "docs" / "integration.md", "python")
+def test_the_demo_answers_the_api_page(tmp_path):
     with serving(tmp_path) as server:
         assert [response.status_code for response in curls(ROOT / "docs" / "api.md", server)] == [200] * 4
-        exec(client_example.replace(EXAMPLE_URL, server.url), {})
-    assert "kW until" in capsys.readouterr().out
 
 
-def write_lookalike_exports():
-    meter = pd.date_range("2019-01-07 00:15", periods=96 * 7, freq="15min", name="Timestamp")
-    readings = synthetic_readings(meter[0].tz_localize("UTC"), len(meter), 15)
-    columns = ["Overall_Consumption_Calc_kW", "Generation_kW"]
-    pd.DataFrame(readings[:, :2] / 50, meter, columns).to_csv("aew_site_a.csv")
-    market = pd.date_range("2024-01-08", periods=24 * 7, freq="h", name="Datum von")
-    pd.Series(15 * readings[::4, 2], market, name="Deutschland/Luxemburg [€/MWh]").to_csv(
-        "smard_prices_2024.csv", sep=";", decimal=",", date_format="%d.%m.%Y %H:%M"
-    )
+def test_the_index_lists_every_page():
+    index = PAGES[0].read_text(encoding="utf-8").partition("## Manual")[2]
+    assert [page.name for page in PAGES[1:] if page.name not in index] == []
 
 
-def test_getting_started_leads_to_a_served_site(tmp_path, monkeypatch):
+def test_the_integrators_path_leads_to_a_served_site(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    write_lookalike_exports()
-    page = ROOT / "docs" / "getting-started.md"
-    init, add, serve, *preparing, train, _slow_backtest = commands(page)
+    page = ROOT / "docs" / "integration.md"
+    (init, add, serve, _), (client_example,) = commands(page), blocks(page, "python")
     for words in (init, add):
         gridhelm(shlex.join(words))
     with serving(tmp_path, registry=serve[serve.index("--registry") + 1]) as server:
         (response,) = curls(page, server)
+        exec(client_example.replace(EXAMPLE_URL, server.url), {})
     assert (response.json()["status"], response.json()["unbalance_kw"]) == ("optimal", 0)
     assert response.json()["batteries"]["battery"]["power_kw"] < 0
-    for words in [*preparing, train + TINY_OPTIONS.split()]:
+    assert "kW until" in capsys.readouterr().out
+
+
+def test_a_home_is_registered_and_trained_from_its_exports(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    home, history, models = (
+        ROOT / "docs" / f"{name}.md" for name in ("getting-started", "history", "models")
+    )
+    Path("site.toml").write_text(blocks(home, "toml")[0], encoding="utf-8")
+    meter = pd.date_range("2024-01-08 00:15", periods=96 * 5, freq="15min", name="Timestamp")
+    readings = synthetic_readings(meter[0].tz_localize("UTC"), len(meter), 15)
+    pd.DataFrame(readings[:, :2] / 200, meter, ["Consumption", "Generation"]).to_csv("meter.csv")
+    market = pd.date_range("2024-01-08", periods=24 * 5, freq="h", name="Datum von")
+    pd.Series(15 * readings[::4, 2], market, name="Price [€/MWh]").to_csv(
+        "market.csv", sep=";", decimal=",", date_format="%d.%m.%Y %H:%M"
+    )
+    for words in [commands(home)[0], *commands(history)[:4], commands(models)[1] + TINY_OPTIONS.split()]:
         gridhelm(shlex.join(words))
+    assert Path("registry/home/active.json").exists()
 
 
 def test_help_loads_no_heavy_library():

@@ -16,8 +16,9 @@ from gridhelm.connect.writer import Writer
 from tests.sites import CURTAILABLE, battery, grid, load, site
 from tests.test_manual import blocks
 
-PAGE = Path(__file__).parents[2] / "docs" / "connect.md"
-HOME_ASSISTANT_FILE, MQTT_FILE, CAR_FILE, OCTOPUS_FILE = blocks(PAGE, "toml")
+PAGE = Path(__file__).parents[2] / "docs" / "getting-started.md"
+_, HOME_ASSISTANT_FILE = blocks(PAGE, "toml")
+MQTT_FILE, CAR_FILE, OCTOPUS_FILE = blocks(PAGE.with_name("connect.md"), "toml")
 NOON = datetime(2027, 1, 21, 12, tzinfo=UTC)
 HOME = site(
     grid(import_limit_kw=17, export_limit_kw=10, export_price_factor=0.3),

@@ -100,11 +100,10 @@ def test_unreadable_files(tmp_path, content, message):
         read_site(tmp_path / "site.toml")
 
 
-def test_the_manual_lists_every_key_and_its_example_is_valid():
+def test_the_manual_lists_every_key():
     manual = (Path(__file__).parents[2] / "docs" / "site-file.md").read_text(encoding="utf-8")
     keys = set(Site.model_fields).union(*KEYS.values()) - set(KEYS)
     assert set(re.findall(r"^\| `(\w+)` \|", manual, re.MULTILINE)) == keys
-    assert parse_site(manual.split("```toml")[1].split("```")[0]).name == "farm"
 
 
 @pytest.mark.parametrize(
