@@ -70,6 +70,8 @@ def test_the_timeline_goes_on_into_the_plan_and_tells_what_stands(visit, server,
 
 def test_an_expected_job_is_drawn_apart_and_an_unlikely_unbalance_has_no_marker(visit, server, called):
     planned = server.client.get("/sites/depot/plan").json()
+    for row in planned["plan"]:
+        row["unbalance_kw"] = 0
     rare, sure = planned["plan"][12:14]
     rare |= {"unbalance_kw": 0.3, "flexible_loads": {"car": {"power_kw": 7, "expected": True}}}
     sure |= {"unbalance_kw": 30}

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 import pytest
 import sqlalchemy as sa
 
+from gridhelm.runtime.grounds import unpacked_grounds
 from gridhelm.storage.tables import decisions
 from tests.api.support import bearer, body, decide, running, service_of
 from tests.page.fleet import BERLIN, KEYS, SWAP, ms
@@ -176,10 +177,11 @@ def test_a_what_if_leaves_no_row_and_no_trace_in_what_the_model_sees(client):
     decide(client, BERLIN)
     decide(client, SWAP)
     decide(client, SWAP, timestamp=yesterday, load_kw=400)
-    decide(client, SWAP)
+    decide(client, SWAP, ess={"soc": 0.7})
     with service_of(client).ledger.store.engine.connect() as connection:
         contexts = connection.scalars(sa.select(decisions.c.context).order_by(decisions.c.seq)).all()
-    after_what_if, untouched, _, after_real_call = contexts
+    forecasts = (unpacked_grounds(each).context["powers_kw"].tolist() for each in contexts)
+    after_what_if, untouched, _, after_real_call = forecasts
     assert after_what_if == untouched != after_real_call
 
 

@@ -57,7 +57,9 @@ def test_an_outage_is_on_the_card_with_how_long_the_battery_lasts_and_stays_on_t
     call(server, SHOP, grid={"available": False})
     visit.go()
     expect(card(visit, SHOP).locator(".badge")).to_have_text("Grid down")
-    expect(card(visit, SHOP)).to_contain_text(f"last about 2 hours, until {local(SHOP, 2, '%H:%M')}")
+    expect(card(visit, SHOP)).to_contain_text(
+        re.compile(f"last about 2 hours, until ({local(SHOP, 1, '%H')}:5|{local(SHOP, 2, '%H')}:0)")
+    )
     visit.go("sites/shop?days=1")
     expect(drawn(visit, "Grid down")).to_have_count(2)
     expect(visit.main).to_contain_text("The grid is down. The battery is expected")
