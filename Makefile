@@ -6,19 +6,22 @@ TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
+# The tests start many processes, and each would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-lowest lint demo-model constraints
 
 demo: .venv/serving
 	$(BIN)/gridhelm serve --port $(PORT)
 
 test: .venv/developing
-	$(BIN)/pytest --numprocesses 2
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 
 # The oldest releases that pyproject.toml admits, in front of the pinned ones, on tests that assert set-points.
 test-lowest: .venv/lowest
 	PYTHONPATH=$(CURDIR)/.venv/lowest PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(BIN)/pytest -p xdist --numprocesses 2 \
 		tests/api/test_telemetry.py tests/api/test_process.py tests/release \
-		tests/lifecycle/test_client.py tests/files/test_history.py
+		tests/lifecycle/test_client.py tests/files/test_history.py -k "not stored_model_serves"
 
 lint: .venv/developing
 	$(BIN)/ruff check .

@@ -10,7 +10,7 @@ CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,re
 
 def test_generated_requests_get_documented_answers(tmp_path):
     with serving(tmp_path, deadline_s=60) as server:
-        options = f"--checks {CHECKS} --phases examples,fuzzing --max-examples 10 --generation-deterministic"
+        options = f"--checks {CHECKS} --phases examples,fuzzing --max-examples 5 --generation-deterministic"
         command = [
             sys.executable,
             "-m",

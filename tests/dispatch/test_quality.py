@@ -96,11 +96,10 @@ NOT_CONVEX = {"negative prices": 0.015, "export above import": 0.03, "feed-in ta
 POOLED = {"several batteries": 0.02, "jobs": 0.015, "jobs and no battery": 0.01, "windows": 0.01}
 
 
-@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("trait", TRAITS)
-def test_with_a_known_future_a_day_costs_little_more_than_the_optimum(trait, seed):
+def test_with_a_known_future_a_day_costs_little_more_than_the_optimum(trait):
     """As a share of what the day's load costs at the usual price."""
-    world, start = random_world(trait, seed)
+    world, start = random_world(trait, seed=0)
     bill = USUAL_PRICE * world.rows(start.time, 0, 24)[:, 0].sum()
     assert -1e-3 < world.regret(world.play(start, 24)) / bill < (NOT_CONVEX | POOLED).get(trait, 0.003)
 

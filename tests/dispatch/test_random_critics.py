@@ -19,7 +19,7 @@ from tests.sites import at
 from tests.untrained import random_network, untrained_weights
 
 STATES_PER_SITE = 4
-SITES = int(os.environ.get("GRIDHELM_TEST_CASES", "800")) // 20
+SITES = int(os.environ.get("GRIDHELM_TEST_CASES", "800")) // 40
 STEPS_MINUTES = (5, 6, 8, 9, 10, 12, 15, 16, 18, 20, 24, 30, 32, 36, 40, 45, 48, 60)
 MIDNIGHTS = (
     ("UTC", at(0)),

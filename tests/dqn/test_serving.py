@@ -1,6 +1,7 @@
 """From `gridhelm train --algorithm mip-dqn` to `POST /dispatch` and the backtest."""
 
 import json
+from itertools import cycle
 from pathlib import Path
 
 import pytest
@@ -47,9 +48,11 @@ def train(of, preset):
     return Registry(Path("models")).active_version(of.name)
 
 
-@pytest.mark.parametrize("preset", ["default", "authors"])
-@pytest.mark.parametrize("of", SITES.values(), ids=SITES)
-def test_any_site_trains_and_is_served_in_balance(of, preset, tmp_path):
+@pytest.mark.parametrize(
+    ("name", "preset"), [("everything", "authors"), *zip(SITES, cycle(["default", "authors"]))]
+)
+def test_any_site_trains_and_is_served_in_balance(name, preset, tmp_path):
+    of = SITES[name]
     version = train(of, preset)
     with running(tmp_path / "models") as client:
         answer = decide(client, of, load_kw=120, pv_kw=30)

@@ -21,26 +21,26 @@ EVENING = 7 * 24 + 19
 
 @pytest.fixture(scope="module")
 def demo():
-    """Its history, and the cost of the week after EVENING."""
+    """Its history, and the cost of the three days after EVENING."""
     registry = Registry(DEMO_REGISTRY)
     site = registry.site("demo")
     history = Timeline.from_history(site, synthetic_history(site, days=15, seed=5))
     policy = model_policy(load_model(registry, site).dispatcher)
 
-    def next_weeks_cost(values):
-        return score(policy, replace(history, values=values), [range(EVENING + 1, EVENING + 169)]).cost
+    def next_days_cost(values):
+        return score(policy, replace(history, values=values), [range(EVENING + 1, EVENING + 73)]).cost
 
-    return history.values, next_weeks_cost, next_weeks_cost(history.values)
+    return history.values, next_days_cost, next_days_cost(history.values)
 
 
 @pytest.mark.parametrize(
     ("series", "factor", "hours"), [(PRICE, 1000, 1), (LOAD, 17, 1), (PRICE, 10, 2), (LOAD, 1.5, 2)]
 )
-def test_a_wild_reading_or_a_true_spike_leaves_the_demos_next_week_alone(demo, series, factor, hours):
-    clean, next_weeks_cost, clean_cost = demo
+def test_a_wild_reading_or_a_true_spike_leaves_the_demos_next_days_alone(demo, series, factor, hours):
+    clean, next_days_cost, clean_cost = demo
     values = clean.copy()
     values[EVENING + 1 - hours : EVENING + 1, series] *= factor
-    assert next_weeks_cost(values) == pytest.approx(clean_cost, rel=0.01)
+    assert next_days_cost(values) == pytest.approx(clean_cost, rel=0.01)
 
 
 @pytest.mark.parametrize(

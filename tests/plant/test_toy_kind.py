@@ -141,7 +141,7 @@ def train_and_serve(folder):
     trained = train(
         works,
         history,
-        choose_learner("convex", "quick", {"forecast_updates": 1, "steps_per_round": 128}),
+        choose_learner("convex", "quick", {"forecast_updates": 1}),
         workers=1,
     )
     registry = Registry(folder)
