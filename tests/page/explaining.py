@@ -30,7 +30,8 @@ def explained(of, sent, plan=(), jobs=(), **answered):
         "costs": dict.fromkeys(("fuel", "starts", "grid", "wear", "unbalance"), 0),
         "warnings": [],
     }
-    expected = ExpectedPlan(plan=plan, plan_summary={"jobs": dict(jobs), "costs": {}}) if plan else None
+    summary = {"jobs": dict(jobs), "costs": {}, "unserved_kwh": sum(row.unbalance_kw for row in plan[1:])}
+    expected = ExpectedPlan(plan=plan, plan_summary=summary) if plan else None
     return explain(Case.of(of, request, Answer.model_validate(zeros | rest | answered), expected))
 
 

@@ -16,6 +16,7 @@ from gridhelm.assets.kind import Fields, Rows
 from gridhelm.assets.local_time import local_seconds
 from gridhelm.dispatch.arrays import Array
 from gridhelm.dispatch.dispatcher import Dispatch, Dispatcher, Grounds
+from gridhelm.dispatch.foresight import likely_unserved_kwh
 from gridhelm.dispatch.observation import Observation
 from gridhelm.dispatch.order import GridBand
 from gridhelm.dispatch.planned_orders import add_orders, settled
@@ -49,6 +50,7 @@ class PlanStep(BaseModel):
 class PlanSummary(BaseModel):
     jobs: dict[str, PlannedJob] = Field(default_factory=dict, description="By load: the job that it has now")
     peak_kw: dict[str, float] = Field(default_factory=dict, description="By demand charge: in this period")
+    unserved_kwh: float = Field(0.0, description="After this step, in the middle scenario")
     costs: Costs = Field(description="The rows' costs, added up by part")
 
 
@@ -74,7 +76,7 @@ def expected_plan(
     costs["unbalance"] += (
         rows.hours * site.unbalance_cost_per_kwh * (rows.of("unserved_kw") + rows.of("surplus_kw"))
     )
-    summary: Fields = {}
+    summary: Fields = {"unserved_kwh": round(float(likely_unserved_kwh(planner, solution)[-1]), 6)}
     for kind in kinds_of(site):
         planned = kind.planned(site, state, rows)
         columns, summary = columns | planned.columns, summary | planned.summary

@@ -80,6 +80,9 @@ def _carried_until(case: Case) -> datetime | None:
 
 
 def _unserved_ahead(case: Case) -> str | None:
+    """A row is a mean, which one heavy scenario raises. That alone is no trouble."""
+    if not (case.expected and case.expected.plan_summary.unserved_kwh):
+        return None
     found = runs(case.plan, lambda row: row.unbalance_kw > NOTABLE_SHARE * max(row.load_kw, 0.0))
     if not found or found[-1][-1].end <= case.answer.valid_until:
         return None
