@@ -177,7 +177,7 @@ def test_a_what_if_leaves_no_row_and_no_trace_in_what_the_model_sees(client):
     decide(client, BERLIN)
     decide(client, SWAP)
     decide(client, SWAP, timestamp=yesterday, load_kw=400)
-    decide(client, SWAP, ess={"soc": 0.7})
+    decide(client, SWAP, import_price=0.3)
     with service_of(client).ledger.store.engine.connect() as connection:
         contexts = connection.scalars(sa.select(decisions.c.context).order_by(decisions.c.seq)).all()
     forecasts = (unpacked_grounds(each).context["powers_kw"].tolist() for each in contexts)
