@@ -73,6 +73,10 @@ class FlexibleLoad(SwitchedUnit):
     interruptible: bool = True
 
     @property
+    def is_on_or_off(self) -> bool:
+        return self.min_kw == self.max_kw
+
+    @property
     def minds_switching(self) -> bool:
         return self.has_timers or not self.interruptible
 
@@ -185,7 +189,7 @@ class FlexibleLoadKind(Kind):
         return Span(-sum(unit.max_kw for unit in site.flexible_loads), 0.0)
 
     def size(self, site: Site) -> int:
-        return sum(1 + 4 * unit.minds_switching for unit in site.flexible_loads)
+        return sum(1 + unit.is_on_or_off + 4 * unit.minds_switching for unit in site.flexible_loads)
 
     def add_rows(self, m: Model, site: Site) -> Terms:
         return add_job_rows(m, site)

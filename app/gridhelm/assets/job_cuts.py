@@ -130,4 +130,4 @@ def _margin_inputs(site: Site, horizon: Horizon, jobs: StagedJobs, steady_kw: Ar
 
 
 def _on_off(site: Site) -> list[int]:
-    return [f for f, unit in enumerate(site.flexible_loads) if unit.min_kw == unit.max_kw]
+    return [f for f, unit in enumerate(site.flexible_loads) if unit.is_on_or_off]

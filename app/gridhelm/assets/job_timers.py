@@ -24,6 +24,9 @@ if TYPE_CHECKING:
     from gridhelm.plant.site import Site
     from gridhelm.plant.state import State
 
+MOST_SWITCHES = 5
+"""With more loads to search over, one that starts below its full power counts as a part of a start."""
+
 
 def add_job_timers(m: Model, site: Site) -> None:
     timed = _timed(site)
@@ -60,13 +63,14 @@ def job_timer_inputs(
     least_on = horizon.share_before(held_h) * (most_kw[0] > 0)
     least_kw = least_kw / np.array([[unit.max_kw] for unit in units]) * most_kw
     least_on[:, 0], least_kw[:, :, 0] = ~may_stop, [-offers[f].running.high_kw for f in timed]
+    # The power of an on/off load already says whether it runs.
+    is_vague = least_kw[0] < most_kw[0]
     lags = max(max(_reach(site, unit, horizon.steps)) for unit in units)
     price = site.unbalance_cost_per_kwh + horizon.forcing_cost[:, None, None]
     return timer_inputs("load", horizon, is_on.tolist(), up_until, down_until, lags) | {
         "running.lower": least_on,
         "running.upper": most_kw > 0,
-        # The power of an on/off load already says whether it runs.
-        "running.integer": least_kw[0] < most_kw[0],
+        "running.integer": is_vague & (is_vague[:, 0].sum() <= MOST_SWITCHES),
         "load_stop.upper": (begins > 0) | is_on[:, None],
         "least_running_kw": least_kw,
         "most_running_kw": most_kw,
