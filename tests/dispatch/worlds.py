@@ -92,7 +92,7 @@ class World:
 
     def __init__(self, site, load_kw=0, pv_kw=0, import_price=0, export_price=0, *, weights=None, exact=True):
         self.site, self._weights, self._exact = site, weights or {}, exact
-        self._series = [np.atleast_1d(each) for each in (load_kw, pv_kw, import_price, export_price)]
+        self.series = [np.atleast_1d(each) for each in (load_kw, pv_kw, import_price, export_price)]
 
     @cached_property
     def dispatcher(self):
@@ -104,7 +104,7 @@ class World:
         """The readings of so many steps, counted from the one that holds `time`."""
         now = (time - at(0)) // timedelta(minutes=self.site.step_minutes)
         hours = (now + first + np.arange(count)) * self.site.step_minutes // 60
-        return np.column_stack([each.take(hours, mode="wrap") for each in self._series]).astype(float)
+        return np.column_stack([each.take(hours, mode="wrap") for each in self.series]).astype(float)
 
     def state(self, hour=0, **keys):
         return self.read(state(self.site, time=at(hour), **keys))

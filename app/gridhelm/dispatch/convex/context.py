@@ -15,6 +15,7 @@ from gridhelm.dispatch.lookahead.scenarios import dimensions, outlook_for
 from gridhelm.dispatch.observation import Observation, PastWeeks
 from gridhelm.dispatch.planner import Outlook
 from gridhelm.dispatch.prior.daily import DailyTables, closing_h
+from gridhelm.dispatch.prior.days import units_out
 from gridhelm.dispatch.prior.risk import Risk, risk_now
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import State
@@ -41,14 +42,14 @@ class ContextMaker:
             observation.weeks or PastWeeks.of_week(site, observation.past),
         )
         recent_jobs = weeks.local_jobs(site)
-        tables = self._daily(weeks, recent_jobs, clock_h)
+        tables = self._daily(weeks, recent_jobs, clock_h, units_out(site, state))
         history = tables.days.history
         # The latest jobs are not yet in the history, and yesterday's scenario runs into today.
         jobs = np.vstack([history.jobs, recent_jobs[recent_jobs[:, 0] >= closing_h(site, history.today)]])
         days_back = history.today - np.resize(history.similar_days, self._scenarios * bool(len(history.days)))
         past = Past(clock_h, weeks.series, PastJobs(*jobs.T), len(history.days), days_back, noted)
         outlook = outlook_for(site, state, forecast, past, history.outages)
-        counted_kwh = self._counted_kwh(state)
+        counted_kwh = self._counted_kwh(state) * [b.name not in tables.days.out for b in site.batteries]
         risk = Risk.unknown(site)
         if len(history.days):
             net_kw = forecast.past.load_kw - np.minimum(forecast.past.pv_kw, site.pv.inverter_kw or np.inf)

@@ -13,7 +13,8 @@ from gridhelm.dispatch.lookahead.history import History
 from gridhelm.dispatch.prior.induction import Day, Plant
 from gridhelm.dispatch.prior.load_chain import LoadChain
 from gridhelm.plant.connection import NO_BATTERY_EXPORT, NO_GRID_CHARGING, rules
-from gridhelm.plant.site import Site
+from gridhelm.plant.site import Battery, Generator, Site
+from gridhelm.plant.state import State
 
 MOST_DAYS_ALIKE = 40
 OTHER_KIND_WEIGHT = 0.02
@@ -37,22 +38,44 @@ def cells_of(site: Site) -> int:
     return 32 if steps_per_stage(site) * site.step_minutes > 30 else 14
 
 
+def units_out(site: Site, state: State) -> frozenset[str]:
+    """Those that are out with no announced end, or whose kWh costs more than it could ever save."""
+    lasting = state.ratings_at(site, np.array([np.inf]))
+    peak_prices = sum(charge.price_per_kw for charge in site.demand_charges)
+    most_saved = site.unbalance_cost_per_kwh + peak_prices * 60 / site.interval_minutes
+    prices = [*(b.wear_cost_per_kwh for b in site.batteries), *(g.full_load_price() for g in site.generators)]
+    ratings_kw = np.append(lasting["discharge_kw"], lasting["generator_kw"])
+    names = [*(b.name for b in site.batteries), *(g.name for g in site.generators)]
+    units = zip(names, prices, ratings_kw, strict=True)
+    return frozenset(name for name, price, kw in units if price > most_saved or not kw)
+
+
 @dataclass(frozen=True, eq=False)
 class Days:
     """Each is worked out when it is first asked for."""
 
     history: History
+    out: frozenset[str] = frozenset()
+    """The names of units that are not counted on."""
+
+    @property
+    def batteries(self) -> list[Battery]:
+        return [each for each in self.history.site.batteries if each.name not in self.out]
+
+    @property
+    def generators(self) -> list[Generator]:
+        return [each for each in self.history.site.generators if each.name not in self.out]
 
     @cached_property
     def plant(self) -> Plant:
         site, (load_kw, pv_kw) = self.history.site, self._powers_kw
         day_kwh = 24 * np.average((load_kw - pv_kw).clip(min=0).mean(axis=1), weights=self.history.weights)
-        room_kwh = min(sum(b.usable_kwh for b in site.batteries), ROOM_DAYS * day_kwh)
-        traits = [(b.charge_efficiency, b.discharge_efficiency, b.wear_cost_per_kwh) for b in site.batteries]
-        weights = [b.discharge_limit_kw + 1e-9 for b in site.batteries]
+        room_kwh = min(sum(b.usable_kwh for b in self.batteries), ROOM_DAYS * day_kwh)
+        traits = [(b.charge_efficiency, b.discharge_efficiency, b.wear_cost_per_kwh) for b in self.batteries]
+        weights = [b.discharge_limit_kw + 1e-9 for b in self.batteries]
         charging, giving, wear = np.average(traits, axis=0, weights=weights).tolist() if traits else (1, 1, 0)
-        generator_kw = sum(g.max_kw for g in site.generators)
-        hourly = sum(g.fuel_cost_per_hour(g.max_kw) + g.start_cost / RUN_HOURS for g in site.generators)
+        generator_kw = sum(g.max_kw for g in self.generators)
+        hourly = sum(g.fuel_cost_per_hour(g.max_kw) + g.start_cost / RUN_HOURS for g in self.generators)
         return Plant(
             max(float(room_kwh), 1e-3),
             cells_of(site),
@@ -71,14 +94,14 @@ class Days:
         grid, in_force = site.grid, [rule.name for rule in rules(site)]
         bought, sold = self._by_stage(self.history.prices(weekend=weekend))
         if grid is None:
-            bought = np.full_like(bought, min((g.full_load_price() for g in site.generators), default=0.0))
+            bought = np.full_like(bought, min((g.full_load_price() for g in self.generators), default=0.0))
         export_kw = np.full_like(chain.pv_kw, grid.export_limit_kw if grid else 0.0)
-        charge_kw = np.full_like(chain.pv_kw, sum(b.charge_limit_kw for b in site.batteries))
+        charge_kw = np.full_like(chain.pv_kw, sum(b.charge_limit_kw for b in self.batteries))
         if NO_GRID_CHARGING in in_force:
             charge_kw = np.minimum(charge_kw, chain.pv_kw)
         if NO_BATTERY_EXPORT in in_force:
             export_kw = np.minimum(export_kw, chain.pv_kw)
-        discharge_kw = (chain.net_kw + export_kw).clip(0, sum(b.discharge_limit_kw for b in site.batteries))
+        discharge_kw = (chain.net_kw + export_kw).clip(0, sum(b.discharge_limit_kw for b in self.batteries))
         sold = (sold.clip(min=0) if site.pv.curtailable else sold) * bool(grid and grid.export_limit_kw)
         return Day(chain.net_kw, charge_kw, discharge_kw, chain.moves, bought, np.minimum(sold, bought))
 

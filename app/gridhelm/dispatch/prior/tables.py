@@ -57,7 +57,7 @@ class Tables:
         chains = self.chains
         highest_kw = np.max([chain.net_kw.max(axis=1) for chain in chains], axis=0)
         floor_kw = np.array([charge.floor_kw for charge in site.demand_charges])
-        charge_kw = sum(b.charge_limit_kw for b in site.batteries)
+        charge_kw = sum(b.charge_limit_kw for b in self.days.batteries)
         top_kw = np.maximum((highest_kw * windows).max(axis=1), 1.1 * floor_kw + 0.1 * charge_kw + 1e-3)
         least_kw = np.max([self._least_peak_kw(chain.mean_kw, windows, top_kw) for chain in chains], axis=0)
         lowest_kw = np.maximum(floor_kw, LOWEST_LEVEL_SHARE * least_kw)
@@ -74,7 +74,7 @@ class Tables:
         )
         drawn_kwh = drawn_kw.cumsum(axis=2) * 24 / len(net_kw)
         holds = (drawn_kwh - np.minimum.accumulate(drawn_kwh, axis=2)).max(axis=2) <= plant.room_kwh
-        holds &= (drawn_kw.max(axis=2) <= sum(b.discharge_limit_kw for b in self.site.batteries)) & (
+        holds &= (drawn_kw.max(axis=2) <= sum(b.discharge_limit_kw for b in self.days.batteries)) & (
             drawn_kwh[..., -1] <= 0
         )
         least_kw: Array = np.where(holds, tried_kw, top_kw).min(axis=0)
@@ -120,7 +120,7 @@ class Tables:
         days = [self.days.day(weekend=bool(each)) for each in is_weekend(self._numbers[:2])]
         link_kw, (stages, nodes) = site.grid.import_limit_kw if site.grid else 0.0, days[0].net_kw.shape
         fails = bool(site.grid and not site.grid.outages_announced and outages.per_hour.any())
-        if not site.batteries or not (fails or days[0].net_kw.max() > link_kw + plant.generator_kw):
+        if not self.days.batteries or not (fails or days[0].net_kw.max() > link_kw + plant.generator_kw):
             return None
         grid_moves = self._grid_moves(stages) if fails else np.ones((stages, 1, 1), np.float32)
         states = grid_moves.shape[1]
