@@ -57,6 +57,8 @@ def add_orders(
         if is_on_grid:
             low_kw, high_kw = wanted_edges(middle)
             # The plan's peak may never come, so no battery charges up to it.
+            if middle.charges and mean.charges and middle.grid_kw > TOLERANCE_KW:
+                high_kw = min(high_kw, max(free_kw, mean.grid_kw))
             edges = guarded(site, middle, Span(min(low_kw, free_kw), high_kw))
             uses = [
                 own._replace(power_kw=own.power_kw * (own.power_kw * other.power_kw > 0))
