@@ -12,18 +12,24 @@ from tests.api.support import PLANT, body, decide, running
 @pytest.fixture
 def standing(monkeypatch):
     """Gives the order that a dry run at that time is decided against."""
-    orders, context = [], Dispatcher.context
-    monkeypatch.setattr(Dispatcher, "context", lambda *given: orders.append(given[-1]) or context(*given))
+    made, grounds = [], Dispatcher.grounds
+    monkeypatch.setattr(Dispatcher, "grounds", lambda *given: made.append(grounds(*given)) or made[-1])
 
     def ask(client, time: str):
         client.post("/dispatch?dry_run=true", json=body(timestamp=f"2027-01-21T{time}Z")).raise_for_status()
-        return orders[-1]
+        left = made[-1].standing
+        return left and (left.valid_from, left.order.battery_kw, left.order.grid_band)
 
     return ask
 
 
 def order(client, time: str, **keys):
-    return Answer.model_validate(decide(client, timestamp=f"2027-01-21T{time}Z", **keys)).order
+    answer = Answer.model_validate(decide(client, timestamp=f"2027-01-21T{time}Z", **keys))
+    return (
+        answer.valid_from,
+        {name: each.power_kw for name, each in answer.batteries.items()},
+        answer.grid_band,
+    )
 
 
 def test_it_is_the_last_at_or_before_the_request_while_recent_and_a_restart_keeps_it(tmp_path, standing):
