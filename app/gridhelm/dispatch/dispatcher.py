@@ -195,7 +195,9 @@ class Dispatcher:
         site, course, values = self.site, standing.course, standing.value_per_kwh
         assert course is not None
         decision = follow(site, state, standing.decision, course.order)
-        order = order_for(site, state, decision, values, course.stakes, standing.order)
+        # The band itself has moved the batteries, so their new powers are no reason to write another.
+        moved = standing.order.model_copy(update={"battery_kw": decision.battery_kw})
+        order = order_for(site, state, decision, values, course.stakes, moved)
         outcome, notes = step(site, state, decision), {**standing.notes, **notes}
         return self._dispatch(state, decision, outcome, standing.status, values, order, notes, course)
 
