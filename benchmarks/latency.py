@@ -59,7 +59,7 @@ class Caller:
     def opens_a_day(self) -> Mask:
         return _changes([state.time.astimezone(self.site.zone).date() for state in self.states])
 
-    def figures(self, warm_up_calls: int = 0) -> Figures:
+    def figures(self, warm_up_calls: int = 1) -> Figures:
         ours_ms, bare_ms = (np.array(self.milliseconds[client]) for client in (self.service, self.bare))
         timed = np.arange(len(ours_ms)) >= warm_up_calls
         first = _changes([step_start(self.site, state.time) for state in self.states])

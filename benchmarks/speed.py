@@ -31,7 +31,7 @@ def measure(case: Case, arguments: argparse.Namespace) -> Figures:
     start, warm_up = case.scored_stretches([MONTH])[0].start, arguments.warm_up_days * site.steps_per_day
     timed = range(start + warm_up, start + warm_up + arguments.days * site.steps_per_day + 1)
     caller, _ = latency.call_service(case, [range(start, timed.stop)], REALISTIC, plan=True)
-    figures = caller.figures(warm_up * REALISTIC.calls_per_step)
+    figures = caller.figures(1 + warm_up * REALISTIC.calls_per_step)
     solves = islice(play(mpc_policy(site), case.timeline, [timed]), MPC_SOLVES)
     mpc_ms = 1e3 * median(step.seconds for step in solves)
     figures["first call ÷ MPC's solve"] = figures["first call, ms"] / mpc_ms
