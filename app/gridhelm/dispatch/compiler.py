@@ -18,7 +18,6 @@ Model: TypeAlias = Any
 """A Pyomo block. Pyomo ships no type information."""
 BUILDING = threading.RLock()
 """Pyomo's expression visitors are shared between threads, so models are built and compiled one at a time."""
-COLUMN_INPUTS = ("lower", "upper", "integer", "least_on", "cost")
 
 
 @dataclass(slots=True)
@@ -101,7 +100,7 @@ class CompiledModel:
     def paths(self, inputs: Inputs, scenarios: int = 1) -> Paths:
         """Every parameter must be given, in a shape that broadcasts to [scenario][its indices].
 
-        "VARIABLE.lower", and the like for COLUMN_INPUTS, set a variable; its ".cost" is added to the model's.
+        "VARIABLE.lower", ".upper", ".integer" and ".least_on" set a variable; ".cost" adds to the model's.
         "ROW.applies" is flat for each scenario, and lifts the rows of that name for which it is False.
         """
         numbers = self._numbers(inputs, scenarios)

@@ -24,7 +24,6 @@ LOWEST_LEVEL_SHARE = 0.9
 LEVEL_CROWDING = 1.6
 """Above 1, the levels lie closer together at the low end."""
 LEAST_SHRINK = 1e-3
-DAYS_COUNTED = 400
 LONG_OUTAGE_SHARE, LONG_OUTAGE_FACTOR, USUAL_OUTAGE_HOURS = 0.3, 3.0, 3.0
 """Outages last as those seen, beside one of the usual length. This share of one lasts so much longer."""
 
