@@ -4,8 +4,8 @@ import numpy as np
 import torch
 
 from gridhelm.dispatch.arrays import Weights
-from gridhelm.dispatch.convex.controls import state_variables
 from gridhelm.dispatch.convex.critic import ConvexCritic
+from gridhelm.dispatch.convex.learned import features
 from gridhelm.dispatch.forecast.forecaster import QUANTILES
 from gridhelm.dispatch.forecast.stages import STAGES
 from gridhelm.dispatch.observation import Observation
@@ -30,15 +30,14 @@ def untrained_weights(site: Site, seed: int = 0) -> Weights:
 
 
 def random_network(site: Site, seed: int) -> Weights:
-    """A value network that may wish for anything. A site with no state to value has none."""
-    if not any(each.size for each in state_variables(site)):
+    """A value network that may wish for anything. A site with no battery has none."""
+    if not site.batteries:
         return {}
     state = cold_state(site)
-    features = ConvexCritic(site, {}).context(Observation.alone(site, state), state, {})["features"]
+    context = ConvexCritic(site, {}).context(Observation.alone(site, state), state, {})
+    read = torch.tensor(features(site, state, context, site.supply_kw / 4 or 1.0)[None])
     with torch.random.fork_rng():
         torch.manual_seed(seed)
-        network = ValueNetwork(
-            site, ConvexSettings(), site.supply_kw / 4 or 1.0, torch.tensor(features[None])
-        )
+        network = ValueNetwork(len(site.batteries), ConvexSettings(), read)
         torch.nn.init.normal_(network.layers[-1].bias, std=3)
     return network.export()

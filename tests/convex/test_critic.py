@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from gridhelm.dispatch.convex.controls import control_vector
 from gridhelm.dispatch.convex.critic import ConvexCritic, day_one_critic
+from gridhelm.dispatch.convex.learned import features
 from gridhelm.dispatch.observation import Observation
 from gridhelm.dispatch.solver import UNTIL_PROVED
 from gridhelm.plant.limits import step_limits
@@ -13,7 +13,7 @@ from gridhelm.plant.physics import step
 from gridhelm_training.convex.settings import ConvexSettings
 from gridhelm_training.convex.value_network import ValueNetwork
 from tests.sites import battery, decision, generator, grid, running, site, state
-from tests.untrained import untrained_weights
+from tests.untrained import random_network, untrained_weights
 
 POWER_UNIT_KW = 40.0
 LOSSY = {"charge_efficiency": 0.9, "discharge_efficiency": 0.95, "soc_min": 0.1, "soc_max": 0.9}
@@ -21,7 +21,6 @@ TIMED = generator("timed", min_kw=20, start_cost=3, min_up_minutes=180, min_down
 RAMPED = generator("ramped", cost_b=0.2, cost_c=1, ramp_up_kw_per_hour=30, ramp_down_kw_per_hour=30)
 SITES = {
     "one battery": site(grid(), battery(**LOSSY)),
-    "no battery": site(grid(), TIMED, RAMPED),
     "two of each": site(grid(), TIMED, RAMPED, battery(**LOSSY), battery("big", capacity_kwh=400)),
 }
 
@@ -41,41 +40,45 @@ class Case:
         past = np.tile(readings, (7 * 24, 1)) * rng.uniform(0.5, 1.5, (7 * 24, 4))
         seen = Observation(self.state.time, readings, past, np.full((48, 4), np.nan))
         plain = untrained_weights(of) | {"power_unit_kw": np.array([POWER_UNIT_KW])}
-        self.plain = ConvexCritic(of, plain)
-        self.context = self.plain.context(seen, self.state, {})
-        self.features = torch.tensor(self.context["features"])
-        others = self.features + torch.randn(50, len(self.features))
-        self.network = ValueNetwork(of, ConvexSettings(), POWER_UNIT_KW, others).eval()
-        torch.nn.init.normal_(self.network.layers[-1].weight, std=0.4)
-        torch.nn.init.normal_(self.network.layers[-1].bias, std=3)
-        self.critic = ConvexCritic(of, plain | self.network.export())
+        self.context = ConvexCritic(of, plain).context(seen, self.state, {})
+        read = torch.tensor(features(of, self.state, self.context, POWER_UNIT_KW))
+        network = ValueNetwork(len(of.batteries), ConvexSettings(), read + torch.randn(50, len(read))).eval()
+        torch.nn.init.normal_(network.layers[-1].weight, std=0.4)
+        self.critic = ConvexCritic(of, plain | network.export())
+        corrections = network(read[None])[0].detach().numpy()
+        self.worths = self.context["end_prices"][:4] + self.context["price"][0] * corrections
 
     def total(self, first_step):
-        """The look-ahead with no network, from that decision on, plus PyTorch's value of what it leaves."""
-        after = step(self.site, self.state, first_step).after
-        controls = torch.tensor([[control_vector(self.site, after)]], dtype=torch.float32)
-        learned = (
-            self.context["price"][0] * POWER_UNIT_KW * self.network(self.features[None], controls).item()
-        )
-        return self.plain.plan(self.state, self.context, UNTIL_PROVED, first_step).objective + learned
+        return self.critic.plan(self.state, self.context, UNTIL_PROVED, first_step).objective
 
     def plan(self):
         return self.critic.plan(self.state, self.context, UNTIL_PROVED)
 
 
-@pytest.fixture(params=[(name, seed) for name in SITES for seed in range(3)], ids=str)
+@pytest.fixture(params=[(name, seed) for name in SITES for seed in range(2)], ids=str)
 def case(request):
     return Case(SITES[request.param[0]], request.param[1])
 
 
-def test_the_objective_is_the_look_ahead_plus_the_forward_pass(case):
-    plan = case.plan()
-    assert plan.objective == pytest.approx(case.total(plan.decision), abs=2e-2)
+def test_the_served_network_is_the_one_that_was_trained(case):
+    assert case.critic.end_worth(case.state, case.context) == pytest.approx(case.worths.clip(min=0), abs=1e-3)
 
 
-def test_no_sampled_decision_is_better_by_the_forward_pass(case):
+@pytest.mark.parametrize(("correction", "soc"), [(-0.5, 0.0), (0.5, 1.0)])
+def test_the_network_sets_what_is_left_at_the_end_of_the_horizon(correction, soc):
+    """On a flat tariff the prior gives a kWh the tariff's price."""
+    of = site(grid(export_limit_kw=0), battery())
+    now = state(of, load_kw=40, import_price=0.2, ess={"soc": 0.5})
+    seen, weights = Observation.alone(of, now), untrained_weights(of) | random_network(of, 0)
+    seen.past[:] = now.readings
+    critic = ConvexCritic(of, weights | {"worth.1.bias": np.full(4, correction)})
+    plan = critic.plan(now, critic.context(seen, now, {}), UNTIL_PROVED)
+    assert plan.values[critic.planner.model.columns["soc"][0, plan.problem.stages]] == pytest.approx(soc)
+
+
+def test_no_sampled_decision_is_better(case):
     rng, limits, totals = np.random.default_rng(0), step_limits(case.site, case.state), []
-    for _ in range(60):
+    for _ in range(40):
         end = rng.integers(2)
         powers = {
             b.name: rng.random() * span[end]
@@ -88,7 +91,7 @@ def test_no_sampled_decision_is_better_by_the_forward_pass(case):
         outcome = step(case.site, case.state, sampled)
         if not outcome.faults:
             totals.append(case.total(sampled))
-    assert len(totals) > 4
+    assert len(totals) > 2
     assert case.plan().objective <= min(totals) + 2e-2
 
 

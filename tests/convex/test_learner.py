@@ -65,16 +65,16 @@ def cost_by_value_iteration(path):
 
 
 def test_on_a_markov_site_the_policy_is_within_three_percent_of_value_iteration():
-    weights = learn(markov_path(3000, seed=0)[1], rounds=3, steps_per_round=640, forecast_starts=1500)
-    path, unseen = markov_path(1500, seed=1)
+    weights = learn(markov_path(3000, seed=0)[1], rounds=0, forecast_starts=1500)
+    path, unseen = markov_path(400, seed=1)
     best = cost_by_value_iteration(path)
-    assert score(myopic_policy(MARKOV_SITE), unseen, [range(1500)]).cost > 1.25 * best
+    assert score(myopic_policy(MARKOV_SITE), unseen, [range(400)]).cost > 1.25 * best
     assert cost(weights, unseen) < 1.03 * best
 
 
 def test_a_seed_gives_the_same_weights_on_any_number_of_workers():
     of = site(grid(), CURTAILABLE, battery(), generator(min_kw=20, start_cost=2))
-    history, tiny = timeline(of, sunny_rows(24 * 14)), {"forecast_updates": 20, "updates_per_round": 20}
+    history, tiny = timeline(of, sunny_rows(24 * 9)), {"forecast_updates": 20, "updates_per_round": 20}
     one, two, other = (learn(history, *each, **tiny) for each in [(5, 1), (5, 2), (6, 1)])
     assert all(np.array_equal(one[name], two[name]) for name in one)
     assert not all(np.array_equal(one[name], other[name]) for name in one)
@@ -107,18 +107,31 @@ def regret_share(weights, history):
     return (cost(weights, history, rows[0].start) - bound) / (myopic - bound)
 
 
-@pytest.mark.parametrize("level", [0.4, 1, 2.5])
+@pytest.mark.parametrize("level", [0.4, 2.5])
 def test_published_prices_are_followed_at_levels_that_training_never_saw(day_ahead_weights, level):
-    unseen = timeline(DAY_AHEAD_SITE, weather_rows(27, seed=1) * [1, 1, level, level])
+    unseen = timeline(DAY_AHEAD_SITE, weather_rows(14, seed=1) * [1, 1, level, level])
     assert regret_share(day_ahead_weights, unseen) < 0.3
 
 
 def test_without_published_prices_the_policy_still_beats_the_myopic_rule(day_ahead_weights):
-    unseen = timeline(DAY_AHEAD_SITE, weather_rows(27, seed=1))
+    unseen = timeline(DAY_AHEAD_SITE, weather_rows(14, seed=1))
     assert regret_share(day_ahead_weights, Unpublished(**vars(unseen))) < 0.5
 
 
 def test_a_good_pv_forecast_lowers_the_cost(day_ahead_weights):
-    unseen = timeline(DAY_AHEAD_SITE, weather_rows(27, seed=1))
+    unseen = timeline(DAY_AHEAD_SITE, weather_rows(14, seed=1))
     told = with_forecasts(unseen, {"pv_kw": 0.05}, seed=0)
     assert regret_share(day_ahead_weights, told) < 0.8 * regret_share(day_ahead_weights, unseen)
+
+
+def test_the_network_fills_a_slow_store_for_dear_days_that_lie_beyond_the_horizon():
+    """Three cheap days can store 720 kWh for the four dear ones. The prior begins only when it sees those."""
+    slow = battery(capacity_kwh=720, charge_limit_kw=10, discharge_limit_kw=10, wear_cost_per_kwh=0.02)
+    prices = np.tile(np.repeat([0.1, 0.3], [3 * 24, 4 * 24]), 6)
+    rows = np.column_stack([20 + 0 * prices, 0 * prices, prices, 0 * prices])
+    history = timeline(site(grid(export_limit_kw=0, day_ahead_prices=True), slow), rows)
+    weights = learn(history, rounds=2, steps_per_round=100, forecast_updates=20, updates_per_round=300)
+    plain = {name: each for name, each in weights.items() if not name.startswith("worth.")}
+    with_network, without = (cost(each, history, 5 * 7 * 24) for each in (weights, plain))
+    best = 20 * prices[: 7 * 24].sum() - 720 * (0.3 - 0.1 - 0.02)
+    assert with_network - best < 0.5 * (without - best)

@@ -7,7 +7,6 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from gridhelm.assets.battery import pool_shares
 from gridhelm.dispatch.expected_plan import expected_plan
 from gridhelm.dispatch.observation import add_tariff
 from gridhelm.plant.decision import Decision
@@ -37,7 +36,8 @@ def test_on_an_hourly_site_its_first_hours_are_what_then_happens(trait):
     world, start = random_world(trait, seed=3)
     plan, run = plan_of(world, start)[:8], world.play(start, 8, standing=False)
     assert [row.start for row in plan] == [call.state.time for call in run]
-    shares = pool_shares(world.site)
+    sizes_kwh = np.array([b.usable_kwh for b in world.site.batteries])
+    shares = sizes_kwh / sizes_kwh.sum()
     assert [np.dot(shares, [b.soc_after for b in row.batteries.values()]) for row in plan] == pytest.approx(
         [np.dot(shares, [b.soc for b in call.after.batteries.values()]) for call in run], abs=0.05
     )

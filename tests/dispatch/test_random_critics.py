@@ -41,7 +41,7 @@ def site_of(cases, seed, zone):
 
 
 def weights_of(cases, rng, start):
-    """Random hinges and corrections, and three days with jobs and outages."""
+    """Random corrections, and three days with jobs and outages."""
     site, day = cases.site, cases.site.steps_per_day
     weights = untrained_weights(site) | random_network(site, rng.integers(1000))
     jobs = sorted(

@@ -17,7 +17,6 @@ TINY = {
     "forecast_updates": 3,
     "rounds": 1,
     "steps_per_round": 48,
-    "states_per_step": 2,
     "updates_per_round": 3,
 }
 TINY_OPTIONS = "--preset quick " + " ".join(f"--set {key}={value}" for key, value in TINY.items())

@@ -13,7 +13,7 @@ import pytest
 from pydantic import create_model
 
 from gridhelm import assets
-from gridhelm.assets.kind import Kind, StateVariable, Terms
+from gridhelm.assets.kind import Kind, Terms
 from gridhelm.assets.offer import Offer, Span
 from gridhelm.assets.records import SiteTable
 from gridhelm.assets.words import Words, kw
@@ -78,18 +78,6 @@ class FlywheelKind(Kind):
 
     def solved(self, first):
         return [(True, first("wheel_kw")[0])]
-
-    def state_variables(self, site):
-        return [StateVariable("wheel", "spin", ("wheel_kwh", 0), site.flywheel.capacity_kwh)]
-
-    def state_values(self, site, state):
-        return [state.flywheel / site.flywheel.capacity_kwh]
-
-    def state_after(self, site, state, hours):
-        return [(0.0, 1 / site.flywheel.capacity_kwh)]
-
-    def anywhere(self, site, rng):
-        return {"flywheel": rng.uniform(0, site.flywheel.capacity_kwh)}
 
     def answer(self, case):
         return {"flywheel": case.decision.flywheel}
@@ -158,7 +146,6 @@ def test_a_new_kind_is_trained_dispatched_stored_and_explained(tmp_path):
     subprocess.run([sys.executable, "-m", __name__, tmp_path], check=True, cwd=Path(__file__).parents[2])
     found = json.loads((tmp_path / "found.json").read_text())
     stored, validation = found["stored"], found["training"]["validation"]
-    assert found["training"]["state_variables"] == ["wheel.spin"]
     assert validation["bound"]["cost"] <= validation["model"]["cost"] + 1e-6 < validation["myopic"]["cost"]
     assert (stored["status"], stored["flywheel"], stored["grid_kw"]) == ("optimal", 15, 5)
     assert stored["cost"] == pytest.approx(2 * 5 + 0.01)

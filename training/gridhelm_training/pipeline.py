@@ -7,7 +7,6 @@ import pandas as pd
 from joblib import cpu_count
 
 from gridhelm.dispatch.arrays import Weights
-from gridhelm.dispatch.convex.controls import state_variables
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import SERIES
 from gridhelm.registry.manifest import Training, TrainingData
@@ -45,7 +44,6 @@ def train(
         validation=validated.validation,
         curves=learned.curves,
         trained_for=site,
-        state_variables=[each.name for each in state_variables(site)],
     )
     return Trained(training, validated.weights)
 

@@ -24,7 +24,6 @@ from gridhelm.assets.kind import (
     Model,
     Planned,
     Rows,
-    StateVariable,
     Terms,
     by_name,
     by_unit,
@@ -178,12 +177,6 @@ def battery_span(battery: Battery, now: BatteryState, hours: float) -> Span:
     )
 
 
-def pool_shares(site: Site) -> list[float]:
-    """Each battery's share of all usable energy."""
-    total_kwh = sum(battery.usable_kwh for battery in site.batteries)
-    return [battery.usable_kwh / total_kwh for battery in site.batteries]
-
-
 class BatteryKind(Kind):
     key, label = "batteries", "battery"
     either_or = ("charging", "charge_kw", "discharge_kw")
@@ -324,38 +317,8 @@ class BatteryKind(Kind):
     def news(self, site: Site, state: State) -> object:
         return [{**vars(now), "soc": None} for now in state.batteries.values()]
 
-    def state_variables(self, site: Site) -> list[StateVariable]:
-        """A battery's fill runs from 0 at `soc_min` to 1 at `soc_max`."""
-        units = enumerate(zip(site.batteries, pool_shares(site), strict=True))
-        return [
-            StateVariable(unit.name, "fill", ("soc", b), share, pooled=True) for b, (unit, share) in units
-        ]
-
-    def state_values(self, site: Site, state: State) -> list[float]:
+    def levels(self, site: Site, state: State) -> list[float]:
         return [(state.batteries[b.name].soc - b.soc_min) / (b.soc_max - b.soc_min) for b in site.batteries]
-
-    def state_after(self, site: Site, state: State, hours: float) -> list[tuple[float, float]]:
-        return [(-b.soc_min / (b.soc_max - b.soc_min), 1 / (b.soc_max - b.soc_min)) for b in site.batteries]
-
-    def anywhere(self, site: Site, rng: np.random.Generator) -> Fields:
-        return {
-            "batteries": {b.name: BatteryState(soc=rng.uniform(b.soc_min, b.soc_max)) for b in site.batteries}
-        }
-
-    def other_choice(
-        self, site: Site, offers: list[Offer], decision: Decision, rng: np.random.Generator
-    ) -> Fields:
-        lower, upper = np.zeros((2, len(offers))), np.full((2, len(offers)), np.inf)
-        offer = offers[b := rng.integers(len(offers))]
-        power_kw = decision.battery_kw[offer.name]
-        power_kw += rng.uniform(0.1, 1) * (rng.uniform(*offer.running) - power_kw)
-        lower[:, b] = upper[:, b] = max(-power_kw, 0.0), max(power_kw, 0.0)
-        flows = zip(("charge_kw", "discharge_kw"), lower, upper, strict=True)
-        return {
-            f"{name}.{end}": each
-            for name, *ends in flows
-            for end, each in zip(("lower", "upper"), ends, strict=True)
-        }
 
     def answer(self, case: Decided) -> Fields:
         return {

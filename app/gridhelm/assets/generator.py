@@ -24,7 +24,6 @@ from gridhelm.assets.kind import (
     Model,
     Planned,
     Rows,
-    StateVariable,
     Terms,
     by_name,
     by_unit,
@@ -238,46 +237,9 @@ class GeneratorKind(Kind):
     def news(self, site: Site, state: State) -> object:
         return [(now.available, now.max_kw, now.fuel_price) for now in state.generators.values()]
 
-    def state_variables(self, site: Site) -> list[StateVariable]:
-        """Whether it is on, its share of `max_kw`, and the shares of its minimum times that are left."""
-        variables = []
-        for g, unit in enumerate(site.generators):
-            ramped = min(unit.ramp_up_kw(site.step_hours), unit.ramp_down_kw(site.step_hours)) < unit.max_kw
-            up, down = unit.min_up_minutes > site.step_minutes, unit.min_down_minutes > site.step_minutes
-            # A unit that idles at 0 kW can reach no more than one that starts.
-            committed = up or down or unit.start_cost > 0 or (ramped and unit.min_kw > 0)
-            variables += [
-                StateVariable(unit.name, "on", ("on", g), unit.max_kw * committed),
-                StateVariable(unit.name, "loading", ("power_kw", g), unit.max_kw * ramped),
-                StateVariable(unit.name, "up_time_left", ("on", g), unit.max_kw * up),
-                StateVariable(unit.name, "down_time_left", ("on", g), unit.max_kw * down),
-            ]
-        return variables
-
-    def state_values(self, site: Site, state: State) -> list[float]:
-        values = []
-        for unit in site.generators:
-            now = state.generators[unit.name]
-            left = _share_left(unit.min_up_minutes if now.on else unit.min_down_minutes, now.minutes_in_state)
-            values += [now.on, now.power_kw / unit.max_kw, left * now.on, left * (not now.on)]
-        return values
-
-    def state_after(self, site: Site, state: State, hours: float) -> list[tuple[float, float]]:
-        lines = []
-        for unit in site.generators:
-            now = state.generators[unit.name]
-            up = _share_left(unit.min_up_minutes, now.minutes_after(True, hours))
-            down = _share_left(unit.min_down_minutes, now.minutes_after(False, hours))
-            lines += [(0.0, 1.0), (0.0, 1 / unit.max_kw), (0.0, up), (down, -down)]
-        return lines
-
-    def other_choice(
-        self, site: Site, offers: list[Offer], decision: Decision, rng: np.random.Generator
-    ) -> Fields:
-        if not (free := [g for g, offer in enumerate(offers) if offer.may_run and offer.may_stop]):
-            return {}
-        is_chosen = np.arange(len(offers)) == (g := rng.choice(free))
-        return {"on.upper": ~is_chosen} if decision.generators[offers[g].name].on else {"on.lower": is_chosen}
+    def levels(self, site: Site, state: State) -> list[float]:
+        units = ((unit, state.generators[unit.name]) for unit in site.generators)
+        return [level for unit, now in units for level in (now.on, now.power_kw / unit.max_kw)]
 
     def answer(self, case: Decided) -> Fields:
         return {"generators": case.decision.generators}
@@ -348,10 +310,6 @@ def _offer(unit: Generator, now: GeneratorState, hours: float) -> Offer:
         may_stop,
         may_run,
     )
-
-
-def _share_left(minimum_minutes: float, minutes: float) -> float:
-    return 1 - minutes / minimum_minutes if minutes < minimum_minutes else 0.0
 
 
 def _timer_reach(site: Site) -> list[tuple[int, int]]:

@@ -170,22 +170,6 @@ class Terms(NamedTuple):
     """[unit][step]: the part of its power that feeds the bus, unless that is PV."""
 
 
-class StateVariable(NamedTuple):
-    """Something that a decision leaves to the next one, scaled to lie between 0 and 1."""
-
-    unit: str
-    quantity: str
-    column: tuple[str, int]
-    """The model's variable, and the unit's position in it, of which it is an affine function."""
-    size: float
-    """The unit's kW, or for a pooled quantity its share of the pool. 0 if it has no bearing on the future."""
-    pooled: bool = False
-
-    @property
-    def name(self) -> str:
-        return f"{self.unit}.{self.quantity}"
-
-
 @dataclass(frozen=True, slots=True)
 class Decided:
     """A decision with all that surrounded it."""
@@ -314,29 +298,7 @@ class Kind(Protocol):
 
     def levels(self, site: Site, state: State) -> list[float]:
         """Figures of about size 1. A call inside a step looks ahead again if one is off its course."""
-        return self.state_values(site, state)
-
-    # What a critic reads
-
-    def state_variables(self, site: Site) -> list[StateVariable]:
         return []
-
-    def state_values(self, site: Site, state: State) -> list[float]:
-        return []
-
-    def state_after(self, site: Site, state: State, hours: float) -> list[tuple[float, float]]:
-        """For each state variable after one step: (a, b) such that it is a + b × its column."""
-        return []
-
-    def anywhere(self, site: Site, rng: np.random.Generator) -> Fields:
-        """A random state, for what changes too slowly for a short episode to explore it."""
-        return {}
-
-    def other_choice(
-        self, site: Site, offers: list[Offer], decision: Decision, rng: np.random.Generator
-    ) -> Fields:
-        """Bounds, as `Planner.within` takes them, that lead to a random other decision for training."""
-        return {}
 
     # What goes out
 

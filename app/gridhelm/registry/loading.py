@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from gridhelm.dispatch.algorithms import CRITICS, unsupported
 from gridhelm.dispatch.arrays import Weights
-from gridhelm.dispatch.convex.controls import state_variables
 from gridhelm.dispatch.convex.critic import day_one_critic
 from gridhelm.dispatch.dispatcher import Dispatcher
 from gridhelm.plant.errors import InputError
@@ -57,10 +56,6 @@ def dispatcher_for(site: Site, training: Training, weights: Weights) -> Dispatch
             "batteries": [batteries[battery.name] for battery in training.trained_for.batteries],
         }
     )
-    names = [each.name for each in state_variables(ordered)]
-    if training.state_variables not in (None, names):
-        reason = f"it reads {training.state_variables}, and the site has {names}"
-        raise MisfitError(f"the model does not fit site '{site.name}': {reason}")
     return Dispatcher(ordered, CRITICS[training.algorithm](ordered, weights), f"{site!r} {training!r}")
 
 

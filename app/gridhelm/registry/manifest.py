@@ -54,7 +54,7 @@ class Training(Section):
     trained_for: Site = Field(description="The site as it was then. The site's current file owns the limits")
     state_variables: list[str] | None = Field(
         None,
-        description="What a decision leaves to the next, in the critic's order; null if not recorded",
+        description="What the critic read, in models that recorded it",
     )
 
 

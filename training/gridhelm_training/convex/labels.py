@@ -1,156 +1,89 @@
-"""Labels for the value network: the served policy is played on the history, beside some other decisions.
+"""Labels for the value network: what the look-ahead that begins where another ends makes of stored energy.
 
-The look-ahead puts a value on the state that each decision leaves. One step later it sees what really came,
-and values that state again. What it keeps getting wrong, the network is to learn.
+That later look-ahead has its own critic, so each round of labelling and fitting sees one horizon further.
 """
 
 from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass, fields
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from gridhelm.assets import kinds_of
-from gridhelm.assets.kind import Fields
+from gridhelm.assets.battery import Battery, BatteryState
+from gridhelm.assets.local_time import clock_hours
 from gridhelm.dispatch.arrays import Array, Context, Weights
-from gridhelm.dispatch.convex.controls import control_vector
 from gridhelm.dispatch.convex.critic import ConvexCritic
-from gridhelm.dispatch.planner import Plan
-from gridhelm.dispatch.solver import NoSolutionError, SolveLimits
-from gridhelm.plant.physics import step
+from gridhelm.dispatch.convex.learned import features
+from gridhelm.dispatch.convex.rows import END_PARTS
+from gridhelm.dispatch.lookahead.scenarios import END_EVERY_HOURS
+from gridhelm.dispatch.solver import SolveLimits
+from gridhelm.plant.events import with_job
 from gridhelm.plant.state import State, cold_state
 from gridhelm_training.timeline import Timeline
 
-EPISODE_STEPS = 48
-MEAN_HOURS_FOLLOWED = 2.0
-MERGED = 0.01
-"""States that are nearer than this have become one."""
 SOLVE_LIMITS = SolveLimits(relative_gap=1e-5)
 CHEAP_SHARE = 0.1
-"""An episode begins with the peak up to which a rise costs less than this share of its price."""
+"""The peak so far is taken to be that up to which a rise costs less than this share of its price."""
 
 
-@dataclass(frozen=True)
-class Transitions:
-    """Each is [transition], and most are then by state. The first state is the policy's own."""
-
+class Label(NamedTuple):
     features: Array
-    next_features: Array
-    growth: Array
-    """The next step's unit of money, in this one's."""
-    controls: Array
-    next_controls: Array
-    errors: Array
-    """The step's cost and the look-ahead's value of what it left, less its value of the state before."""
-    goes_on: Array
-    """1 where the next transition follows the same state."""
-
-    @classmethod
-    def joined(cls, parts: "list[Transitions]") -> "Transitions":
-        return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
+    battery: int
+    corrections: Array
+    """[part of its charge]: the worth above the prior's, in units of the mean price."""
 
 
-class _Left(NamedTuple):
-    """What a decision leaves."""
-
-    state: State
-    controls: Array
-    cost: float
-    value: float
-    """By the look-ahead and the prior, without the network."""
+def label(timeline: Timeline, weights: Weights, runs: list[range], rng: np.random.Generator) -> list[Label]:
+    critic, power_kw = ConvexCritic(timeline.site, weights), float(weights["power_unit_kw"][0])
+    return [each for rows in runs for each in _labels_of_run(timeline, critic, power_kw, rows, rng)]
 
 
-def label(
-    timeline: Timeline, weights: Weights, episodes: list[range], states: int, rng: np.random.Generator
-) -> Transitions:
-    player = _Player(timeline, ConvexCritic(timeline.site, weights), float(weights["power_unit_kw"][0]), rng)
-    rows = [row for episode in episodes for row in player.play(episode, states)]
-    return Transitions(*(np.array(column, np.float32) for column in zip(*rows, strict=True)))
+def _labels_of_run(
+    timeline: Timeline, critic: ConvexCritic, power_kw: float, rows: range, rng: np.random.Generator
+) -> Iterator[Label]:
+    site, ending = timeline.site, dict[int, tuple[State, Context]]()
+    for row in rows:
+        if clock_hours(site.zone, timeline.time(row)) % END_EVERY_HOURS >= site.step_hours:
+            continue
+        state, context = _situation(timeline, critic, row, rng)
+        if near := [end for end in ending if end <= row]:
+            # A clock change, or a step that does not divide those hours, leaves an end a little before.
+            before, then = [ending.pop(end) for end in near][-1]
+            battery = int(rng.integers(len(site.batteries)))
+            worths = _worths(critic, site.batteries[battery], state, context)
+            corrections = (worths - then["end_prices"][:END_PARTS]) / then["price"][0]
+            yield Label(features(site, before, then, power_kw), battery, corrections)
+        ending[row + 1 + int(context["stage_steps"].sum())] = state, context
 
 
-@dataclass(frozen=True)
-class _Player:
-    timeline: Timeline
-    critic: ConvexCritic
-    power_unit_kw: float
-    rng: np.random.Generator
+def _worths(critic: ConvexCritic, battery: Battery, state: State, context: Context) -> Array:
+    """[part of its charge]: per kWh at the bus, by solving from each edge of a part."""
+    socs = np.linspace(battery.soc_min, battery.soc_max, END_PARTS + 1).tolist()
+    states = (
+        state.model_copy(update={"batteries": state.batteries | {battery.name: BatteryState(soc=soc)}})
+        for soc in socs
+    )
+    costs = [critic.plan(each, context, SOLVE_LIMITS).objective for each in states]
+    given_kwh = battery.usable_kwh / END_PARTS * battery.discharge_efficiency
+    return np.array([(low - high) / given_kwh for low, high in pairwise(costs)]) + battery.wear_cost_per_kwh
 
-    def play(self, rows: range, count: int) -> Iterator[tuple[object, ...]]:
-        timeline, site, rng = self.timeline, self.timeline.site, self.rng
-        state = self._anywhere(rows)
-        before = self.critic.context(timeline.observation(rows[0]), state, {})
-        plan = self.critic.plan(state, before, SOLVE_LIMITS)
-        left = [self._left(plan, before), *(self._other(plan, before) for _ in range(1, count))]
-        for row in rows[1:]:
-            entered = [timeline.enter(each.state, row, len(timeline)) for each in left]
-            context = self.critic.context(timeline.observation(row), entered[0], {})
-            plan = self.critic.plan(entered[0], context, SOLVE_LIMITS)
-            after = [self._left(plan, context)]
-            for each, state in zip(left[1:], entered[1:], strict=True):
-                is_apart = each is not left[0] and np.abs(each.controls - left[0].controls).sum() > 0
-                after.append(
-                    self._left(self.critic.plan(state, context, SOLVE_LIMITS), context)
-                    if is_apart
-                    else after[0]
-                )
-            errors = np.array(
-                [now.cost + now.value - then.value for then, now in zip(left, after, strict=True)]
-            )
-            controls, next_controls = (np.array([each.controls for each in own]) for own in (left, after))
-            goes_on = np.abs(next_controls - next_controls[0]).sum(axis=1) > MERGED
-            goes_on &= (rng.random(count) > site.step_hours / MEAN_HOURS_FOLLOWED) & (row < rows[-1])
-            price, next_price = before["price"][0], context["price"][0]
-            errors = (errors - errors[0]) / (price * self.power_unit_kw)
-            yield (
-                before["features"],
-                context["features"],
-                next_price / price,
-                controls,
-                next_controls,
-                errors,
-                goes_on,
-            )
-            others = (
-                each if kept else self._other(plan, context)
-                for each, kept in zip(after[1:], goes_on[1:], strict=True)
-            )
-            left, before = [after[0], *others], context
 
-    def _anywhere(self, rows: range) -> State:
-        timeline, site = self.timeline, self.timeline.site
-        drawn: Fields = {}
-        for kind in kinds_of(site):
-            drawn |= kind.anywhere(site, self.rng)
-        state = timeline.enter(
-            cold_state(site, timeline.time(rows[0])).model_copy(update=drawn), rows[0], len(timeline)
-        )
-        if not site.demand_charges:
-            return state
-        context = self.critic.context(timeline.observation(rows[0]), state, {})
-        cheap_kw = np.where(context["price_shares"] < CHEAP_SHARE, context["span_kw"], 0)[:, 0].sum(axis=1)
-        peaks_kw = {
-            c.name: c.floor_kw + each for c, each in zip(site.demand_charges, cheap_kw.tolist(), strict=True)
-        }
-        return state.model_copy(update={"grid": state.grid.model_copy(update={"peak_kw": peaks_kw})})
-
-    def _other(self, plan: Plan, context: Context) -> _Left:
-        """The best decision once some kinds have made another choice, if one can be made."""
-        site, limits = self.timeline.site, plan.problem.limits
-        for _ in range(3):
-            choices = [
-                kind.other_choice(site, limits.by_kind[kind.key], plan.decision, self.rng)
-                for kind in limits.kinds
-            ]
-            if choices := [each for each in choices if each]:
-                with suppress(NoSolutionError):
-                    bounds = choices[self.rng.integers(len(choices))]
-                    return self._left(self.critic.planner.within(plan, bounds, SOLVE_LIMITS), context)
-        return self._left(plan, context)
-
-    def _left(self, plan: Plan, context: Context) -> _Left:
-        site = self.timeline.site
-        outcome = step(site, plan.problem.state, plan.decision)
-        controls = np.array(control_vector(site, outcome.after))
-        value = plan.objective - outcome.costs.total - self.critic.learned_value(context, controls)
-        return _Left(outcome.after, controls, outcome.costs.total, value)
+def _situation(
+    timeline: Timeline, critic: ConvexCritic, row: int, rng: np.random.Generator
+) -> tuple[State, Context]:
+    """With the batteries anywhere, the jobs on their way, and a likely peak."""
+    site, observation = timeline.site, timeline.observation(row)
+    batteries = {b.name: BatteryState(soc=rng.uniform(b.soc_min, b.soc_max)) for b in site.batteries}
+    state = cold_state(site, timeline.time(row)).model_copy(update={"batteries": batteries})
+    for job in timeline.jobs_arriving(range(row - 2 * site.steps_per_day, row)):
+        if row in job.rows:
+            owed_kwh = job.energy_kwh * (job.rows.stop - row) / len(job.rows)
+            state = with_job(state, job.name, owed_kwh, timeline.period(job.rows)[1])
+    state = timeline.enter(state, row, len(timeline))
+    context = critic.context(observation, state, {})
+    if not site.demand_charges:
+        return state, context
+    cheap_kw = np.where(context["price_shares"] < CHEAP_SHARE, context["span_kw"], 0)[:, 0].sum(axis=1)
+    peaks_kw = {c.name: c.floor_kw + kw for c, kw in zip(site.demand_charges, cheap_kw.tolist(), strict=True)}
+    state = state.model_copy(update={"grid": state.grid.model_copy(update={"peak_kw": peaks_kw})})
+    return state, critic.context(observation, state, {})

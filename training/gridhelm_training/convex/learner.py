@@ -8,17 +8,17 @@ from joblib import Parallel, delayed
 from tqdm import tqdm
 
 from gridhelm.dispatch.arrays import Weights
-from gridhelm.dispatch.convex.controls import state_variables
-from gridhelm_training.convex.fitting import Fitter
 from gridhelm_training.convex.forecasting import fit_forecaster
-from gridhelm_training.convex.labels import EPISODE_STEPS, Transitions, label
+from gridhelm_training.convex.labels import label
 from gridhelm_training.convex.settings import ConvexSettings
 from gridhelm_training.convex.stored_history import stored_history
-from gridhelm_training.convex.value_network import ValueNetwork
+from gridhelm_training.convex.value_network import fitted
 from gridhelm_training.learner import DAY_ONE, Learned, TrainingJob
 
 JOBS = 4
 """Work is cut the same way whatever the number of workers, so that the result is the same too."""
+RUN_DAYS, LABELS_PER_RUN = 5, 21
+"""Its first 36 hours end no horizon, and then one ends every four hours."""
 WITHOUT_NETWORK = "first estimate"
 
 
@@ -30,46 +30,35 @@ def learn(job: TrainingJob, settings: ConvexSettings) -> Learned:
     unit = {"power_unit_kw": np.array([_power_unit_kw(job)])}
     plain = {**forecaster, **stored_history(job.timeline, job.training).as_weights(), **unit}
     curves, simpler = {"forecast_loss": forecast_losses}, {DAY_ONE: unit}
-    if not settings.rounds or not any(each.size for each in state_variables(job.timeline.site)):
+    value, losses = fit_value(job, plain, settings, rng)
+    if not value:
         return Learned("convex", plain, settings.model_dump(), curves, simpler)
-    value, curves["critic_loss"] = fit_value(job, plain, settings, rng)
-    return Learned(
-        "convex", {**plain, **value}, settings.model_dump(), curves, {**simpler, WITHOUT_NETWORK: plain}
-    )
+    curves["critic_loss"], simpler[WITHOUT_NETWORK] = losses, plain
+    return Learned("convex", {**plain, **value}, settings.model_dump(), curves, simpler)
 
 
 def fit_value(
     job: TrainingJob, plain: Weights, settings: ConvexSettings, rng: np.random.Generator
 ) -> tuple[Weights, list[float]]:
-    """Each round labels with the latest critic, and fits the next one."""
-    site, weights = job.timeline.site, plain
-    episodes = [
-        rows[first : first + EPISODE_STEPS]
-        for rows in job.training
-        for first in range(0, len(rows) - 1, EPISODE_STEPS)
-    ]
-    per_round = min(len(episodes), math.ceil(settings.steps_per_round / EPISODE_STEPS))
-    order = np.resize(rng.permutation(len(episodes)), (settings.rounds, per_round))
-    fitter, labels, losses = None, list[Transitions](), []
+    """Each round labels with the latest network. There is none without a battery, or from too few days."""
+    site, losses = job.timeline.site, list[float]()
+    value: Weights = {}
+    length = RUN_DAYS * site.steps_per_day
+    runs = [rows[first : first + length] for rows in job.training for first in range(0, len(rows), length)]
+    count = min(len(runs), math.ceil(settings.steps_per_round / LABELS_PER_RUN))
+    rounds = range(settings.rounds if site.batteries else 0)
     with Parallel(job.workers) as parallel:
-        for done in tqdm(range(settings.rounds), "label and fit", unit="round", disable=not job.progress):
-            shares = [
-                [episodes[each] for each in own] for own in np.array_split(order[done], min(JOBS, per_round))
+        for _ in tqdm(rounds, "label and fit", unit="round", disable=not job.progress):
+            # One run from each part of the history, so that every season counts.
+            chosen = [runs[rng.choice(part)] for part in np.array_split(np.arange(len(runs)), count)]
+            tasks = [
+                delayed(label)(job.timeline, {**plain, **value}, chosen[first::JOBS], seed)
+                for first, seed in enumerate(rng.spawn(min(JOBS, count)))
             ]
-            tasks = zip(shares, rng.spawn(len(shares)), strict=True)
-            labels += parallel(
-                delayed(label)(job.timeline, weights, own, settings.states_per_step, seed)
-                for own, seed in tasks
-            )
-            joined = Transitions.joined(labels)
-            if fitter is None:
-                network = ValueNetwork(
-                    site, settings, float(plain["power_unit_kw"][0]), torch.from_numpy(joined.features)
-                )
-                fitter = Fitter(network, settings, site.step_hours)
-            losses.append(fitter.fit(joined, settings.learning_rate * (1 - done / settings.rounds)))
-            weights = {**plain, **fitter.averaged.export()}
-    return {name: each for name, each in weights.items() if name not in plain}, losses
+            if labels := [each for part in parallel(tasks) for each in part]:
+                network, loss = fitted(labels, len(site.batteries), settings)
+                value, losses = network.export(), [*losses, loss]
+    return value, losses
 
 
 def _power_unit_kw(job: TrainingJob) -> float:

@@ -9,7 +9,6 @@ from gridhelm.assets.local_time import clock_hours
 from gridhelm.assets.past import Past, PastJobs
 from gridhelm.dispatch.arrays import Array, Context, Notes, Weights
 from gridhelm.dispatch.convex.beyond import bought_and_sold, end_prices
-from gridhelm.dispatch.convex.learned import ValueNetwork, features
 from gridhelm.dispatch.forecast import Forecaster
 from gridhelm.dispatch.lookahead.scenarios import dimensions, outlook_for
 from gridhelm.dispatch.observation import Observation, PastWeeks
@@ -32,8 +31,6 @@ class ContextMaker:
         self._site, self._scenarios = site, dimensions(site)[0] + 1
         self._forecaster = Forecaster(site, weights if "scenario_ranks" in weights else None)
         self._daily = DailyTables(site, weights)
-        self.network = ValueNetwork(weights) if "critic.hinges" in weights else None
-        self.power_unit_kw = float(weights["power_unit_kw"][0]) if "power_unit_kw" in weights else 1.0
 
     def __call__(self, observation: Observation, state: State, noted: Notes) -> Context:
         site, forecast = self._site, self._forecaster(observation)
@@ -62,13 +59,13 @@ class ContextMaker:
         )
         parts = {
             "price": [price],
+            "usual": [np.mean(forecast.past.load_kw - forecast.past.pv_kw), history.mean_price or price],
             "end_prices": end_prices(site, state, outlook),
             "counted_kwh": counted_kwh,
             "cell_kwh": [risk.cell_kwh],
             "risk_per_kwh": risk.worth_per_kwh,
             "span_kw": risk.span_kw,
             "price_shares": risk.price_shares,
-            "features": features(site, state, outlook, past, risk, price, self.power_unit_kw),
         }
         return _parts_of(site, outlook) | {name: np.asarray(each, np.float32) for name, each in parts.items()}
 

@@ -10,8 +10,7 @@ from gridhelm.assets.demand_charge import first_interval, periods_within
 from gridhelm.assets.kind import Fields
 from gridhelm.dispatch.arrays import Array, Context, Notes, Weights
 from gridhelm.dispatch.convex.context import ContextMaker, outlook_of
-from gridhelm.dispatch.convex.controls import controls_after, state_variables
-from gridhelm.dispatch.convex.learned import Terms, ValueNetwork
+from gridhelm.dispatch.convex.learned import EndWorth
 from gridhelm.dispatch.convex.rows import END_PARTS, add_critic
 from gridhelm.dispatch.lookahead.scenarios import MOST_HOURS, WINDOW_STAGES, dimensions
 from gridhelm.dispatch.observation import Observation
@@ -30,10 +29,9 @@ class ConvexCritic:
 
     def __init__(self, site: Site, weights: Weights) -> None:
         self._site, self._make_context = site, ContextMaker(site, weights)
-        network = self._make_context.network
-        self._hinges = network.hinges if network else np.zeros((0, len(state_variables(site))))
+        self.end_worth = EndWorth(site, weights)
         stages = 1 + dimensions(site)[1] + WINDOW_STAGES
-        self.planner = Planner(site, stages, partial(add_critic, site, self._hinges), hours_ahead=MOST_HOURS)
+        self.planner = Planner(site, stages, partial(add_critic, site), hours_ahead=MOST_HOURS)
         self._peak_prices = np.array([charge.price_per_kw for charge in site.demand_charges])
         self._periods = np.arange(periods_within(site, MOST_HOURS)).clip(max=1)
 
@@ -58,13 +56,6 @@ class ConvexCritic:
             name: 0.0 - slope / size_kwh
             for (name, size_kwh), slope in zip(sizes_kwh.items(), slopes, strict=True)
         }
-
-    def learned_value(self, context: Context, controls: Array) -> float:
-        """What the value network adds to the objective for a state."""
-        if (network := self._make_context.network) is None:
-            return 0.0
-        linear, weights, offsets = self._terms(network, context)
-        return float(linear @ controls + weights @ (self._hinges @ controls + offsets).clip(min=0))
 
     def risk_of_drawing(self, state: State, context: Context, after: State) -> float:
         """How much more a kWh would be worth if the batteries gave their full power until the step's end."""
@@ -102,7 +93,7 @@ class ConvexCritic:
 
     def _inputs(self, state: State, context: Context, stages: int) -> Fields:
         site, is_last = self._site, np.arange(self.planner.steps) == stages
-        inputs: Fields = {"is_last": is_last, "control_cost": 0.0, "fixed_value": 0.0}
+        inputs: Fields = {"is_last": is_last}
         if site.batteries:
             inputs |= self._storage_inputs(state, context)
         if site.flexible_loads:
@@ -116,20 +107,7 @@ class ConvexCritic:
                 "rise_kw.upper": spans_kw,
                 "rise_kw.cost": prices[..., None],
             }
-        if network := self._make_context.network:
-            terms = self._terms(network, context)
-            constants, slopes = np.array(controls_after(site, state)).reshape(-1, 2).T
-            inputs |= {
-                "control_slope": slopes,
-                "control_cost": terms.linear * slopes,
-                "fixed_value": terms.linear @ constants,
-                "hinge.cost": terms.hinge_weights[:, None],
-                "hinge_offset": terms.hinge_offsets + self._hinges @ constants,
-            }
         return inputs
-
-    def _terms(self, network: ValueNetwork, context: Context) -> Terms:
-        return network(context["features"], float(context["price"][0]) * self._make_context.power_unit_kw)
 
     def _storage_inputs(self, state: State, context: Context) -> Fields:
         """A battery that is out now is not counted on after the horizon."""
@@ -144,7 +122,7 @@ class ConvexCritic:
             for now in [state.batteries[b.name]]
         ]
         soc_min, soc_max, wear, given_kwh = np.array(facts).T[:, :, None]
-        prices, cell_kwh = context["end_prices"][:END_PARTS], float(context["cell_kwh"][0])
+        prices, cell_kwh = self.end_worth(state, context), float(context["cell_kwh"][0])
         widths: Array = ((soc_max - soc_min) / END_PARTS).repeat(END_PARTS, axis=1)
         widths[:, :1] += soc_min
         widths[:, -1] = 1

@@ -1,15 +1,11 @@
 """The critic as rows of the formulation. Every piece is convex, so it adds no binary.
 
-On the state after the first step:  Σₖ riskₖ·missingₖ + w·x + Σⱼ cⱼ·relu(Aⱼ·x + bⱼ)
+On the state after the first step:  Σₖ riskₖ·missingₖ
 On each scenario's last state:      −Σₖ worthₖ·storedₖ + price·owed + Σₖ priceₖ·riseₖ
 """
 
-from typing import Any
-
 from gridhelm.assets.kind import PATH
-from gridhelm.dispatch.arrays import Array
 from gridhelm.dispatch.compiler import Model
-from gridhelm.dispatch.convex.controls import state_variables
 from gridhelm.dispatch.prior.days import cells_of
 from gridhelm.dispatch.prior.risk import SPANS
 from gridhelm.plant.site import Site
@@ -17,11 +13,12 @@ from gridhelm.plant.site import Site
 END_PARTS = 4
 
 
-def add_critic(site: Site, hinges: Array, m: Model) -> Any:
+def add_critic(site: Site, m: Model) -> float:
     _add_risk(m, site)
     _add_end_of_storage(m)
     _add_peaks(m)
-    return _learned(m, site, hinges)
+    # Each new variable has its cost as an input.
+    return 0.0
 
 
 def _add_risk(m: Model, site: Site) -> None:
@@ -47,19 +44,3 @@ def _add_peaks(m: Model) -> None:
     for c, p in m.billed_kw:
         rise_kw = sum(m.rise_kw[c, p, k, PATH] for k in range(SPANS))
         m.row("critic_peak", m.period_peak_kw[c, p, PATH] <= m.billed_kw[c, p] + rise_kw)
-
-
-def _learned(m: Model, site: Site, hinges: Array) -> Any:
-    """Each of x is a + b × a column. The state sets b, and each a is folded into an offset."""
-    columns = [m.component(name)[unit, 0] for name, unit in (each.column for each in state_variables(site))]
-    controls, each = range(len(columns)), range(len(hinges))
-    m.control_slope, m.control_cost, m.hinge_offset = (
-        m.parameter(controls),
-        m.parameter(controls),
-        m.parameter(each),
-    )
-    m.hinge, m.fixed_value = m.variable(each, m.steps[:1]), m.parameter()
-    for j, row in enumerate(hinges.tolist()):
-        total = sum(a * m.control_slope[i] * columns[i] for i, a in enumerate(row) if a)
-        m.row("critic_hinge", m.hinge[j, 0] >= total + m.hinge_offset[j])
-    return m.fixed_value + sum(m.control_cost[i] * columns[i] for i in controls)

@@ -142,6 +142,13 @@ class History:
         return prices
 
     @cached_property
+    def mean_price(self) -> float:
+        """Of the last week's imports, or 0 if none is known."""
+        return float(
+            np.average([np.abs(self.prices(weekend=each)[0]).mean() for each in (False, True)], 0, [5, 2])
+        )
+
+    @cached_property
     def outages(self) -> Outages:
         site, stored, available = self.site, self.stored, self.recent["grid_available"].ravel()
         starts, ends = np.flatnonzero(np.diff(available < 0.5, prepend=False, append=False)).reshape(-1, 2).T
