@@ -65,7 +65,7 @@ def _worths(critic: ConvexCritic, battery: Battery, state: State, context: Conte
     )
     costs = [critic.plan(each, context, SOLVE_LIMITS).objective for each in states]
     given_kwh = battery.usable_kwh / END_PARTS * battery.discharge_efficiency
-    return np.array([(low - high) / given_kwh for low, high in pairwise(costs)]) + battery.wear_cost_per_kwh
+    return np.array([(low - high) / given_kwh + battery.wear_cost_per_kwh for low, high in pairwise(costs)])
 
 
 def _situation(

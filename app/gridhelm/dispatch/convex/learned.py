@@ -59,4 +59,4 @@ class EndWorth:
         scaled = (read - weights[f"{NAME}.input_mean"]) / weights[f"{NAME}.input_scale"]
         more = self._network(scaled.clip(-LARGEST_INPUT, LARGEST_INPUT)).reshape(prior.shape)
         # The MIP fills the dearest part first, so the worth is concave whatever their order.
-        return np.maximum(prior + price * more, LEAST_SHARE * price)
+        return np.asarray(np.maximum(prior + price * more, LEAST_SHARE * price))
