@@ -45,7 +45,10 @@ def reachable(
         followed = follow(site, state, decision, order)
         moved_kw = sum(followed.battery_kw.values()) - sum(decision.battery_kw.values())
         differs = max(abs(moved_kw), abs(followed.pv_kw - decision.pv_kw)) > TOLERANCE_KW
-        if differs and not step(site, state, followed).faults:
+        # Off the grid only the follower moves, and it may then charge while another battery discharges.
+        lowest_kw, highest_kw = min(followed.battery_kw.values()), max(followed.battery_kw.values())
+        is_opposed = order.follower and lowest_kw < -ROUNDING_KW and highest_kw > ROUNDING_KW
+        if differs and not is_opposed and not step(site, state, followed).faults:
             return followed, order_for(site, state, followed, value_per_kwh, stakes, standing)
     return decision, order
 
