@@ -118,6 +118,7 @@ class PlanSummary(BaseModel):
     jobs: dict[str, PlannedJob]
     """By load: the job that it has now."""
     peak_kw: dict[str, float]
+    unserved_kwh: float
     costs: dict[str, float]
 
 
