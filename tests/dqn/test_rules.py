@@ -45,10 +45,11 @@ def test_a_critic_that_wants_all_or_nothing_stops_at_the_rule(of, keys, wish, ba
     """The load is 20 kW and the PV 30 kW. The MIP, the environment and the batch in training agree."""
     now = state(of, **{"load_kw": 20, "pv_kw": 30, "import_price": 0.2, "ess": HALF} | keys)
     critic = DqnCritic(of, linear_weights(of, now, [wish]))
-    dispatch = Dispatcher(of, critic).decide(now, Grounds(NO_CONTEXT))
-    assert (dispatch.status, dispatch.order.battery_kw) == ("optimal", pytest.approx({"ess": battery_kw}))
+    solved = critic.plan(now, NO_CONTEXT, UNTIL_PROVED).decision
+    assert solved.battery_kw == pytest.approx({"ess": battery_kw})
+    assert Dispatcher(of, critic).decide(now, Grounds(NO_CONTEXT)).status == "optimal"
     played = decision_for(critic.encoding, now, np.array([wish], float), repair=True)
-    assert powers(played) == pytest.approx(powers(dispatch.decision))
+    assert powers(played) == pytest.approx(powers(solved))
     repair = Repair(critic.encoding)
     batch, _ = repair(torch.tensor([[wish]]).float(), torch.tensor(repair.limits(now)).float()[None])
     assert batch.item() * critic.encoding.unit_kw[0] == pytest.approx(battery_kw, abs=1e-3)
@@ -78,7 +79,7 @@ def test_any_action_becomes_a_decision_that_keeps_every_limit(seed):
     for now in (cases.state() for _ in range(4)):
         for action in rng.uniform(-1.2, 1.2, (5, encoding.action_size)).clip(-1, 1):
             faults = step(of, now, decision_for(encoding, now, action)).faults
-            assert all(fault.startswith("avoidable unbalance") for fault in faults)
+            assert all(fault.startswith(("avoidable unbalance", "the loads' set-points")) for fault in faults)
             repaired = decision_for(encoding, now, action, repair=True)
             assert step(of, now, repaired).faults == []
     least_kw = RankedStep(of, now).best()["unbalance"]

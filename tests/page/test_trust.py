@@ -140,7 +140,7 @@ def test_on_a_phone_the_coming_day_and_a_what_ifs_answer_are_in_view(new_visit, 
     visit.go("sites/yard")
     coming = visit.main.locator(".coming p")
     expect(coming).to_have_text(
-        re.compile(r"^The job is done by \d\d:\d\d\. The site imports 1[23]\d kWh, at up to .*W\.$")
+        re.compile(r"^The job is done by \d\d:\d\d\. The site imports 1[23][\d.]+ kWh, at up to .*W\.$")
     )
     expect(coming).to_be_in_viewport()
 

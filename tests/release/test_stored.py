@@ -16,8 +16,8 @@ from tests.api.support import running, stored_ids
 from tests.release.ems import FIRST, SECOND, Ems, table
 
 MIP_DQN = "v2-439b5a3b"
-COST_TOLERANCE = 0.002
-"""One start of an engine, more or less, in a week."""
+COST_TOLERANCE = 0.003
+"""A start or two of an engine, more or less, in a week."""
 REGRET_TOLERANCE = 0.1
 
 

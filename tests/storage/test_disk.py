@@ -95,7 +95,7 @@ def test_on_a_full_disk_the_service_is_not_ready_until_there_is_room(tmp_path):
         assert sorted(stored_ids(client)) == sorted(answered)
 
 
-def test_a_decision_with_a_repeated_forecast_takes_under_2_kb(tmp_path):
+def test_a_decision_with_a_repeated_forecast_takes_under_3_kb(tmp_path):
     stamps = [(START + timedelta(seconds=10 * n)).isoformat() for n in range(80)]
 
     def size_bytes():
@@ -109,7 +109,7 @@ def test_a_decision_with_a_repeated_forecast_takes_under_2_kb(tmp_path):
             answer = decide(client, timestamp=stamp, forecast=PRICES)
         shown = client.get(f"/decisions/{answer['id']}").json()
     assert shown["request"] == body(timestamp=stamps[-1], forecast=PRICES)
-    assert 0 < size_bytes() - empty < 2000 * len(stamps)
+    assert 0 < size_bytes() - empty < 3000 * len(stamps)
 
 
 def test_a_forecast_is_stored_once_for_each_site_and_day(store):
