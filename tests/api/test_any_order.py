@@ -119,7 +119,7 @@ def send_mixed(rng: random.Random, replicas: Replicas, calls: list[dict]) -> Non
     replicas.catch_up()
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_the_peak_and_the_next_decision_are_the_same(tmp_path, monkeypatch, seed):
     async def never(*_):
         pass

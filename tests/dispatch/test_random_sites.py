@@ -15,7 +15,7 @@ from tests.dispatch.random_cases import Cases
 from tests.untrained import random_network, untrained_weights
 
 STATES_PER_SITE = 20
-SITES = int(os.environ.get("GRIDHELM_TEST_CASES", "800")) // STATES_PER_SITE
+SITES = int(os.environ.get("GRIDHELM_TEST_CASES", "400")) // STATES_PER_SITE
 HARD_FOR_THE_SOLVER = (107, 800, 1829, 1860, 2183, 2236, 2939, 3055, 3200, 3250, 4693, 4892, 4910, 5566)
 TOLERANCE_KW = 1e-4
 

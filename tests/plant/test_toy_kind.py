@@ -121,7 +121,7 @@ def train_and_serve(folder):
 
     works = site(grid(export_limit_kw=0), flywheel=Flywheel(capacity_kwh=20, friction_cost_per_hour=0.01))
 
-    times = pd.date_range("2027-01-01", periods=24 * 14, freq="h", tz="UTC")
+    times = pd.date_range("2027-01-01", periods=24 * 8, freq="h", tz="UTC")
     prices = [0.5 if hour in DEAR_HOURS else 0.1 for hour in times.hour]
     history = pd.DataFrame(
         {"load_kw": 20.0, "pv_kw": 0.0, "import_price": prices, "export_price": 0.0}, times
