@@ -49,7 +49,14 @@ def order(client, of, hours, soc=0.0, *, sent=(), price=0.2, load_kw=20, pv_kw=0
     given = Order(battery_kw=made.battery_kw, modes=modes, grid_band=None, follower=None)
     dispatch = served.dispatcher._dispatch(call.state, made, step(of, call.state, made), "optimal", {}, given)
     answer = build_answer(f"d{next(_numbers)}", served, call.state, dispatch, [])
-    row = call.row(answer, Grounds(), dispatch, replica="", recent=Recollection.empty(of).recent)
+    row = call.row(
+        answer,
+        call.observe(Recollection.empty(of).recent)[0],
+        Grounds(),
+        dispatch,
+        replica="",
+        recent=Recollection.empty(of).recent,
+    )
     service.ledger.store.add_to_database([row])
 
 

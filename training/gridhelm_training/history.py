@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gridhelm.assets.tariff import Tariff
+from gridhelm.dispatch.observation import FORECAST_COLUMNS
 from gridhelm.plant.errors import InputError
 from gridhelm.plant.site import MAX_KW, MAX_MONEY, Site
 from gridhelm.plant.state import SERIES
@@ -29,7 +30,7 @@ from gridhelm_training.importing.table import TextTable, quoted, read_table
 
 PRICES = ("import_price", "export_price")
 GRID_AVAILABLE = "grid_available"
-COLUMNS = (*SERIES, GRID_AVAILABLE)
+COLUMNS = (*SERIES, GRID_AVAILABLE, *FORECAST_COLUMNS)
 RESAMPLE_ADVICE = "`gridhelm import` converts a file to the site's step"
 
 
@@ -37,6 +38,7 @@ def read_history(path: Path, site: Site) -> pd.DataFrame:
     """Complete rows only, sorted, indexed by the step's start in UTC, with the float columns of SERIES.
 
     `grid_available` follows, as 1.0 or 0.0, only if the file has it and the site has a grid.
+    So does each of FORECAST_COLUMNS that the file has, with its gaps.
     """
     return complete_rows(read_partial_history(path, site), site, str(path))
 
@@ -44,9 +46,9 @@ def read_history(path: Path, site: Site) -> pd.DataFrame:
 def read_partial_history(path: Path, site: Site) -> pd.DataFrame:
     """Every row, with those series that the file has and the site can use. NaN where a cell is empty."""
     table = read_table(path, PLAIN_FILE)
-    usable = COLUMNS if site.grid else ("load_kw", "pv_kw")
+    usable = COLUMNS if site.grid else ("load_kw", "pv_kw", *FORECAST_COLUMNS)
     columns = {name: column for name in usable if (column := table.find(name)) is not None}
-    _refuse_misnamed(table, [name for name in usable if name not in columns])
+    _refuse_misnamed(table, [name for name in usable if name not in (*columns, *FORECAST_COLUMNS)])
     return _rows(table, site, columns)[0]
 
 
@@ -89,7 +91,7 @@ def complete_rows(partial: pd.DataFrame, site: Site, source: str) -> pd.DataFram
     if complete.empty:
         spans = "; ".join(f"{name} {_span(partial[name], site)}" for name in SERIES if name in partial)
         raise InputError(f"{source}: no row is complete: {spans}")
-    return complete
+    return complete.join(partial.filter(FORECAST_COLUMNS).clip(lower=0.0))
 
 
 def _prices(partial: pd.DataFrame, site: Site) -> pd.DataFrame:
@@ -117,7 +119,7 @@ def implausible(name: str, values: "pd.Series[float]", site: Site) -> "tuple[pd.
     """Which values of a series cannot be readings, and why."""
     limit = MAX_MONEY if name in PRICES else MAX_KW
     too_large = values.abs() > limit
-    if name != "pv_kw" or too_large.any():
+    if name not in ("pv_kw", "pv_forecast_kw") or too_large.any():
         return too_large, f"is beyond the limit of {limit:g}"
     standby_kw = max(0.05 * values.max(), 0.01 * site.supply_kw)
     return values < -standby_kw, "is too far below 0 for an inverter's standby; production counts positive"
@@ -142,7 +144,7 @@ def _refuse_misnamed(table: TextTable, absent: list[str]) -> None:
     """A misspelt optional column must not pass for an absent one."""
     if "load_kw" in absent and len(absent) > 1 and not any(table.find(name) is not None for name in SERIES):
         raise InputError(f"{table.missing('load_kw')}; `gridhelm import` turns an export into a history")
-    known = {name_key(name) for name in COLUMNS}
+    known = {name_key(name) for name in COLUMNS if name not in FORECAST_COLUMNS}
     for name in absent:
         stems = ("pv", "solar") if name == "pv_kw" else (name_key(name),)
         for other in table.names:

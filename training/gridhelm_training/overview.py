@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from gridhelm.dispatch.observation import FORECAST_COLUMNS
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import SERIES
 from gridhelm_training.history import GRID_AVAILABLE, PRICES
@@ -23,6 +24,12 @@ def describe_history(site: Site, partial: pd.DataFrame, history: pd.DataFrame) -
             lines.append(describe_series(site, name, history[name]))
         elif name == "pv_kw":
             lines.append("pv_kw: no such column, so 0")
+    for name, column in zip(SERIES, FORECAST_COLUMNS, strict=False):
+        if column in history and len(sent := history[column].dropna()):
+            read_kw = history[name][sent.index].mean()
+            lines.append(
+                f"{column}: {len(sent):,} steps; mean {sent.mean():,.2f} kW, where {name} has {read_kw:,.2f}"
+            )
     if GRID_AVAILABLE in history:
         unmarked = partial[GRID_AVAILABLE].reindex(history.index).isna().sum()
         remark = f"; {unmarked:,} steps with an empty cell count as available" if unmarked else ""

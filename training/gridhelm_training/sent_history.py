@@ -7,13 +7,14 @@ import pandas as pd
 import sqlalchemy as sa
 
 from gridhelm.dispatch.forecast.cleaning import without_wild
+from gridhelm.dispatch.observation import FORECAST_COLUMNS, noted_leads
 from gridhelm.plant.errors import InputError
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import SERIES
 from gridhelm.storage.database import describe, open_database
 from gridhelm.storage.periods import local_date, midnight_ms
 from gridhelm.storage.queries import Row
-from gridhelm.storage.readings import held_readings
+from gridhelm.storage.readings import held_readings, noted_series
 from gridhelm.storage.tables import MS_PER_DAY, MS_PER_MINUTE
 from gridhelm_training.history import GRID_AVAILABLE, complete_rows
 
@@ -38,6 +39,7 @@ def read_sent_history(url: sa.URL, site: Site, earlier: pd.DataFrame | None = No
             if origin_ms is None:
                 origin_ms = midnight_ms(site.zone, local_date(site.zone, rows[0].start_ms))
             parts.append(_sums_by_step(rows, origin_ms, step_ms))
+        noted = pd.DataFrame.from_dict(dict(noted_series(connection, site.name, "_forecast_kw")), "index")
     if not parts:
         raise NothingSentError(f"database {describe(url)} has no decision of site '{site.name}'")
     steps = _by_step(pd.concat(parts))
@@ -51,12 +53,27 @@ def read_sent_history(url: sa.URL, site: Site, earlier: pd.DataFrame | None = No
     means[list(SERIES)] = tame.where(means.notna())
     if not (means[GRID_AVAILABLE] < 1).any():
         del means[GRID_AVAILABLE]
+    means = means.assign(**_forecasts(noted, site, means.index[0]))
     means.index = pd.to_datetime(means.index, unit="ms", utc=True).rename("timestamp")
     sent = complete_rows(means, site, f"database {describe(url)}")
     if earlier is None:
         return sent
     joined = earlier.combine_first(sent).fillna({GRID_AVAILABLE: 1.0})
     return joined[sent.columns.union(earlier.columns, sort=False)]
+
+
+def _forecasts(noted: pd.DataFrame, site: Site, origin_ms: int) -> "dict[str, pd.Series[float]]":
+    """By column and by the step's start: the earliest that is remembered of what was said of that step."""
+    step_ms, found = site.step_minutes * MS_PER_MINUTE, {}
+    for series, column in enumerate(FORECAST_COLUMNS):
+        said = [
+            noted[name].set_axis(noted.index - (noted.index - origin_ms) % step_ms + steps * step_ms)
+            for name, steps in noted_leads(site, series).items()
+            if name in noted
+        ]
+        if said:
+            found[column] = pd.concat(said).groupby(level=0).last()
+    return found
 
 
 def _is_wild(steps: pd.DataFrame, step_ms: int) -> pd.DataFrame:

@@ -97,7 +97,7 @@ def _grid(site: Site, state: State) -> dict[str, object]:
 
 
 def _forecast(site: Site, observation: Observation) -> list[dict[str, object]]:
-    """Prices that are published by then."""
+    """Prices that are published by then, and the history's forecast of load and PV."""
     start, step = step_start(site, observation.timestamp), site.step_length
     return [
         {"timestamp": start + ahead * step, **known}

@@ -13,7 +13,15 @@ from numpy.typing import NDArray
 
 from gridhelm.assets.past import KEPT_DAYS, load_key
 from gridhelm.dispatch.arrays import Array, Indices
-from gridhelm.dispatch.observation import AHEAD_DAYS, PAST_DAYS, Observation, PastWeeks, add_tariff
+from gridhelm.dispatch.observation import (
+    AHEAD_DAYS,
+    FORECAST_COLUMNS,
+    PAST_DAYS,
+    Observation,
+    PastWeeks,
+    add_tariff,
+    noted_leads,
+)
 from gridhelm.plant.events import at_time, with_grid, with_job
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import SERIES, LimitsWindow, State
@@ -37,6 +45,8 @@ class Timeline:
     """In order of arrival. Those of one load do not overlap."""
     by_tariff: Sequence[int] = field(default=(), kw_only=True)
     """The columns of `values` that follow the site's tariff. They are known ahead, even when varied."""
+    forecasts: Array | None = field(default=None, kw_only=True)
+    """A row of FORECAST_COLUMNS for each of `steps`: what a vendor said of it, or NaN."""
 
     def __post_init__(self) -> None:
         if not len(self.grid_available):
@@ -48,11 +58,13 @@ class Timeline:
         index = pd.DatetimeIndex(history.index)
         steps = np.asarray((index - index[0]) // pd.Timedelta(minutes=site.step_minutes))
         values = history[list(SERIES)].to_numpy(float)
+        forecasts = history.reindex(columns=list(FORECAST_COLUMNS)).to_numpy(float)
         return cls(
             site,
             index[0].to_pydatetime().astimezone(UTC),
             steps,
             values,
+            forecasts=None if np.isnan(forecasts).all() else forecasts,
             by_tariff=_tariff_columns(site, index[0].to_pydatetime(), steps, values),
             grid_available=history.reindex(columns=["grid_available"]).to_numpy(float)[:, 0] != 0,
             jobs=() if jobs is None else jobs_on_rows(site, jobs, index[0], steps),
@@ -122,18 +134,21 @@ class Timeline:
         """Those that both arrive and are due in these rows."""
         return [job for job in self.jobs_arriving(rows) if job.rows.stop <= rows.stop]
 
-    def window(self, row: int, first: int, count: int) -> Array:
-        """The `count` steps that begin `first` steps after a row, with NaN in gaps."""
+    def window(self, row: int, first: int, count: int, of: Array | None = None) -> Array:
+        """The `count` steps that begin `first` steps after a row, of `values` or `of`. Gaps are NaN."""
+        of = self.values if of is None else of
         start = self.steps[row] + first
         low, high = self.steps.searchsorted([start, start + count])
-        window = np.full((count, len(SERIES)), np.nan)
-        window[self.steps[low:high] - start] = self.values[low:high]
+        window = np.full((count, of.shape[1]), np.nan)
+        window[self.steps[low:high] - start] = of[low:high]
         return window
 
     def observation(self, row: int) -> Observation:
-        """What the service would know: this row, the week before it, and published or tariff prices."""
+        """What the service would know: this row, the week before it, known prices and any forecast."""
         day = self.site.steps_per_day
         ahead = np.full((AHEAD_DAYS * day, len(SERIES)), np.nan)
+        if self.forecasts is not None:
+            ahead[:, POWERS] = self.window(row, 1, len(ahead), self.forecasts)
         if published := self._published_steps(row):
             ahead[:published, PRICES] = self.window(row, 1, published)[:, PRICES]
         for column in self.by_tariff:
@@ -158,7 +173,11 @@ class Timeline:
 
     @cached_property
     def _named(self) -> dict[str, Array]:
-        return {**dict(zip(SERIES, self.values.T, strict=True)), "grid_available": self.grid_available}
+        named = {**dict(zip(SERIES, self.values.T, strict=True)), "grid_available": self.grid_available}
+        for series, said_kw in enumerate(() if self.forecasts is None else self.forecasts.T):
+            for name, steps in noted_leads(self.site, series).items():
+                named[name] = pd.Series(said_kw, self.steps).reindex(self.steps + steps).to_numpy()
+        return named
 
     @cached_property
     def _job_table(self) -> Array:

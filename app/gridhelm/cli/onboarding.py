@@ -88,7 +88,12 @@ def import_(
     site_file: SiteFile,
     export: Annotated[Path, Argument(metavar="EXPORT", help="A CSV or xlsx file, as you have it.")],
     series: Annotated[
-        str, Option("--as", help="load_kw, pv_kw, import_price, export_price, grid_available or jobs.")
+        str,
+        Option(
+            "--as",
+            help="load_kw, pv_kw, import_price, export_price, grid_available, "
+            "pv_forecast_kw, load_forecast_kw or jobs.",
+        ),
     ],
     into: Annotated[Path, Option(help="The plain history or jobs file to create or extend.")],
     unit: Annotated[

@@ -1,5 +1,6 @@
 """What is known at the time of a decision: the readings now, the past week, and any forecast."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
@@ -17,12 +18,16 @@ from gridhelm.plant.state import SERIES, State
 PAST_DAYS = 7
 AHEAD_DAYS = 2
 PRICE_HOLDS_S = 3600
+FORECAST_COLUMNS = ("load_forecast_kw", "pv_forecast_kw")
+"""In a history: what was sent for the first two of SERIES."""
+LEAD_HOURS = (1, 6, 24)
+"""What is sent for so far ahead is remembered, to be compared with the readings."""
 
 
 @dataclass(frozen=True, slots=True)
 class PastWeeks:
     series: Mapping[str, Array]
-    """By name, as `Past.series`: SERIES, `grid_available`, and whatever else the kinds read."""
+    """By name, as `Past.series`: SERIES, `grid_available`, `noted_leads`, and what the kinds read."""
     jobs: Array
     """A row of `PastJobs` for each that arrived in those weeks, by start, but with Unix times."""
 
@@ -65,6 +70,26 @@ class Observation:
         )
         add_tariff(site, state.time, ahead)
         return cls(state.time, np.array(state.readings), past, ahead)
+
+
+def noted_leads(site: Site, series: int) -> dict[str, int]:
+    """By its name in `PastWeeks`, how many steps ahead each remembered forecast of load or PV looks.
+
+    Its values stand at the step in which they were sent.
+    """
+    return {f"{FORECAST_COLUMNS[series]}.{hours}h": round(hours / site.step_hours) for hours in LEAD_HOURS}
+
+
+def noted_forecasts(site: Site, observation: Observation) -> dict[str, float]:
+    """What to remember of a call's forecast. One call a step is enough."""
+    if observation.earlier is not None:
+        return {}
+    return {
+        name: power_kw
+        for series in range(len(FORECAST_COLUMNS))
+        for name, steps in noted_leads(site, series).items()
+        if not math.isnan(power_kw := float(observation.ahead[steps - 1, series]))
+    }
 
 
 def add_tariff(site: Site, time: datetime, ahead: Array) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 
 from gridhelm.assets import kinds_of
 from gridhelm.dispatch.dispatcher import Dispatch, Grounds
-from gridhelm.dispatch.observation import Observation, add_tariff, forecast_steps
+from gridhelm.dispatch.observation import Observation, add_tariff, forecast_steps, noted_forecasts
 from gridhelm.plant.decision import Decision, Notice
 from gridhelm.plant.request import DispatchRequest
 from gridhelm.plant.state import SERIES, State
@@ -105,7 +105,14 @@ class Intake:
         return observation, [*notices, *unfamiliar(observation, served.training_ranges), *served.notices]
 
     def row(
-        self, answer: Answer, grounds: Grounds, dispatch: Dispatch, *, replica: str, recent: RecentDays
+        self,
+        answer: Answer,
+        observation: Observation,
+        grounds: Grounds,
+        dispatch: Dispatch,
+        *,
+        replica: str,
+        recent: RecentDays,
     ) -> DecisionRow:
         sent, loads = self.request.grid, answer.flexible_loads.values()
         in_profile = recent.is_news(to_ms(self.state.time))
@@ -153,11 +160,11 @@ class Intake:
             demand=noted(
                 self.request.timestamp, self.state.time, self.request.grid, is_doubted=self.doubts_load
             ),
-            **(self._noted(dispatch.decision) if in_profile else {}),
+            **(self._noted(observation, dispatch.decision) if in_profile else {}),
         )
 
-    def _noted(self, decision: Decision) -> dict[str, Any]:
-        site, state, series = self.served.site, self.state, dict[str, float]()
+    def _noted(self, observation: Observation, decision: Decision) -> dict[str, Any]:
+        site, state, series = self.served.site, self.state, noted_forecasts(self.served.site, observation)
         for kind in kinds_of(site):
             series |= kind.remembered(site, state, decision)
         jobs = state.flexible_loads.items()

@@ -127,7 +127,14 @@ class Service:
         if dry_run:
             return answer.model_dump_json(), make_plan
 
-        row = call.row(answer, grounds, dispatch, replica=self._replica, recent=recalled.before.recent)
+        row = call.row(
+            answer,
+            situation.observation,
+            grounds,
+            dispatch,
+            replica=self._replica,
+            recent=recalled.before.recent,
+        )
         wait_s = max(
             self._seconds_until(DATABASE_GIVEN_UP, started), LEAST_DATABASE_SHARE * self.settings.deadline_s
         )

@@ -56,6 +56,17 @@ def sent_jobs(connection: sa.Connection, site: str) -> Iterator[tuple[int, dict[
         yield time_ms, from_json(request)["flexible_loads"] if request else {}
 
 
+def noted_series(
+    connection: sa.Connection, site: str, part_of_name: str
+) -> Iterator[tuple[int, dict[str, float]]]:
+    """What the calls that noted a series of such a name have noted, with their times, oldest first."""
+    of = decisions.c
+    query = sa.select(of.time_ms, of.noted).where(of.noted.contains(part_of_name, autoescape=True))
+    query = query.where(*within(site, USUAL_MS[0], USUAL_MS[1])).order_by(*IN_ORDER)
+    for time_ms, noted in connection.execute(query.execution_options(yield_per=ROWS_PER_BATCH)):
+        yield time_ms, from_json(noted)
+
+
 def _islanded_hashes(connection: sa.Connection) -> list[str]:
     snapshots = connection.execute(sa.select(site_snapshots))
     return [each.hash for each in snapshots if json.loads(each.definition).get("grid") is None]

@@ -102,6 +102,8 @@ def study(
     ]
     if timeline.site.flexible_loads and not any(map(timeline.jobs_within, stretches)):
         notes.append("The flexible loads had no job in this period; --jobs names a file of past ones.")
+    if timeline.forecasts is not None:
+        notes.append("Policies were given the history's forecast. MPC and MIP-DQN take it as it stands.")
     if DAY_ONE in policies:
         trained_on[DAY_ONE] = 0.0
     return replace(found, notes=[*what_if.notes(), *notes, *found.notes], trained_on=trained_on)

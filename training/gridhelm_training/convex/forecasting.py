@@ -21,6 +21,7 @@ from gridhelm_training.convex.settings import ConvexSettings
 from gridhelm_training.forecast.examples import Case, Examples, as_an_ems_reads, typical_week
 from gridhelm_training.forecast.networks import QuantileNetworks, descend, draw_rows
 from gridhelm_training.forecast.scenarios import error_correlation, fitted_ranks
+from gridhelm_training.forecast.vendor import vendor_priors
 from gridhelm_training.timeline import Timeline
 
 FOLDS, RUNS_OF_DAYS = 3, 15
@@ -53,7 +54,7 @@ def fit_forecaster(
     correlation = error_correlation(QuantileNetworks.from_weights(weights), examples)
     correlation = _blend(shipped_correlation, correlation, trust**2)
     weights["scenario_ranks"] = fitted_ranks(correlation, day_one["scenario_ranks"])
-    return {**weights, "typical_week": _typical_week(timeline, rows)}, losses
+    return {**weights, **vendor_priors(timeline, rows), "typical_week": _typical_week(timeline, rows)}, losses
 
 
 def _cases(

@@ -31,6 +31,8 @@ class Evidence:
     """[series][feature][stage]"""
     usual: Array
     """[series][stage]: the mean of the past week at that time of day."""
+    variance: Array
+    """[series][stage]: of the past week at that time of day."""
     scale: Array
     """[series][1]: the usual size of a departure from it."""
     unit: Array
@@ -73,6 +75,7 @@ def gather_evidence(observation: Observation, calendar: Calendar, weights: Weigh
     near = np.array([usual, same_kind, highest, spread])[:, :, AHEAD] @ calendar.stages.neighbours
     noise, persistence = _noise(week, calendar)
     sent_departure = _mean(sent - sent_share * usual[:, AHEAD]) / (_mean(sent_share) + 0.01)
+    sent_departure[:2] = 0  # A sent load or PV is weighed afterwards, against a forecast made without it.
 
     features = np.empty((FEATURES, len(SERIES), STAGES), np.float32)
     features[:5] = np.array([yesterday, week_ago, same_kind, highest, lowest])[:, :, AHEAD]
@@ -104,7 +107,9 @@ def gather_evidence(observation: Observation, calendar: Calendar, weights: Weigh
     features[58] = unseen * ("typical_week" in weights)
     np.clip(features, -LARGEST_SIGNAL, LARGEST_SIGNAL, out=features)
     past = PastWeek(week[0].ravel(), week[1].ravel(), known[0].ravel())
-    return Evidence(features.transpose(1, 0, 2), usual[:, AHEAD], scale, unit, sent_share, sent, past)
+    return Evidence(
+        features.transpose(1, 0, 2), usual[:, AHEAD], variance[:, AHEAD], scale, unit, sent_share, sent, past
+    )
 
 
 def _noise(week: Array, calendar: Calendar) -> tuple[Array, Array]:

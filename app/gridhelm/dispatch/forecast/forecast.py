@@ -33,7 +33,7 @@ class Forecast:
     export_price: Array
     """[stage]"""
     sent: Array
-    """The EMS's own forecast, as `Observation.ahead`. The stages already follow it."""
+    """As `Observation.ahead`, but with load and PV as far as they are believed. The stages follow it."""
     past: PastWeek
 
     @property

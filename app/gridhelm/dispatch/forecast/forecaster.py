@@ -6,18 +6,17 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
-from gridhelm.dispatch.arrays import Array, Weights
-from gridhelm.dispatch.forecast.evidence import FEATURES, Evidence, gather_evidence
+from gridhelm.dispatch.arrays import Weights
+from gridhelm.dispatch.forecast.evidence import FEATURES, gather_evidence
 from gridhelm.dispatch.forecast.forecast import Forecast
 from gridhelm.dispatch.forecast.stages import STAGES, calendar, step_of_week
+from gridhelm.dispatch.forecast.vendor import Vendor
 from gridhelm.dispatch.network import Network
 from gridhelm.dispatch.observation import Observation
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import SERIES
 
 QUANTILES = 16
-SPREAD_LEFT_BY_A_FORECAST = np.array([0.4, 0.4, 0, 0], np.float32)[:, None, None]
-"""An EMS's load and PV forecasts still err. Published prices do not."""
 DAY_ONE_FILE = Path(__file__).with_name("day_one.safetensors")
 
 
@@ -34,6 +33,7 @@ class Forecaster:
         self._site = site
         self._weights = _padded(day_one_weights() if weights is None else weights)
         self._network = Network.from_weights(self._weights, "forecaster")
+        self._vendor = Vendor(site, self._weights)
         # Each scenario takes, in each stage, one of the quantiles: [load, PV][stage][scenario].
         self._scenarios = (
             self._weights["scenario_ranks"].astype(np.intp) * STAGES + np.arange(STAGES)[:, None]
@@ -44,8 +44,11 @@ class Forecaster:
         evidence = gather_evidence(observation, dates, self._weights)
         departures = np.sort(self._network(evidence.features), axis=1)
         # [series][quantile][stage]
-        quantiles = _follow_forecast(evidence.usual[:, None] + evidence.unit[:, None] * departures, evidence)
-        import_price, export_price = quantiles[2:].sum(axis=1) / QUANTILES
+        quantiles = evidence.usual[:, None] + evidence.unit[:, None] * departures
+        sent = self._vendor.follow(observation, quantiles, evidence, dates.stages)
+        # A published price is certain.
+        own_prices = quantiles[2:].sum(axis=1) / QUANTILES
+        import_price, export_price = (1 - evidence.sent_share[2:]) * own_prices + evidence.sent[2:]
         # A filled gap can lie below 0, and must not show a surplus that the site never had.
         lowest_kw = evidence.past.load_kw.min(initial=0, where=evidence.past.known)
         return Forecast(
@@ -55,19 +58,9 @@ class Forecaster:
             pv_kw=np.maximum(quantiles[1].take(self._scenarios[1]), 0),
             import_price=import_price,
             export_price=export_price,
-            sent=observation.ahead,
+            sent=sent,
             past=evidence.past,
         )
-
-
-def _follow_forecast(quantiles: Array, evidence: Evidence) -> Array:
-    """Centre the quantiles on what the EMS says, in the share of each stage that it covers."""
-    if not evidence.sent_share.any():
-        return quantiles
-    own = quantiles.sum(axis=1, keepdims=True) / QUANTILES
-    replaced = evidence.sent_share[:, None] * (quantiles - SPREAD_LEFT_BY_A_FORECAST * (quantiles - own))
-    followed: Array = quantiles - replaced + evidence.sent[:, None]
-    return followed
 
 
 def _padded(weights: Weights) -> Weights:

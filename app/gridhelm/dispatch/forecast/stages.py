@@ -8,7 +8,7 @@ import numpy as np
 
 from gridhelm.assets.local_time import SATURDAY
 from gridhelm.dispatch.arrays import Array
-from gridhelm.dispatch.observation import AHEAD_DAYS, PAST_DAYS
+from gridhelm.dispatch.observation import AHEAD_DAYS, LEAD_HOURS, PAST_DAYS
 from gridhelm.plant.site import MINUTES_PER_DAY, Site
 
 STAGE_ENDS_IN_HOURS = (*range(1, 25), *range(26, 37, 2), 40, 44, 47)
@@ -28,6 +28,10 @@ class Stages:
     back at this step, the one before, the last three hours and the last day."""
     middles: Array
     """Of the same spans, in steps from now."""
+    mean_from_now: Array
+    """Takes 24 hours that start with this step to their mean in each stage."""
+    near_leads: Array
+    """[LEAD_HOURS][stage]: high where the stage lies about so far ahead."""
     neighbours: Array
     """Takes a value for each stage to its mean over the stages at about that time of day."""
     lags: tuple[int, ...]
@@ -101,11 +105,14 @@ def _stages(step_minutes: int, steps_into_hour: int) -> Stages:
     apart_hours = ((middles[:STAGES, None] - middles[:STAGES]) * step_minutes / 60 + 12) % 24 - 12
     closeness = np.exp(-0.5 * np.square(apart_hours / NEIGHBOUR_HOURS))
     closeness *= np.minimum(np.maximum(lengths, 1) / hour, hour / np.maximum(lengths, 1))[:, None]
+    lead_apart = np.log(middles[:STAGES] * step_minutes / 60 / np.array(LEAD_HOURS)[:, None])
     return Stages(
         hours=(lengths * step_minutes / 60).astype(np.float32),
         mean_ahead=means(AHEAD_DAYS * day)[:STAGES],
         mean_of_day=means(day),
         middles=middles,
+        mean_from_now=np.roll(means(day)[:STAGES], 1, axis=1),
+        near_leads=(1 / (lead_apart**4 + 0.01)).astype(np.float32),
         neighbours=(closeness / closeness.sum(axis=0)).round(6).astype(np.float32),
         lags=(1, 2 * hour, 6 * hour, day),
     )
