@@ -28,6 +28,17 @@ def generator_options(site, unit, now, hours=None):
     return [reach] + [OFF] * (free and now.power_kw <= max(unit.min_kw, down) + 1e-6)
 
 
+def standby_options(unit, now, hours, options):
+    """Of those options, what is left to a unit that may run only in outages while the grid is up."""
+    down = math.inf if unit.ramp_down_kw_per_hour is None else unit.ramp_down_kw_per_hour * hours
+    stop_kw = max(unit.min_kw, down)
+    is_free = now.minutes_in_state >= unit.min_up_minutes and now.power_kw <= stop_kw + 1e-6
+    if options[0] is OFF or not now.on or is_free:
+        return [OFF]
+    low, high = options[0]
+    return [(low, max(low, min(high, stop_kw)))]
+
+
 def battery_range(site, unit, now, hours=None):
     if not now.available:
         return 0.0, 0.0

@@ -2,7 +2,8 @@
 
 import random
 
-from gridhelm.plant.site import Pv
+from gridhelm.plant.schedule import scheduled
+from gridhelm.plant.site import Pv, Site
 from gridhelm.plant.state import State
 from tests import sites
 
@@ -119,6 +120,7 @@ class RealCases(Cases):
 
     def __init__(self, seed, *, tame):
         """A tame site has sizes and prices at which an outside solver is exact, and no curved fuel cost."""
+        self.rules = random.Random(f"rules {seed}")
         super().__init__(seed, most_generators=2)
         rng, self.tame = self.rng, tame
         if tame:
@@ -141,6 +143,7 @@ class RealCases(Cases):
             unbalance_cost_per_kwh=self.price * rng.choice([10, 100]),
             reserve_kw=self._kw(0.7),
         )
+        self.site = Site.model_validate(self.site.model_dump() | {"schedule": self._schedule()})
 
     def state(self):
         rng, site = self.rng, self.site
@@ -154,6 +157,7 @@ class RealCases(Cases):
             now["fuel_price"] = rng.choice([None, None, 0, 3])
         jobs = {unit.name: self._job(unit, hour) for unit in site.flexible_loads if rng.random() < 0.8}
         windows = [self._window(hour) for _ in range(rng.choice([0, 0, 1, 3]))]
+        windows += [each.model_dump() for each in scheduled(site, sites.at(hour))]
         more = {"time": sites.at(hour), "flexible_loads": jobs, "limits_ahead": windows}
         return State.model_validate(fields | more)
 
@@ -161,11 +165,34 @@ class RealCases(Cases):
         changes = {"fuel_price": self.rng.choice([1, 1.5])} | (
             {"cost_a": 0} if vars(self).get("tame") else {}
         )
+        changes["only_in_outages"] = self.rules.random() < 0.3
         return super()._generator(name).model_copy(update=changes)
 
     def _battery(self, name):
         changes = {"shares_pv_inverter": self.rng.random() < 0.6, "backup_soc": self.rng.choice([None, 0.5])}
+        changes["balancing_soc"] = self.rules.choice([None, 1.0])
         return super()._battery(name).model_copy(update=changes)
+
+    def _schedule(self):
+        """The oracle knows no window that gives way, so a tame site has only hard ones."""
+        rng, site, rows = self.rules, self.site, []
+        for _ in range(rng.choice([0, 1, 3]) if site.generators or site.batteries else 0):
+            start, share = rng.choice([0, 1, 11, 12, 23]), rng.choice([0.1, 0.5, 1])
+            row = {"from": f"{start}:00", "to": f"{(start + rng.choice([1, 8])) % 24}:00"}
+            row |= {"generators": {}, "batteries": {}, "unless_needed": not self.tame and rng.random() < 0.6}
+            for g in site.generators:
+                runs = [{"run_at_kw": share * g.max_kw}] * (not self.tame)
+                row["generators"][g.name] = rng.choice(
+                    [{"available": False}, {"max_kw": share * g.max_kw}, *runs]
+                )
+            for b in site.batteries:
+                full = [{"soc_min": b.balancing_soc or b.soc_max}] * (not self.tame)
+                hold = {"charge_limit_kw": 0, "discharge_limit_kw": 0}
+                row["batteries"][b.name] = rng.choice([{"available": False}, hold, *full])
+            if site.grid and rng.random() < 0.4:
+                row["grid"] = {"import_limit_kw": share * site.grid.import_limit_kw / 2}
+            rows.append(row)
+        return rows
 
     def _charge(self, name, minutes):
         return sites.charge(

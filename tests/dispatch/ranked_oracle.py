@@ -125,6 +125,8 @@ class RankedStep:
         for unit in site.generators:
             now = state.generators[unit.name]
             options = oracle.generator_options(site, unit, now, self.hours)
+            if unit.only_in_outages and site.grid and state.grid.available:
+                options = oracle.standby_options(unit, now, self.hours, options)
             power, on = self._switched(unit.name, options[0], oracle.OFF in options)
             price = unit.fuel_price if now.fuel_price is None else now.fuel_price
             self.cost += price * self.hours * (unit.cost_b * power + unit.cost_c * on)

@@ -4,8 +4,9 @@ from pathlib import Path
 import pytest
 
 from gridhelm.plant.errors import InputError
+from gridhelm.plant.layout import layout_of
 from gridhelm.plant.site import Site
-from gridhelm.plant.site_file import KEYS, parse_site, read_site
+from gridhelm.plant.site_file import parse_site, read_site
 
 TEXT = """name = "farm"
 timezone = "Europe/Berlin"
@@ -102,14 +103,17 @@ def test_unreadable_files(tmp_path, content, message):
 
 def test_the_manual_lists_every_key():
     manual = (Path(__file__).parents[2] / "docs" / "site-file.md").read_text(encoding="utf-8")
-    keys = set(Site.model_fields).union(*KEYS.values()) - set(KEYS)
-    assert set(re.findall(r"^\| `(\w+)` \|", manual, re.MULTILINE)) == keys
+    layout, pages = layout_of(Site), (Path(__file__).parents[2] / "docs").glob("*.md")
+    keys = set().union(*layout.values())
+    everywhere = "".join(page.read_text(encoding="utf-8") for page in pages)
+    assert set(re.findall(r"^\| `(\w+)` \|", manual, re.MULTILINE)) <= keys
+    assert not keys.difference(*layout, re.findall(r"`(\w+)`", everywhere))
 
 
 @pytest.mark.parametrize(
     ("key", "advice"),
     [
-        ("allow_grid_charging", "; it belongs in the table for grid"),
+        ("allow_grid_charging", "; it belongs under [grid]"),
         ("colour", ""),
         ("grid_formin", "; did you mean 'grid_forming'?"),
     ],

@@ -52,7 +52,7 @@ def mpc_policy(site: Site) -> Policy:
 
     def decide(state: State, observation: Observation) -> Decision:
         later = plain_forecast(site, observation, MPC_ERROR_KEPT_PER_HOUR).mean_by_step()
-        prices = [generator.cost_b * generator.fuel_price for generator in site.generators]
+        prices = [generator.cost_b * generator.fuel_price for generator in site.everyday_generators]
         if site.grid and site.grid.import_limit_kw:
             prices.append(min(state.import_price, later[:, 2].min()))
         credit = _storage_credit(site, planner.steps, min(prices, default=0.0))

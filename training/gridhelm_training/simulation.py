@@ -81,7 +81,11 @@ def request_for(site: Site, state: State, observation: Observation) -> DispatchR
             name: job.model_dump(include={"energy_kwh", "deadline", "power_kw", "minutes_in_state"})
             for name, job in state.flexible_loads.items()
         },
-        "limits_ahead": [{"from": w.start, "until": w.until, "grid": w.grid} for w in state.limits_ahead],
+        "limits_ahead": [
+            {"from": w.start, "until": w.until, "grid": w.grid}
+            for w in state.limits_ahead
+            if w.schedule_row is None
+        ],
         "forecast": _forecast(site, observation),
     }
     fields |= {name: value for name, value in optional.items() if value}

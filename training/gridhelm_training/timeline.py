@@ -23,6 +23,7 @@ from gridhelm.dispatch.observation import (
     noted_leads,
 )
 from gridhelm.plant.events import at_time, with_grid, with_job
+from gridhelm.plant.schedule import scheduled
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import SERIES, LimitsWindow, State
 from gridhelm_training.past_jobs import PastJob, jobs_on_rows
@@ -108,9 +109,9 @@ class Timeline:
             # Nothing is billed in a gap, nor for the meter interval that it cuts short.
             meter = state.grid.model_copy(update={"interval_kwh": 0.0})
             state = at_time(site, state.model_copy(update={"grid": meter}), now)
-        if site.grid and site.grid.outages_announced:
-            announced = self.outages_within(range(row, row + site.steps_per_day))
-            state = state.model_copy(update={"limits_ahead": announced})
+        if (announces := site.grid and site.grid.outages_announced) or site.schedule:
+            announced = self.outages_within(range(row, row + site.steps_per_day)) if announces else []
+            state = state.model_copy(update={"limits_ahead": announced + scheduled(site, now)})
         state = with_grid(state, bool(self.grid_available[row]))
         for job in self.jobs_arriving(range(row, row + 1)):
             if job.rows.stop <= stop:

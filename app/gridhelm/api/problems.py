@@ -9,17 +9,14 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
-from gridhelm.assets.battery import BatteryReading
-from gridhelm.assets.flexible_load import JobReading
-from gridhelm.assets.generator import GeneratorReading
-from gridhelm.assets.grid import GridReading
-from gridhelm.plant.errors import InputError, suggestion
-from gridhelm.plant.limits_ahead import WindowReading
+from gridhelm.plant.errors import InputError
+from gridhelm.plant.layout import EACH, Path, advice, homes_of, layout_of
 from gridhelm.plant.request import (
     METERS_TAG,
     NUMBER_TAG,
-    ForecastPoint,
+    DispatchRequest,
 )
+from gridhelm.plant.site import Site
 from gridhelm.plant.telemetry import FieldError
 from gridhelm.registry.store import NotFoundError
 from gridhelm.runtime.errors import ConflictError, UnavailableError
@@ -27,14 +24,6 @@ from gridhelm.runtime.errors import ConflictError, UnavailableError
 MEDIA_TYPE = "application/problem+json"
 MOST_FAULTS_SHOWN = 20
 FRACTIONS = {"soc", "soc_min", "soc_max", "state_of_health"}
-FIELDS_WITHIN = {
-    "batteries": BatteryReading.__annotations__,
-    "generators": GeneratorReading.__annotations__,
-    "grid": GridReading.__annotations__,
-    "flexible_loads": JobReading.__annotations__,
-    "limits_ahead": WindowReading.__annotations__,
-    "forecast": ForecastPoint.__annotations__,
-}
 
 
 class Fault(BaseModel):
@@ -89,11 +78,21 @@ def _fault(error: Mapping[str, Any]) -> Fault:
 
 def _message(error: Mapping[str, Any], path: list[Any]) -> str:
     if error["type"] == "extra_forbidden":
-        within = path[2] if path[0] == "limits_ahead" and len(path) > 3 else path[0]
-        known = FIELDS_WITHIN[within] if len(path) > 1 else error["known"]
-        return f"unknown field{suggestion(path[-1][:64], known)}"
+        return f"unknown field{_advice_on_unknown(error['model'], path)}"
     if error["type"] == "less_than_equal" and path[-1] in FRACTIONS:
         return "a fraction of 1 is expected, such as 0.65 for 65%"
     if error["type"] == "timezone_aware":
         return "needs a UTC offset, such as +01:00 or Z"
     return str(error["msg"]).removeprefix("Value error, ")
+
+
+def _advice_on_unknown(model: Any, path: list[Any]) -> str:
+    if found := advice(layout_of(model), path, _place):
+        return found
+    if homes := homes_of(layout_of(DispatchRequest), path[-1]):
+        return f"; it belongs in a request, {_place(homes[0])}"
+    return "; it belongs in the site file" if homes_of(layout_of(Site), path[-1]) else ""
+
+
+def _place(path: Path) -> str:
+    return f"in {'.'.join(path).replace(f'.{EACH}', EACH)}" if path else "at the top level"

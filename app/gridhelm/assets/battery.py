@@ -7,13 +7,14 @@ cost = Δt × wear × discharge
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import BaseModel, Field, model_validator, with_config
 from typing_extensions import TypedDict
 
+from gridhelm.assets.balancing import later_ceilings, with_raised_ceiling
 from gridhelm.assets.grid import is_on_grid
 from gridhelm.assets.kind import (
     Decided,
@@ -51,7 +52,7 @@ from gridhelm.assets.soc_targets import (
     least_socs,
     target_warnings,
 )
-from gridhelm.assets.words import UNAVAILABLE, Words, at_limit, by_sign, kw, meets, percent
+from gridhelm.assets.words import Words, at_limit, by_sign, kw, meets, percent, why_out
 
 if TYPE_CHECKING:
     from gridhelm.plant.decision import Decision
@@ -78,6 +79,7 @@ class Battery(SiteTable):
     grid_forming: bool = True
     shares_pv_inverter: bool = False
     backup_soc: Fraction | None = None
+    balancing_soc: Fraction | None = None
 
     @model_validator(mode="after")
     def _range_is_not_empty(self) -> Self:
@@ -85,7 +87,18 @@ class Battery(SiteTable):
             raise ValueError(f"soc_min ({self.soc_min:g}) is not below soc_max ({self.soc_max:g})")
         if (self.backup_soc or 0.0) > self.soc_max:
             raise ValueError(f"backup_soc ({self.backup_soc:g}) is above soc_max ({self.soc_max:g})")
+        if self.balancing_soc is not None and self.balancing_soc < self.soc_max:
+            raise ValueError(f"balancing_soc ({self.balancing_soc:g}) is below soc_max ({self.soc_max:g})")
         return self
+
+    def fault_in(self, limits: Mapping[str, Any]) -> str | None:
+        for key in ("soc_min", "soc_max"):
+            if (soc := limits.get(key, 0.0)) > (self.balancing_soc or self.soc_max):
+                above = f"{key} ({soc:g}) is above the battery's"
+                if self.balancing_soc:
+                    return f"{above} balancing_soc ({self.balancing_soc:g})"
+                return f"{above} soc_max ({self.soc_max:g}); to allow that, give it a balancing_soc"
+        return "soc_min is above soc_max" if limits.get("soc_min", 0) > limits.get("soc_max", 1) else None
 
     @property
     def usable_kwh(self) -> float:
@@ -106,7 +119,7 @@ class BatteryLimits(TypedDict, total=False):
     charge_limit_kw: Annotated[Kw, Field(description="Live limit at the AC bus, kW")]
     discharge_limit_kw: Annotated[Kw, Field(description="Live limit at the AC bus, kW")]
     soc_min: Annotated[Fraction, Field(description="Live floor; in `limits_ahead`, a target to reach")]
-    soc_max: Annotated[Fraction, Field(description="Live ceiling; only tightens the site's")]
+    soc_max: Annotated[Fraction, Field(description="Live ceiling; a window may raise it to `balancing_soc`")]
     state_of_health: Annotated[float, Field(ge=0.01, le=1, description="Share of capacity left")]
 
 
@@ -195,7 +208,8 @@ class BatteryKind(Kind):
     def reading_warnings(self, site: Site, request: DispatchRequest, state: State) -> Iterator[Notice]:
         for battery in site.batteries:
             now = state.batteries[battery.name]
-            low, high = max(battery.soc_min, now.soc_min or 0.0), tighter(battery.soc_max, now.soc_max)
+            low = max(battery.soc_min, now.soc_min or 0.0)
+            high = tighter(battery.balancing_soc or battery.soc_max, now.soc_max)
             if not low - SOC_ROUNDING <= now.soc <= high + SOC_ROUNDING:
                 message = f"{battery.name}: SOC {now.soc:g} is outside {low:g} to {high:g}"
                 message += "; it moves no further out."
@@ -207,7 +221,10 @@ class BatteryKind(Kind):
         offers = []
         for battery, floors in zip(site.batteries, least_socs(site, state, hours), strict=True):
             now = state.batteries[battery.name]
-            span, forms = battery_span(battery, now, hours), battery.grid_forming and now.available
+            span, forms = (
+                battery_span(with_raised_ceiling(battery, state), now, hours),
+                battery.grid_forming and now.available,
+            )
             running = Span(span.low_kw, 0.0) if _stores_clipped_pv(site, battery, state) else span
             offer = Offer(battery.name, running, span.high_kw, MERIT, 0.0, forms)
             if (battery.backup_soc or floors) and keeps_targets(site, state):
@@ -287,7 +304,7 @@ class BatteryKind(Kind):
         return Terms(power_kw, cost + add_floors(m, site), *parts)
 
     def inputs(self, site: Site, state: State, offers: list[Offer], horizon: Horizon) -> Fields:
-        units = [(battery, state.batteries[battery.name]) for battery in site.batteries]
+        units = [(with_raised_ceiling(b, state), state.batteries[b.name]) for b in site.batteries]
         live = [live_battery(*unit) for unit in units]
         inputs: Fields = {
             "soc_now": [now.soc for _, now in units],
@@ -303,7 +320,11 @@ class BatteryKind(Kind):
             inputs |= _forced_flows(site, state, offers, horizon)
         if ratings := horizon.ratings:
             forced_socs = _forced_socs(site, state, offers, float(horizon.hours[0]))
-            inputs["soc.upper"] = np.maximum(ratings["soc_max"], forced_socs)
+            ceilings = ratings["soc_max"]
+            if any(battery.balancing_soc for battery in site.batteries):
+                usual = zip(site.batteries, ceilings, strict=True)
+                ceilings = np.stack([later_ceilings(b, state, horizon, own) for b, own in usual], axis=1)
+            inputs["soc.upper"] = np.maximum(ceilings, forced_socs)
             inputs["charge_kw.upper"] = ratings["charge_kw"]
             inputs["discharge_kw.upper"] = ratings["discharge_kw"]
             inputs["battery_cap_kw"] = np.hstack([inputs["battery_cap_kw"], ratings["discharge_kw"][:, 1:]])
@@ -350,7 +371,11 @@ class BatteryKind(Kind):
                 power_kw, f"Discharges {moves}", f"Charges {moves}", f"Rests at {percent(now.soc)}"
             )
             yield Words(
-                battery.name, power_kw, offer.running, words, list(_binding(battery, now, offer, power_kw))
+                battery.name,
+                power_kw,
+                offer.running,
+                words,
+                list(_binding(battery, case.limits.state, offer, power_kw)),
             )
 
 
@@ -364,9 +389,8 @@ def _need(
 ) -> Need:
     now = state.batteries[battery.name]
     least_soc = max([backup_floor(site, battery, state), *(soc for _, soc in floors)])
-    wanted_soc = max(
-        [(battery.backup_soc or 0.0) * is_on_grid(site, state), *(each.soc for each, _ in floors)]
-    )
+    near_socs = (each.soc for each, _ in floors if each.is_near(state.time))
+    wanted_soc = max([(battery.backup_soc or 0.0) * is_on_grid(site, state), *near_socs])
     due_kw, wish_kw = (
         span.clip(power_to_reach_kw(battery, now, soc, hours)) for soc in (least_soc, wanted_soc)
     )
@@ -401,14 +425,15 @@ def _forced_socs(site: Site, state: State, offers: list[Offer], hours: float) ->
     return socs
 
 
-def _binding(battery: Battery, now: BatteryState, offer: Offer, power_kw: float) -> Iterator[str]:
+def _binding(battery: Battery, state: State, offer: Offer, power_kw: float) -> Iterator[str]:
+    battery, now = with_raised_ceiling(battery, state), state.batteries[battery.name]
     if not now.available:
-        yield UNAVAILABLE
+        yield why_out(state, battery.name)
         return
     live = live_battery(battery, now)
     if meets(power_kw, offer.running.high_kw):
         if offer.need and offer.need.due_kw is not None:
-            aim = "backup" if offer.need.hours_left == math.inf else "target in limits_ahead"
+            aim = "backup" if offer.need.hours_left == math.inf else "target"
             kept = meets(power_kw, offer.need.due_kw)
             yield f"Its {aim} holds it here." if kept else f"The load takes what it needs for its {aim}."
         elif not meets(power_kw, offer.cap_kw or 0.0):

@@ -6,7 +6,7 @@ cost = Δt × fuel price × (a·P² + b·P + c) while on, plus the start cost on
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import product
 from typing import TYPE_CHECKING, Annotated, Any, Required, TypeVar
 
@@ -30,10 +30,11 @@ from gridhelm.assets.kind import (
 )
 from gridhelm.assets.offer import IDLE, ROUNDING_KW, Merit, Offer, Point, Span
 from gridhelm.assets.readings import LEAST_NOISE_KW, ON_SHARE_OF_RATING, WATTS_FACTOR, checked_kw, require_all
-from gridhelm.assets.records import STRICT, Kw, Money, Notice, Record
+from gridhelm.assets.records import STRICT, Kw, Money, Notice, PositiveKw, Record
+from gridhelm.assets.standby import permitted_to_run, waits_for_outage
 from gridhelm.assets.switched import SwitchedState, SwitchedUnit
 from gridhelm.assets.timers import add_timers, next_out_hours, timer_inputs
-from gridhelm.assets.words import UNAVAILABLE, Words, kw, meets
+from gridhelm.assets.words import Words, kw, meets, why_out
 from gridhelm.plant.errors import FieldError
 
 if TYPE_CHECKING:
@@ -61,7 +62,15 @@ class Generator(SwitchedUnit):
     ramp_up_kw_per_hour: Annotated[float, Field(gt=0)] | None = None
     ramp_down_kw_per_hour: Annotated[float, Field(gt=0)] | None = None
     must_run: bool = False
+    only_in_outages: bool = False
     grid_forming: bool = True
+
+    def fault_in(self, limits: Mapping[str, Any]) -> str | None:
+        if (run_at_kw := limits.get("run_at_kw")) is None:
+            return None
+        if run_at_kw > (cap_kw := min(self.max_kw, limits.get("max_kw", math.inf))):
+            return f"run_at_kw ({run_at_kw:g}) is above max_kw ({cap_kw:g})"
+        return None if limits.get("available", True) else "run_at_kw asks it to run, and available is false"
 
     def fuel_per_hour(self, power_kw: Power) -> Power:
         """While on, in whatever `fuel_price` is the price of."""
@@ -99,6 +108,7 @@ class Generator(SwitchedUnit):
 class GeneratorLimits(TypedDict, total=False):
     available: Annotated[bool, Field(description="False means 0 kW at once, whatever the ramp")]
     max_kw: Annotated[Kw, Field(description="Live cap, kW; below `min_kw` the unit is off")]
+    run_at_kw: Annotated[PositiveKw, Field(description="It must run, at this power or more, as for a test")]
 
 
 @with_config(STRICT)
@@ -114,6 +124,7 @@ class GeneratorReading(GeneratorLimits, total=False):
 class GeneratorState(SwitchedState):
     available: bool = True
     fuel_price: Money | None = None
+    run_at_kw: PositiveKw | None = None
 
 
 class GeneratorSetPoint(Record):
@@ -146,7 +157,10 @@ class GeneratorKind(Kind):
                 yield Notice(code="generator_out_of_range", message=message)
 
     def offers(self, site: Site, state: State, hours: float) -> list[Offer]:
-        return [_offer(g, state.generators[g.name], hours) for g in site.generators]
+        return [
+            _offer(g, state.generators[g.name], hours, waits_for_outage(site, g, state))
+            for g in site.generators
+        ]
 
     def decide(self, site: Site, state: State, points: list[Point]) -> Fields:
         units = zip(site.generators, points, strict=True)
@@ -183,7 +197,10 @@ class GeneratorKind(Kind):
         return sum(5 + 2 * g.is_ramped(site.step_hours) + g.has_timers for g in site.generators)
 
     def ratings(self, site: Site, state: State) -> dict[str, list[float]]:
-        return {"generator_kw": [live_rating_kw(g, state.generators[g.name]) for g in site.generators]}
+        return {
+            "generator_kw": [live_rating_kw(g, state.generators[g.name]) for g in site.generators],
+            "minus_run_at_kw": [-(state.generators[g.name].run_at_kw or 0.0) for g in site.generators],
+        }
 
     def add_rows(self, m: Model, site: Site) -> Terms:
         units = site.generators
@@ -197,6 +214,7 @@ class GeneratorKind(Kind):
             m.row("most_power", m.power_kw[g, 0] <= m.high_kw[g] * m.on[g, 0])
         starts, stops = add_timers(m, "generator", m.on, dict(enumerate(_timer_reach(site))))
         _add_ramps(m, site, starts, stops)
+        _add_standby(m, site, starts)
         cost = _add_fuel(m, site) + sum(units[g].start_cost * starts[g, t] for g, t in starts)
         formers = [g for g, unit in enumerate(units) if unit.grid_forming]
         m.needs_former = m.parameter(m.steps if formers else ())
@@ -235,7 +253,9 @@ class GeneratorKind(Kind):
         return [(on > 0.5, power_kw) for on, power_kw in zip(first("on"), first("power_kw"), strict=True)]
 
     def news(self, site: Site, state: State) -> object:
-        return [(now.available, now.max_kw, now.fuel_price) for now in state.generators.values()]
+        return [
+            (now.available, now.max_kw, now.fuel_price, now.run_at_kw) for now in state.generators.values()
+        ]
 
     def levels(self, site: Site, state: State) -> list[float]:
         units = ((unit, state.generators[unit.name]) for unit in site.generators)
@@ -265,8 +285,11 @@ class GeneratorKind(Kind):
         formers = [case.site.generators[position].name for position in case.limits.forming_generators]
         running_formers = [name for name in formers if case.decision.generators[name].on]
         for unit, offer in zip(case.site.generators, case.limits.generators, strict=True):
-            now, point = case.state.generators[unit.name], case.decision.generators[unit.name]
-            binding = list(_binding(unit, now, offer, point))
+            now, point = case.limits.state.generators[unit.name], case.decision.generators[unit.name]
+            if now.available and waits_for_outage(case.site, unit, case.limits.state):
+                binding = [_on_standby(unit, now, point)]
+            else:
+                binding = list(_binding(unit, case.limits.state, offer, point))
             if running_formers == [unit.name] and meets(point.power_kw, offer.running.low_kw):
                 binding.append("Off the grid, it is the only grid-forming unit in service.")
             running = f"{'Runs' if now.on else 'Starts, and runs'} at {kw(point.power_kw)}"
@@ -285,18 +308,25 @@ def _read(unit: Generator, reading: GeneratorReading) -> GeneratorState:
     return GeneratorState.model_validate({**reading, "on": on, "power_kw": max(0.0, power_kw) if on else 0.0})
 
 
-def _offer(unit: Generator, now: GeneratorState, hours: float) -> Offer:
+def _offer(unit: Generator, now: GeneratorState, hours: float, on_standby: bool) -> Offer:
     """Where limits conflict the earlier wins: availability, live cap, minimum power, timers, ramp."""
     cap_kw, locked = live_rating_kw(unit, now), unit.minutes_locked(now) > 0
     may_run, rated = cap_kw > 0 and (now.on or not locked), Span(unit.min_kw, cap_kw)
+    can_stop = not now.on or (not locked and now.power_kw <= unit.stop_kw(hours) + ROUNDING_KW)
+    may_run = may_run and not (on_standby and can_stop)
+    may_stop = not may_run or (can_stop and not unit.must_run and not now.run_at_kw)
     if not may_run:
-        running, cap_kw, may_stop = IDLE, 0.0, True
+        running, cap_kw = IDLE, 0.0
     elif now.on:
         lowest_kw, highest_kw = now.power_kw - unit.ramp_down_kw(hours), now.power_kw + unit.ramp_up_kw(hours)
         running = Span(rated.clip(lowest_kw), rated.clip(highest_kw))
-        may_stop = not (locked or unit.must_run) and now.power_kw <= unit.stop_kw(hours) + ROUNDING_KW
     else:
-        running, may_stop = Span(unit.min_kw, rated.clip(unit.start_kw(hours))), not unit.must_run
+        running = Span(unit.min_kw, rated.clip(unit.start_kw(hours)))
+    if on_standby:
+        # It comes down to where it can stop.
+        running = Span(running.low_kw, running.clip(unit.stop_kw(hours)))
+    elif now.run_at_kw:
+        running = Span(running.clip(now.run_at_kw), running.high_kw)
     price = unit.full_load_price(now)
     return Offer(
         unit.name,
@@ -335,6 +365,16 @@ def _add_ramps(m: Model, site: Site, starts: Any, stops: Any) -> None:
         rise_kw, stays_on = m.power_kw[g, t] - m.power_kw[g, t - 1], m.on[g, t] - starts[g, t]
         m.row("ramp_up", rise_kw <= m.ramp_up_kw[g, t] * stays_on + m.start_kw[g, t] * starts[g, t])
         m.row("ramp_down", -rise_kw <= m.ramp_down_kw[g, t] * stays_on + m.stop_kw[g, t] * stops[g, t])
+
+
+def _add_standby(m: Model, site: Site, starts: Any) -> None:
+    """With the grid up, onₜ ≤ Σ starts whose minimum up time covers stage t."""
+    standby = [g for g, unit in enumerate(site.generators) if unit.only_in_outages]
+    m.may_stay_on = m.parameter(m.generators if standby else (), m.steps)
+    for g, t in product(standby, m.steps[1:]):
+        lags = range(1, min(t + 1, _timer_reach(site)[g][0]))
+        held = sum(m.generator_up_share[g, t, lag] * starts[g, t - lag] for lag in lags)
+        m.row("standby", m.on[g, t] <= m.may_stay_on[g, t] + held)
 
 
 def _ramped(site: Site) -> list[int]:
@@ -380,7 +420,9 @@ def _fuel_corners(unit: Generator, count: int | None = None) -> list[tuple[float
 
 def _later_inputs(site: Site, state: State, offers: list[Offer], horizon: Horizon) -> Fields:
     """An announced outage or cap wins over the minimum up time and the ramp."""
-    rating_kw, begins, hours = horizon.ratings["generator_kw"], horizon.edges_hours[:-1], horizon.hours
+    most_kw, begins, hours = horizon.ratings["generator_kw"], horizon.edges_hours[:-1], horizon.hours
+    # Nothing forces a unit to run in a window that would have to give way for it.
+    rating_kw = np.where(begins > 0, horizon.kept["generator_kw"], most_kw)
     facts = [
         (
             *(unit.min_up_minutes / 60, unit.min_down_minutes / 60),
@@ -397,29 +439,46 @@ def _later_inputs(site: Site, state: State, offers: list[Offer], horizon: Horizo
         next_out_hours(horizon, rating_kw),
         horizon.share_before(horizon.on_step(locked_h.clip(min=1e-6))[:, 0]),
     )
-    most_on = (rating_kw > 0) * (1 - held * ~may_run_now)
+    most_on = (most_kw > 0) * (1 - held * ~may_run_now)
+    permitted = permitted_to_run(site, horizon.ratings, horizon.on_grid) | ((begins == 0) & may_run_now)
+    is_out = (rating_kw == 0) | (~permitted & np.logical_or.accumulate(permitted | is_on, axis=-1))
     # A unit that has been out, or that the balance may stop now, cannot be counted on until it has rested.
-    rested = np.maximum.accumulate(down_until * (rating_kw == 0), axis=1) <= begins + 1e-9
-    sure = rested & (most_on == 1)
+    rested = np.maximum.accumulate(down_until * is_out, axis=-1) <= begins + 1e-9
+    sure = rested & (most_on == 1) & permitted
     least_on = np.maximum(must_run & sure, held * ~may_stop_now * (begins < out_h[:, :1]) * most_on)
-    can_form = forms & sure & ~(is_on & may_stop_now & (begins > 0) & (begins + 1e-9 < down_until[:, :1]))
+    sure &= ~(is_on & may_stop_now & (begins > 0) & (begins + 1e-9 < down_until[:, :1]))
     formed = horizon.on_grid | horizon.ratings["battery_forms"].any(axis=0)
     rise_kw, fall_kw = np.minimum(up_kw * hours, max_kw), np.minimum(down_kw * hours, max_kw)
-    ramped, derated = _ramped(site), np.diff(rating_kw, prepend=rating_kw[:, :1]) < 0
-    lags = max(map(max, _timer_reach(site)))
+    derated = (np.diff(rating_kw, prepend=rating_kw[:, :1]) < 0) | (rating_kw < most_kw) | ~permitted
+    ramped, lags = _ramped(site), max(map(max, _timer_reach(site)))
+    run_kw = _run_kw(site, horizon, min_kw, np.minimum(rating_kw, np.maximum(min_kw, rise_kw))) * sure
+    falls_slowly = ((fall_kw < max_kw) & ~derated)[..., ramped, 1:]
     return timer_inputs("generator", horizon, is_on[:, 0], np.minimum(up_until, out_h), down_until, lags) | {
-        "on.lower": least_on,
+        "on.lower": np.maximum(least_on, run_kw > 0),
         "on.upper": most_on,
-        "power_kw.upper": rating_kw,
-        "cap_kw": rating_kw * most_on.astype(bool),
-        "needs_former": can_form.any(axis=0) & ~formed,
+        "may_stay_on": np.maximum(permitted, held * is_on),
+        "generator_start.upper": np.where(permitted, np.inf, 0.0),
+        "power_kw.lower": run_kw,
+        "power_kw.upper": most_kw,
+        "cap_kw": most_kw * most_on.astype(bool),
+        "needs_former": (forms & sure).any(axis=-2) & ~formed,
         "ramp_up_kw": rise_kw,
         "start_kw": np.maximum(min_kw, rise_kw),
         "ramp_down_kw": fall_kw,
         "stop_kw": np.maximum(min_kw, fall_kw),
         "ramp_up.applies": (rise_kw < max_kw)[ramped, 1:].ravel(),
-        "ramp_down.applies": ((fall_kw < max_kw) & ~derated)[ramped, 1:].ravel(),
+        "ramp_down.applies": falls_slowly.reshape(*falls_slowly.shape[:-2], len(ramped) * len(hours[1:])),
     }
+
+
+def _run_kw(site: Site, horizon: Horizon, min_kw: Array, reach_kw: Array) -> Array:
+    """The least power of the later runs that windows ask for, as far as load and export can take it."""
+    asked_kw = -horizon.ratings["minus_run_at_kw"] * (horizon.edges_hours[:-1] > 0)
+    if not asked_kw.any():
+        return asked_kw
+    taken_kw = horizon.series.load_kw + horizon.ratings["export_kw"] * horizon.on_grid
+    taken_kw = (taken_kw - horizon.series.pv_kw * (not site.pv.curtailable)).clip(min=0)[:, None]
+    return np.minimum(np.minimum(asked_kw, reach_kw), taken_kw) * (taken_kw >= min_kw)
 
 
 def _cover_inputs(offers: list[Offer], horizon: Horizon) -> Fields:
@@ -434,10 +493,16 @@ def _cover_inputs(offers: list[Offer], horizon: Horizon) -> Fields:
     }
 
 
-def _binding(unit: Generator, now: GeneratorState, offer: Offer, point: GeneratorSetPoint) -> Iterator[str]:
+def _on_standby(unit: Generator, now: GeneratorState, point: GeneratorSetPoint) -> str:
+    held = unit.timer_in_words(now) or "It is too high to stop in one step."
+    return "It may run only in outages, and the grid is up." + f" {held}" * point.on
+
+
+def _binding(unit: Generator, state: State, offer: Offer, point: GeneratorSetPoint) -> Iterator[str]:
+    now = state.generators[unit.name]
     cap_kw = live_rating_kw(unit, now)
     if not offer.may_run:
-        yield unit.why_it_may_not_run(now) if now.available else UNAVAILABLE
+        yield unit.why_it_may_not_run(now) if now.available else why_out(state, unit.name)
     if not point.on:
         return
     if meets(point.power_kw, offer.running.high_kw):
@@ -447,7 +512,9 @@ def _binding(unit: Generator, now: GeneratorState, offer: Offer, point: Generato
             yield f"Its ramp lets it rise no further from {kw(now.power_kw)} in one step."
         else:
             yield "Its ramp lets a start reach no more in one step."
-    if meets(point.power_kw, offer.running.low_kw):
+    if now.run_at_kw:
+        yield f"It is told to run at {kw(now.run_at_kw)} or more."
+    elif meets(point.power_kw, offer.running.low_kw):
         if meets(point.power_kw, unit.min_kw):
             yield f"It is at its minimum power of {kw(unit.min_kw)}."
         elif not meets(point.power_kw, cap_kw):

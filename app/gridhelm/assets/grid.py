@@ -181,7 +181,7 @@ class GridKind(Kind):
         if grid := case.site.grid:
             power_kw, span = case.decision.grid_kw, case.limits.grid
             words = by_sign(power_kw, f"Imports {kw(power_kw)}", f"Exports {kw(power_kw)}", "No flow")
-            binding = [*_binding(grid, case.state.grid, span, power_kw), *peaks_in_words(case)]
+            binding = [*_binding(grid, case.limits.state.grid, span, power_kw), *peaks_in_words(case)]
             yield Words("Grid", power_kw, span, words, binding)
 
 

@@ -74,6 +74,8 @@ class Horizon:
     """Whether the later stages are relaxed, and have the kinds' cuts."""
     dearest_price: float
     """Of a kWh, from the grid or from any unit."""
+    kept: Ratings
+    """`ratings` as they are while no window gives way."""
 
     def first_only(self, values: ArrayLike) -> Array:
         """[unit][stage]: a value for each unit in the first stage, and 0 in the later ones."""

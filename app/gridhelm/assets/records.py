@@ -1,7 +1,8 @@
 """The quantities and base classes with which a kind declares its table, reading and set-point."""
 
+from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
-from typing import Annotated
+from typing import Annotated, Any
 from zoneinfo import ZoneInfo
 
 from annotated_types import Ge, Gt, Le
@@ -48,6 +49,10 @@ STRICT = ConfigDict(extra="forbid", allow_inf_nan=False, strict=True)
 
 class SiteTable(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, strict=True)
+
+    def fault_in(self, limits: Mapping[str, Any]) -> str | None:
+        """Why a row of the schedule cannot ask those limits of this unit, if it cannot."""
+        return None
 
 
 class Record(BaseModel):

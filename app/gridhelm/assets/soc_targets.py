@@ -12,10 +12,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gridhelm.assets.balancing import ceiling_in
 from gridhelm.assets.grid import is_on_grid
 from gridhelm.assets.kind import PATH, Decided, Fields, Horizon, Model
 from gridhelm.assets.offer import ROUNDING_KW, tighter
 from gridhelm.assets.records import HOUR, Notice
+from gridhelm.assets.standby import startable_kw
 from gridhelm.assets.words import percent, when
 
 if TYPE_CHECKING:
@@ -30,6 +32,7 @@ FLOOR_SHARE_OF_UNBALANCE_COST = 0.5
 """What a plan pays for a kWh below a floor, so that only unserved load is worse."""
 FORCED_HOURS_AHEAD = 24.0
 """Beyond this a battery counts on its full charge limit, whatever the supply now."""
+RECURRING_LEAD_HOURS = 6.0
 
 
 class Target(NamedTuple):
@@ -38,14 +41,28 @@ class Target(NamedTuple):
     until: datetime
     asked_soc: float
     """It may be above `soc`, which keeps to the battery's ceiling."""
+    recurs: bool
+
+    def is_near(self, time: datetime) -> bool:
+        """Whether the fallback rule fills for it. One that recurs would else keep the battery full for ever."""
+        return not self.recurs or (self.start - time) / HOUR <= RECURRING_LEAD_HOURS
 
 
-def targets(battery: Battery, state: State) -> Iterator[Target]:
-    ceiling = tighter(battery.soc_max, state.batteries[battery.name].soc_max)
+def targets(site: Site, battery: Battery, state: State) -> Iterator[Target]:
+    """The part above `soc_max` is charged within the window that raises the ceiling."""
+    now = state.batteries[battery.name]
+    ceiling = tighter(battery.soc_max, now.soc_max)
     for window in state.limits_ahead:
         soc = window.batteries.get(battery.name, {}).get("soc_min")
         if soc is not None and window.until > state.time:
-            yield Target(min(soc, ceiling), window.start, window.until, soc)
+            top = min(soc, tighter(ceiling_in(window, battery), now.soc_max))
+            recurs = window.schedule_row is not None
+            yield Target(min(soc, ceiling), window.start, window.until, ceiling if top > ceiling else soc, recurs)
+            if top > ceiling:
+                more_kwh = (top - ceiling) * battery.capacity_kwh / battery.charge_efficiency
+                hours = min(more_kwh / (battery.charge_limit_kw or 1), (window.until - window.start) / HOUR)
+                reached = min(window.start + site.whole_steps(60 * hours) * site.step_length, window.until)
+                yield Target(top, reached, window.until, soc, recurs)
 
 
 def keeps_targets(site: Site, state: State) -> bool:
@@ -62,7 +79,7 @@ def least_socs(
     site: Site, state: State, hours: float, pv_kw: float = 0.0
 ) -> list[list[tuple[Target, float]]]:
     """[battery][target]: the least SOC after so many hours from which that target is reached."""
-    wanted = [list(targets(battery, state)) for battery in site.batteries]
+    wanted = [list(targets(site, battery, state)) for battery in site.batteries]
     if not any(wanted):
         return [[] for _ in wanted]
     changes = [(time - state.time) / HOUR for each in state.limits_ahead for time in (each.start, each.until)]
@@ -95,7 +112,7 @@ def _sure_rates_kw(
     """
     ratings = state.ratings_at(site, state.time.timestamp() + 3600 * (edges[:-1] + edges[1:]) / 2)
     rates_kw = ratings["charge_kw"] * (edges[:-1] < np.array(last_starts)[:, None])
-    spare_kw = pv_kw + ratings["generator_kw"].sum(axis=0) + ratings["import_kw"][0] - state.load_kw
+    spare_kw = pv_kw + startable_kw(site, ratings) + ratings["import_kw"][0] - state.load_kw
     if site.grid and not site.grid.allow_grid_charging:
         spare_kw = np.minimum(spare_kw, pv_kw)
     shares = (spare_kw / np.maximum(rates_kw.sum(axis=0), ROUNDING_KW)).clip(0, 1)
@@ -168,7 +185,7 @@ def later_floors(site: Site, battery: Battery, state: State, horizon: Horizon) -
     """[scenario][stage], at each stage's end. The backup lapses with the first outage, which may use it."""
     ends, on_grid = horizon.edges_hours[1:], horizon.on_grid
     floors = backup_floor(site, battery, state) * np.logical_and.accumulate(on_grid, axis=1)
-    for target in targets(battery, state):
+    for target in targets(site, battery, state):
         start, until = ((time - state.time) / HOUR for time in (target.start, target.until))
         # From the last step that ends by the target's start.
         held = (np.append(ends[1:], ends[-1] + 1e-6) > start + 1e-9) & (ends <= max(until, start) + 1e-9)

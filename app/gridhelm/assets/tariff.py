@@ -63,7 +63,7 @@ class Tariff:
         priced = [place for place, rule in enumerate(rules) if rule.price is not None]
         for place in priced:
             try:
-                winners[np.ix_(*_coverage(rules[place], has_holidays=holidays is not None))] = place
+                winners[np.ix_(*coverage(rules[place], has_holidays=holidays is not None))] = place
             except ValueError as error:
                 raise RuleError(str(error), place) from None
         changes = (winners[:, :, 1:] != winners[:, :, :-1]).any(axis=(0, 1))
@@ -92,12 +92,12 @@ def _day_prices(tariff: Tariff, zone: tzinfo, step_minutes: int, utc_day: int, p
     local_s = local_seconds(zone, start_s + 60 * np.arange(MINUTES_PER_DAY, dtype=np.float64))
     local_days, minutes = np.divmod(local_s.astype(np.int64) // 60, MINUTES_PER_DAY)
     dates = [EPOCH + timedelta(days=day) for day in range(local_days.min(), local_days.max() + 1)]
-    rows = np.array([tariff.prices[each.month - 1, _kind_of_day(each, tariff.holidays)] for each in dates])
+    rows = np.array([tariff.prices[each.month - 1, kind_of_day(each, tariff.holidays)] for each in dates])
     by_minute = rows[local_days - local_days.min(), tariff.edges.searchsorted(minutes, side="right") - 1]
     return np.asarray(by_minute.reshape(-1, step_minutes).mean(axis=1).round(12))
 
 
-def _kind_of_day(day: date, region: str | None) -> int:
+def kind_of_day(day: date, region: str | None) -> int:
     return HOLIDAY if region and day in public_holidays(region, day.year) else day.weekday()
 
 
@@ -116,7 +116,7 @@ def public_holidays(region: str, year: int) -> frozenset[date]:
         ) from None
 
 
-def _coverage(rule: Rule, *, has_holidays: bool) -> tuple[list[int], list[int], list[int]]:
+def coverage(rule: Rule, *, has_holidays: bool) -> tuple[list[int], list[int], list[int]]:
     """Its months, kinds of day and minutes. A public holiday is also a Sunday."""
     days = _listed(rule.days, DAYS)
     if HOLIDAY in days and not has_holidays:

@@ -1,10 +1,13 @@
 """Figures and phrases for a decision in words."""
 
 from datetime import MAXYEAR, MINYEAR, datetime
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 from zoneinfo import ZoneInfo
 
 from gridhelm.assets.offer import TOLERANCE_KW, Span
+
+if TYPE_CHECKING:
+    from gridhelm.plant.state import State
 
 UNAVAILABLE = "It was reported unavailable."
 
@@ -16,6 +19,14 @@ class Words(NamedTuple):
     set_point: str
     binding: list[str]
     """A sentence for each limit that it stands against."""
+
+
+def why_out(state: "State", unit: str | None) -> str:
+    """Of a unit that is not available, or with no name of the grid."""
+    for window in state.begun():
+        if any(limit[1:] == (unit, "available", False) for limit in window.announced()):
+            return f"{window.source} keeps it out of service."
+    return UNAVAILABLE
 
 
 def kw(power_kw: float) -> str:

@@ -66,7 +66,7 @@ def hold(
     yes: Yes = False,
     url: ServiceUrl = LOCAL_URL,
 ) -> None:
-    """Neither charge nor discharge the batteries, even in an outage."""
+    """Neither charge nor discharge the batteries, unless load would otherwise go unserved."""
     with connected(url) as client:
         _set(client, site, _choice(client, site, "hold", "battery"), name, start, until, yes)
 

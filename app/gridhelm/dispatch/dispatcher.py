@@ -32,8 +32,9 @@ from gridhelm.dispatch.standing import (
     news_checksum,
 )
 from gridhelm.plant.decision import Decision, Notice, Outcome
+from gridhelm.plant.giving_way import given_way_warnings
 from gridhelm.plant.limits import ROUNDING_KW, step_limits
-from gridhelm.plant.physics import step
+from gridhelm.plant.physics import points_of, step
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import State
 
@@ -262,6 +263,8 @@ class Dispatcher:
             course=course,
         )
         warnings = [*self._warnings(state, outcome), *unserved_ahead(self.site, standing.notes)]
+        if (limits := step_limits(self.site, state)).given_way:
+            warnings += given_way_warnings(self.site, limits, points_of(self.site, limits, decision))
         return Dispatch(decision, outcome, status, values, pv_limit_kw, warnings, order, standing)
 
     def _warnings(self, state: State, outcome: Outcome) -> list[Notice]:

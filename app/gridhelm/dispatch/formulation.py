@@ -13,6 +13,7 @@ import pyomo.core as pyo
 from gridhelm.assets import KINDS, kinds_of
 from gridhelm.assets.kind import PATH, Terms
 from gridhelm.dispatch.compiler import BUILDING, Model, parameter
+from gridhelm.dispatch.soft_limits import add_soft_limits
 from gridhelm.plant.connection import rules
 from gridhelm.plant.site import Site
 
@@ -64,6 +65,8 @@ def build_model(site: Site, steps: int, add_critic: AddCritic | None = None, hou
         cost += _reserve(m, site, terms, _joint_limits(m, site, terms))
         if site.flexible_loads:
             _set_points(m, terms)
+        if steps > 1:
+            add_soft_limits(m, terms)
         if m.looks_ahead:
             givers = [m.unserved_kw, *(unit for each in terms.values() for unit in each.given_kw)]
             for kind in kinds_of(site):

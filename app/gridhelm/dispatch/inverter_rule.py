@@ -10,9 +10,12 @@ def charge_on_arrival(site: Site, state: State) -> Decision:
     """Each job runs at once on what PV and the link can spare. Batteries serve the rest of the load.
 
     Like any inverter's rule it exports at any price, and knows of no peak and nothing announced.
+    The site's schedule is in its timer.
     """
-    begun = [window for window in state.limits_ahead if window.holds_at(state.time)]
-    seen = state.model_copy(update={"export_price": 0.0, "limits_ahead": begun})
+    known = [
+        each for each in state.limits_ahead if each.holds_at(state.time) or each.schedule_row is not None
+    ]
+    seen = state.model_copy(update={"export_price": 0.0, "limits_ahead": known})
     return merit_order_decision(site, seen, guard_peaks=False)
 
 

@@ -67,7 +67,7 @@ def order_for(
         follower = _follower(site, state, decision)
         by_name = {n: "self_consume" if n == follower else fixed_mode(kw) for n, kw in powers_kw.items()}
         return Order(battery_kw=powers_kw, modes=by_name, grid_band=None, follower=follower)
-    offers, state = limits.by_kind.get("batteries", []), state.in_force()
+    offers, state = limits.by_kind.get("batteries", []), limits.state
     power_kw, curtailed_kw = sum(powers_kw.values()), limits.pv.high_kw - decision.pv_kw
     at_top = power_kw >= sum(span.high_kw for span in limits.batteries) - TOLERANCE_KW
     at_bottom = power_kw <= sum(span.low_kw for span in limits.batteries) + TOLERANCE_KW

@@ -14,6 +14,7 @@ from gridhelm.dispatch.arrays import Array, Indices, Inputs, Mask
 from gridhelm.dispatch.compiler import CompiledModel, Program
 from gridhelm.dispatch.extensive_form import ExtensiveForm, Joiner
 from gridhelm.dispatch.formulation import AddCritic, build_model
+from gridhelm.dispatch.soft_limits import eased, soft_limit_inputs
 from gridhelm.dispatch.solver import UNTIL_PROVED, InfeasibleError, Solution, SolveLimits, solve
 from gridhelm.plant.balance import least_unbalance_kw, steady_span
 from gridhelm.plant.decision import Decision
@@ -222,6 +223,8 @@ class Planner:
             inputs |= self._set_point_inputs(state, limits)
         for kind in limits.kinds:
             inputs |= kind.inputs(site, state.in_force(), limits.by_kind[kind.key], horizon)
+        if self.steps > 1:
+            inputs |= soft_limit_inputs(site, horizon)
         inputs.update(critic_inputs or {})
         paths = self.model.paths(inputs, len(outlook.chances))
         scale = OBJECTIVE_PER_KW / (dearest_price * (limits.hours if self.steps == 1 else site.step_hours))
@@ -253,6 +256,7 @@ class Planner:
         series, edges_hours = Series(*readings), np.concatenate([[0.0], hours.cumsum()])
         on_grid = np.full((scenarios, self.steps), state.grid.available and site.grid is not None)
         ratings: Ratings = {}
+        kept = ratings
         unserved_kw: Array = np.zeros((scenarios, self.steps))
         surplus_kw = unserved_kw
         if self.steps > 1:
@@ -261,7 +265,10 @@ class Planner:
             if outlook.grid_up is not None:
                 on_grid[:, 1 : 1 + stages], state = outlook.grid_up, with_grid(state, True)
             # A window that overlaps a later stage holds for all of it. In the first it must have begun.
-            ratings = state.ratings_at(site, edges_s[:-1], np.append(edges_s[0], edges_s[2:]))
+            times_s = edges_s[:-1], np.append(edges_s[0], edges_s[2:])
+            ratings = kept = state.ratings_at(site, *times_s)
+            if any(window.unless_needed for window in state.limits_ahead):
+                ratings = eased(kept, state.ratings_at(site, *times_s, if_needed=True))
             on_grid[:, 1:] = (ratings["on_grid"][0, 1:] > 0) & (outlook.grid_up is None or on_grid[:, 1:])
             passed_kw = np.minimum(series.pv_kw, site.pv.inverter_kw or np.inf)
             unserved_kw = surplus_kw = np.abs(series.load_kw) + series.pv_kw + site.supply_kw
@@ -276,7 +283,7 @@ class Planner:
         horizon = Horizon(
             self.steps, site.step_hours, self._most_hours, hours, edges_hours, series, on_grid, ratings,
             outlook.expected, self._steers, forcing_cost, self._join is not None,
-            max(self._dearest_own_price, np.abs(readings[2:]).max()),
+            max(self._dearest_own_price, np.abs(readings[2:]).max()), kept,
         )  # fmt: skip
         return horizon, bounds
 

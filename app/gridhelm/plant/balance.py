@@ -43,10 +43,19 @@ class Reach(NamedTuple):
 
 def least_unbalance_kw(limits: Limits, load_kw: float, committed: Mapping[int, bool] | None = None) -> float:
     """Its size, without a sign. `committed` fixes some of `limits.switched`, by position, on or off."""
+    return _reach(limits, committed).miss_kw(load_kw)
+
+
+def nearest_miss_kw(limits: Limits, load_kw: float) -> float:
+    """The same with its sign: above 0 is unserved load."""
+    return min((load_kw - span.clip(load_kw) for span in _reach(limits, None).formed), key=abs)
+
+
+def _reach(limits: Limits, committed: Mapping[int, bool] | None) -> Reach:
     reach = Reach.of(steady_span(limits.offers, limits.joint), limits)
     for position, unit in enumerate(limits.switched):
         reach = reach.plus(unit, committed.get(position) if committed else None)
-    return reach.miss_kw(load_kw)
+    return reach
 
 
 def steady_span(

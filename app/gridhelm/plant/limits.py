@@ -1,6 +1,8 @@
 """What each unit may do in the coming step."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from typing import TypeVar
 
@@ -8,6 +10,7 @@ from gridhelm.assets import Kind, kinds_of
 from gridhelm.assets.battery import live_battery
 from gridhelm.assets.offer import IDLE, ROUNDING_KW, Offer, Span
 from gridhelm.plant.connection import JointLimit, joint_limits
+from gridhelm.plant.giving_way import GivenWay, with_soft_limits
 from gridhelm.plant.granting import with_dues
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import State
@@ -31,6 +34,9 @@ class Limits:
     forming_generators: list[int]
     """One of these must run. Empty if the bus is formed without them, or none can run."""
     joint: list[JointLimit]
+    state: State
+    """With the limits of all windows under way, as far as they have not given way."""
+    given_way: Sequence[GivenWay] = ()
 
     @property
     def pv(self) -> Span:
@@ -90,10 +96,15 @@ def step_limits(site: Site, state: State, hours: float | None = None) -> Limits:
 
 
 def _limits(site: Site, state: State, hours: float) -> Limits:
+    state, given_way = with_soft_limits(site, state, hours, partial(_offered, site))
+    return with_dues(_offered(site, state, hours, given_way), state.load_kw)
+
+
+def _offered(site: Site, state: State, hours: float, given_way: Sequence[GivenWay] = ()) -> Limits:
     kinds = kinds_of(site)
     by_kind = {kind.key: kind.offers(site, state, hours) for kind in kinds}
     offers = [offer for own in by_kind.values() for offer in own]
     formed = any(offer.forms_grid and not offer.switched for offer in offers)
     formers = [] if formed else [g for g, unit in enumerate(by_kind.get("generators", ())) if unit.forms_grid]
     joint = joint_limits(site, state.load_kw, by_kind)
-    return with_dues(Limits(hours, kinds, by_kind, offers, formed, formers, joint), state.load_kw)
+    return Limits(hours, kinds, by_kind, offers, formed, formers, joint, state, given_way)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
-from typing import Annotated, Any, NamedTuple, Required
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, Required
 
 from pydantic import BaseModel, Field, with_config
 from typing_extensions import TypedDict
@@ -15,23 +15,33 @@ from gridhelm.assets.readings import refuse_unknown
 from gridhelm.assets.records import STRICT, Notice, Record, UtcTime
 from gridhelm.assets.words import when
 from gridhelm.plant.errors import FieldError
-from gridhelm.plant.site import Site
+
+if TYPE_CHECKING:
+    from gridhelm.plant.site import Site
 
 MAX_WINDOWS = 500
 NAMED_KINDS = ("generators", "batteries")
+FLOORS = {"run_at_kw"}
+"""For these more is tighter, and for all other limits less is."""
 
-WindowReading = TypedDict(
-    "WindowReading",
-    {
-        "from": Required[Annotated[UtcTime, Field(description="May have passed")]],
-        "until": Required[UtcTime],
-        "grid": GridLimits,
-        "generators": dict[str, GeneratorLimits],
-        "batteries": dict[str, BatteryLimits],
-    },
-    total=False,
+_Period = TypedDict(
+    "_Period",
+    {"from": Required[Annotated[UtcTime, Field(description="May have passed")]], "until": Required[UtcTime]},
 )
-with_config(STRICT)(WindowReading)
+
+
+class WindowLimits(TypedDict, total=False):
+    """What a window carries, whether it is announced, an override, or a row of the site's schedule."""
+
+    grid: GridLimits
+    generators: dict[str, GeneratorLimits]
+    batteries: dict[str, BatteryLimits]
+    unless_needed: Annotated[bool, Field(description="It gives way where load would otherwise go unserved")]
+
+
+@with_config(STRICT)
+class WindowReading(_Period, WindowLimits, total=False):
+    pass
 
 
 class Limit(NamedTuple):
@@ -40,6 +50,10 @@ class Limit(NamedTuple):
     field: str
     value: Any
 
+    @property
+    def is_floor(self) -> bool:
+        return self.field in FLOORS
+
 
 class LimitsWindow(Record):
     start: UtcTime
@@ -47,6 +61,13 @@ class LimitsWindow(Record):
     grid: GridLimits = Field(default_factory=GridLimits)
     generators: dict[str, GeneratorLimits] = Field(default_factory=dict)
     batteries: dict[str, BatteryLimits] = Field(default_factory=dict)
+    unless_needed: bool = False
+    schedule_row: int | None = None
+    """Its place in the site's schedule, if it comes from there."""
+
+    @property
+    def source(self) -> str:
+        return "The window" if self.schedule_row is None else f"The window of schedule[{self.schedule_row}]"
 
     def holds_at(self, time: datetime) -> bool:
         return self.start <= time < self.until
@@ -57,28 +78,42 @@ class LimitsWindow(Record):
             for unit, limits in getattr(self, kind).items():
                 yield from (Limit(kind, unit, *item) for item in limits.items())
 
+    def live_limits(self) -> Iterator[Limit]:
+        """A `soc_min` is none: it is a target, which the battery keeps by itself."""
+        return (limit for limit in self.announced() if limit.field != "soc_min")
 
-def tightened(state: BaseModel, windows: Iterable[LimitsWindow]) -> Fields:
-    """The fields of a State that change under those windows."""
+    def hard_limits(self) -> Iterator[Limit]:
+        return (limit for limit in self.live_limits() if not self._is_soft(limit))
+
+    def soft_limits(self) -> Iterator[Limit]:
+        """Those that may give way to the balance. A State never holds them, so it keeps what the EMS sent."""
+        return filter(self._is_soft, self.live_limits())
+
+    def _is_soft(self, limit: Limit) -> bool:
+        return self.unless_needed or limit.field == "run_at_kw"
+
+
+def tightened(state: BaseModel, limits: Iterable[Limit]) -> Fields:
+    """The fields of a State that change under those limits."""
     changed: Fields = {}
-    for limit in _hard_limits(windows):
+    for limit in limits:
         live = getattr(_unit(state, changed, limit), limit.field)
-        if live is None or limit.value < live:
+        if live is None or (limit.value > live if limit.is_floor else limit.value < live):
             _set(state, changed, limit, limit.value)
     return changed
 
 
-def released(state: BaseModel, windows: Iterable[LimitsWindow]) -> Fields:
-    """The same, less each live limit that those windows account for, and that so ends when they do."""
+def released(state: BaseModel, limits: Iterable[Limit]) -> Fields:
+    """The same, less each live limit that those account for, and that so ends when their windows do."""
     changed: Fields = {}
-    for limit in _hard_limits(windows):
+    for limit in limits:
         unit = _unit(state, changed, limit)
         if getattr(unit, limit.field) == limit.value:
             _set(state, changed, limit, type(unit).model_fields[limit.field].default)
     return changed
 
 
-def read_windows(site: Site, sent: Sequence[Any]) -> list[LimitsWindow]:
+def read_windows(site: "Site", sent: Sequence[Any]) -> list[LimitsWindow]:
     windows = []
     for position, reading in enumerate(sent):
         field = f"limits_ahead[{position}]"
@@ -93,7 +128,7 @@ def read_windows(site: Site, sent: Sequence[Any]) -> list[LimitsWindow]:
 
 
 def window_warnings(
-    site: Site, windows: list[LimitsWindow], start: datetime, end: datetime
+    site: "Site", windows: list[LimitsWindow], start: datetime, end: datetime
 ) -> Iterator[Notice]:
     """At most one of each sort, for a decision from `start` to `end`."""
     found: dict[str, str] = {}
@@ -102,7 +137,7 @@ def window_warnings(
         field = f"limits_ahead[{position}]"
         if window.until <= start:
             found.setdefault("window_passed", f"{field}.until has passed, so the window has no effect.")
-        if start < window.start < end and any(_hard_limits([window])):
+        if start < window.start < end and any(window.live_limits()):
             message = f"{field}.from is {when(window.start, site.zone)}, within this step; call again then."
             found.setdefault("window_within_step", message)
         for limit in window.announced():
@@ -112,11 +147,6 @@ def window_warnings(
                 found.setdefault("windows_overlap", message)
             reach[limit[:3]] = max((until, earlier), (window.until, position))
     return (Notice(code=code, message=message) for code, message in found.items())
-
-
-def _hard_limits(windows: Iterable[LimitsWindow]) -> Iterator[Limit]:
-    """For each, less is tighter. A `soc_min` is a target, which the battery keeps by itself."""
-    return (limit for window in windows for limit in window.announced() if limit.field != "soc_min")
 
 
 def _unit(state: BaseModel, changed: Fields, limit: Limit) -> Any:

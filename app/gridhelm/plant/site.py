@@ -27,6 +27,7 @@ from gridhelm.assets.records import (
     SiteTable,
     ZoneName,
 )
+from gridhelm.plant.schedule import MAX_ROWS, ScheduleRow, check_schedule
 
 __all__ = [
     "FOLDER_NAME_PATTERN",
@@ -58,6 +59,7 @@ class Site(SiteTable):
     generators: list[Generator] = Field(default_factory=list, max_length=MAX_ASSETS_OF_A_KIND)
     batteries: list[Battery] = Field(default_factory=list, max_length=MAX_ASSETS_OF_A_KIND)
     flexible_loads: list[FlexibleLoad] = Field(default_factory=list, max_length=MAX_FLEXIBLE_LOADS)
+    schedule: list[ScheduleRow] = Field(default_factory=list, max_length=MAX_ROWS)
 
     @field_validator("step_minutes")
     @classmethod
@@ -89,12 +91,22 @@ class Site(SiteTable):
             raise ValueError(f"{field} ({minutes}) must divide a day, and a step if it is shorter than one")
         return self
 
+    @model_validator(mode="after")
+    def _schedule_fits(self) -> Self:
+        check_schedule(self)
+        return self
+
     def _minutes_of(self, charge: DemandCharge) -> int:
         return charge.minutes or max(USUAL_INTERVAL_MINUTES, self.step_minutes)
 
     @property
     def demand_charges(self) -> list[DemandCharge]:
         return self.grid.demand_charges if self.grid else []
+
+    @property
+    def everyday_generators(self) -> list[Generator]:
+        """Those that may run when nothing has failed."""
+        return [unit for unit in self.generators if not (self.grid and unit.only_in_outages)]
 
     @property
     def interval_minutes(self) -> int:

@@ -7,23 +7,12 @@ from pathlib import Path
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from gridhelm.assets.grid_prices import TariffRow
-from gridhelm.assets.records import SiteTable
-from gridhelm.plant.errors import InputError, suggestion
-from gridhelm.plant.site import Battery, DemandCharge, FlexibleLoad, Generator, Grid, Pv, Site
+from gridhelm.plant.errors import InputError
+from gridhelm.plant.layout import EACH, advice, layout_of, path_of
+from gridhelm.plant.layout import Path as TablePath
+from gridhelm.plant.site import Site
 
 MAX_SITE_FILE_BYTES = 1_000_000
-TABLES: dict[str | int, type[SiteTable]] = {
-    "grid": Grid,
-    "pv": Pv,
-    "generators": Generator,
-    "batteries": Battery,
-    "flexible_loads": FlexibleLoad,
-    "demand_charges": DemandCharge,
-}
-KEYS = {name: list(table.model_fields) for name, table in TABLES.items()} | {
-    "tariff": list(TariffRow.__annotations__)
-}
 
 
 def read_site(path: Path) -> Site:
@@ -60,34 +49,31 @@ def _toml_hint(text: str, complaint: str) -> str:
 def _describe(fault: ErrorDetails) -> str:
     location = fault["loc"]
     key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location).lstrip(".")
+    layout = layout_of(Site)
+    if fault["type"] == "extra_forbidden" and location[-1] == "until":
+        return f"unknown key {key!r}; a time of day ends with 'to'"
     if fault["type"] == "extra_forbidden":
-        return f"unknown key {key!r}{_advice_on_unknown(location)}"
+        return f"unknown key {key!r}{advice(layout, location, _place)}"
     if fault["type"] == "missing":
         return f"'{key}' is missing"
     if fault["type"] == "string_pattern_mismatch" and location == ("name",):
         return "name: use up to 64 letters, digits, '-', '_' and '.', starting with a letter or digit"
     if fault["type"] == "string_pattern_mismatch":
         return f"{key}: use 1 to 64 printable characters"
-    if fault["type"] in ("list_type", "model_type") and _last_name(location) in KEYS:
-        path = ".".join(part for part in location if isinstance(part, str))
-        header = f"[{path}]" if path in ("grid", "pv") else f"[[{path}]]"
-        return f"{key}: write it as a table under {header}"
+    table = path_of(layout, location) or path_of(layout, (*location, 0))
+    if fault["type"] in ("list_type", "model_type", "dict_type") and table:
+        return f"{key}: write it as a table {_place(table)}"
     message = fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
     if fault["type"] != "value_error" and isinstance(fault["input"], str | int | float):
         message += f", not {fault['input']!r:.80}"
     return f"{key}: {message}" if key else message
 
 
-def _advice_on_unknown(location: tuple[int | str, ...]) -> str:
-    name = str(location[-1])
-    if len(location) == 1:
-        return suggestion(name, Site.model_fields)
-    if name in Site.model_fields:
-        return "; it belongs at the top of the file, above the first table"
-    homes = [table for table, keys in KEYS.items() if name in keys]
-    near = suggestion(name, KEYS[_last_name(location[:-1])])
-    return f"; it belongs in the table for {homes[0]}" if len(homes) == 1 else near
-
-
-def _last_name(location: tuple[int | str, ...]) -> str:
-    return next((part for part in reversed(location) if isinstance(part, str)), "")
+def _place(path: TablePath) -> str:
+    """As the file writes it. A unit's limits stand in a row of the schedule, under dotted keys."""
+    if not path:
+        return "at the top of the file, above the first table"
+    if path[0] == "schedule" and len(path) > 2:
+        return f"under {'.'.join(path[2:])} in [[schedule]]"
+    name = ".".join(step for step in path if step != EACH)
+    return f"under [[{name}]]" if path[-1] == EACH else f"under [{name}]"

@@ -13,7 +13,7 @@ from gridhelm.assets.generator import GeneratorState
 from gridhelm.assets.grid import GridState
 from gridhelm.assets.kind import Fields, Ratings, Series
 from gridhelm.assets.records import HOUR, Record, UtcTime
-from gridhelm.plant.limits_ahead import LimitsWindow, released, tightened
+from gridhelm.plant.limits_ahead import Limit, LimitsWindow, released, tightened
 from gridhelm.plant.site import Site
 
 __all__ = [
@@ -71,8 +71,8 @@ class State(Record):
         return self.model_copy(update={"time": start, "until": until})
 
     def in_force(self) -> "State":
-        """With the windows that have begun among its live limits."""
-        changed = self.limits_ahead and tightened(self, self._begun())
+        """With the hard limits of the windows that have begun among its live limits."""
+        changed = self.limits_ahead and tightened(self, self._hard_limits())
         return self.model_copy(update=changed) if changed else self
 
     def moved_to(self, time: datetime, assets: Fields) -> "State":
@@ -82,33 +82,44 @@ class State(Record):
         if not self.limits_ahead:
             return moved
         windows = [window for window in self.limits_ahead if window.until > time]
-        return moved.model_copy(update={**released(moved, self._begun()), "limits_ahead": windows}).in_force()
+        return moved.model_copy(
+            update={**released(moved, self._hard_limits()), "limits_ahead": windows}
+        ).in_force()
 
     def ratings_at(
-        self, site: Site, starts_s: NDArray[np.float64], ends_s: NDArray[np.float64] | None = None
+        self,
+        site: Site,
+        starts_s: NDArray[np.float64],
+        ends_s: NDArray[np.float64] | None = None,
+        *,
+        if_needed: bool = False,
     ) -> Ratings:
         """Each kind's live limits at those Unix times, or the tightest from each start to its end.
 
         Nobody knows when a live limit will end, so it is expected to last, unless a window announces it.
+        `if_needed` leaves out the windows that would give way.
         """
 
         def ratings(state: State) -> dict[str, NDArray[np.float64]]:
             parts = (kind.ratings(site, state) for kind in KINDS)
             return {name: np.array(each, float)[:, None] for part in parts for name, each in part.items()}
 
-        lasting = self.model_copy(update=released(self, self._begun())) if self.limits_ahead else self
+        lasting = self.model_copy(update=released(self, self._hard_limits())) if self.limits_ahead else self
         found = {name: each.repeat(len(starts_s), axis=1) for name, each in ratings(lasting).items()}
         for window in self.limits_ahead:
             start_s, until_s = window.start.timestamp(), window.until.timestamp()
             held = (start_s <= starts_s) if ends_s is None else (start_s <= starts_s) | (start_s < ends_s)
-            held &= starts_s < until_s
-            if held.any() and (changed := tightened(lasting, [window])):
+            held &= (starts_s < until_s) & (not (if_needed and window.unless_needed))
+            if held.any() and (changed := tightened(lasting, window.live_limits())):
                 for name, each in ratings(lasting.model_copy(update=changed)).items():
                     np.minimum(found[name], each, out=found[name], where=held)
         return found
 
-    def _begun(self) -> list[LimitsWindow]:
+    def begun(self) -> list[LimitsWindow]:
         return [window for window in self.limits_ahead if window.holds_at(self.time)]
+
+    def _hard_limits(self) -> list[Limit]:
+        return [limit for window in self.begun() for limit in window.hard_limits()]
 
 
 def cold_state(site: Site, time: datetime | None = None) -> State:

@@ -14,6 +14,7 @@ from gridhelm.plant.errors import FieldError as FieldError
 from gridhelm.plant.events import at_time
 from gridhelm.plant.limits_ahead import read_windows, window_warnings
 from gridhelm.plant.request import DispatchRequest, ForecastPoint
+from gridhelm.plant.schedule import scheduled
 from gridhelm.plant.site import MAX_KW, Grid, Site
 from gridhelm.plant.state import SERIES, State
 
@@ -56,7 +57,7 @@ def read_state(site: Site, request: DispatchRequest, plausible: Plausible) -> St
     assets = {name: value for kind in KINDS for name, value in kind.read(site, request).items()}
     state = State(
         time=request.timestamp,
-        limits_ahead=read_windows(site, request.limits_ahead),
+        limits_ahead=read_windows(site, request.limits_ahead) + scheduled(site, request.timestamp),
         load_kw=_metered_kw("load_kw", request.load_kw, plausible),
         pv_kw=max(0.0, _metered_kw("pv_kw", request.pv_kw, plausible)),
         import_price=import_price,

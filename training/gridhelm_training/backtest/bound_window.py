@@ -13,8 +13,9 @@ from gridhelm.assets.records import HOUR
 from gridhelm.dispatch.arrays import Array, Indices, Mask
 from gridhelm.dispatch.compiler import Program
 from gridhelm.dispatch.planner import Outlook, Planner
+from gridhelm.plant.schedule import scheduled
 from gridhelm.plant.site import Site
-from gridhelm.plant.state import cold_state
+from gridhelm.plant.state import LimitsWindow, cold_state
 from gridhelm_training.timeline import Timeline
 
 CARRIED = ("soc", "job_kwh")
@@ -42,9 +43,8 @@ def window_problem(timeline: Timeline, rows: range, run: list[range]) -> Window:
     start = timeline.time(rows.start) - is_cut * site.step_length
     present, arrivals = _jobs(timeline, rows, stretch, start)
     state = cold_state(site, start).with_readings(series[0].tolist())
-    state = state.model_copy(
-        update={"limits_ahead": timeline.outages_within(rows), "flexible_loads": present}
-    )
+    windows = timeline.outages_within(rows) + _scheduled(timeline, rows)
+    state = state.model_copy(update={"limits_ahead": windows, "flexible_loads": present})
     built = planner.problem(state, Outlook.of_steps(site, series[1:], arrivals=arrivals))
     problem, turned = built.form.program, _turned_in_gap(timeline, rows, run, start)
     problem.least_on = None
@@ -70,6 +70,22 @@ def window_problem(timeline: Timeline, rows: range, run: list[range]) -> Window:
 def links(before: Window, after: Window) -> tuple[Indices, Indices]:
     """The columns at the end of one window, and those at the start of the next that must equal them."""
     return before.ends[after.takes_over], after.starts[after.takes_over]
+
+
+def _scheduled(timeline: Timeline, rows: range) -> list[LimitsWindow]:
+    """Without their levels of charge: a battery may miss a target, or enter a window above its ceiling."""
+    windows = scheduled(timeline.site, *timeline.period(rows))
+    return [
+        each.model_copy(
+            update={
+                "batteries": {
+                    name: {key: value for key, value in own.items() if key not in ("soc_min", "soc_max")}
+                    for name, own in each.batteries.items()
+                }
+            }
+        )
+        for each in windows
+    ]
 
 
 def _jobs(timeline: Timeline, rows: range, stretch: range, start: datetime) -> tuple[dict[str, Job], Array]:
@@ -107,7 +123,9 @@ def _drop_first_step(planner: Planner, problem: Program, carried: Indices) -> No
 
 def _bound_site(timeline: Timeline) -> Site:
     """Without the reserve. A backup is a hard floor if no outage or overload could ever draw on it."""
-    site = timeline.site.model_copy(update={"reserve_kw": 0.0})
+    # A charge that cell balancing leaves above `soc_max` may stay there.
+    raised = [b.model_copy(update={"soc_max": b.balancing_soc or b.soc_max}) for b in timeline.site.batteries]
+    site = timeline.site.model_copy(update={"reserve_kw": 0.0, "schedule": [], "batteries": raised})
     if not (site.grid and any(battery.backup_soc for battery in site.batteries)):
         return site
     most_load_kw = timeline.values[:, 0].max() + sum(load.max_kw for load in site.flexible_loads)

@@ -30,7 +30,7 @@ class Case(Decided):
         state = decided_state(site, request, answer)
         limits, decision = step_limits(site, state), decision_in(site, state, answer)
         after = step(site, state, decision).after
-        return cls(site, state, limits, decision, after, answer.unbalance_kw, {}, answer, expected)
+        return cls(site, limits.state, limits, decision, after, answer.unbalance_kw, {}, answer, expected)
 
     @classmethod
     def stored(cls, row: DecisionRow, expected: ExpectedPlan | None = None) -> "Case":

@@ -97,6 +97,8 @@ def _chief_actions(case: Case) -> Iterator[str]:
 
 def _why_generate(case: Case, names: list[str]) -> str:
     offers = [offer for offer in case.limits.generators if offer.name in names]
+    if any(case.state.generators[name].run_at_kw for name in names):
+        return "because a run is asked for, as for a test"
     if not any(offer.may_stop for offer in offers):
         return "because a stop is not allowed in this step"
     others_kw = case.limits.pv.high_kw + sum(span.high_kw for span in case.limits.batteries)

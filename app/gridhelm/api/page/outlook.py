@@ -52,15 +52,18 @@ def peaks(case: Case) -> Iterator[str]:
 
 
 def limits_ahead(case: Case) -> Iterator[str]:
-    """Those that the EMS sent."""
+    """Those that the EMS sent, and the next of each row of the site's schedule."""
+    rows_told: set[int | None] = set()
     overrides = [window_of(case.site, each) for each in case.answer.overrides]
     for window in sorted(case.state.limits_ahead, key=lambda each: each.start):
         if (
             window.until > case.state.time
             and window not in overrides
+            and window.schedule_row not in rows_told - {None}
             and (words := case.words.window(window))
         ):
-            yield sentence(words)
+            rows_told.add(window.schedule_row)
+            yield sentence(words if window.schedule_row is None else f"by the site's schedule, {words}")
 
 
 def overrides(case: Case) -> Iterator[str]:

@@ -12,6 +12,7 @@ LIMITS = {
     "import_limit_kw": "imports at most",
     "export_limit_kw": "exports at most",
     "max_kw": "gives at most",
+    "run_at_kw": "runs at no less than",
     "charge_limit_kw": "charges at most",
     "discharge_limit_kw": "discharges at most",
     "soc_min": "is to hold at least",
@@ -52,7 +53,8 @@ class Wording:
     def window(self, window: LimitsWindow) -> str | None:
         """None for one that limits nothing."""
         if limits := [_limit(limit) for limit in window.announced() if limit.value is not True]:
-            return f"{self.span(window.start, window.until)}, {listed(limits)}"
+            unless = ", unless load would go unserved" * window.unless_needed
+            return f"{self.span(window.start, window.until)}, {listed(limits)}{unless}"
         return None
 
     def override(self, override: Override) -> str:

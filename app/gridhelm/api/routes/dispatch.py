@@ -3,7 +3,7 @@
 import asyncio
 import codecs
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from typing import TypeVar
 
 from fastapi import APIRouter, HTTPException, Request, Response
@@ -37,7 +37,7 @@ async def dispatch(request: Request) -> Response:
     grant = grant_of(request)
     flags, key = read_flags(request, "dry_run", "plan"), _idempotency_key(request)
     body = await read_body(request)
-    sent = parse_body(DispatchRequest.model_validate_json, DispatchRequest.__annotations__, body)
+    sent = parse_body(DispatchRequest.model_validate_json, DispatchRequest, body)
     served = site_for(service.fleet, grant, sent.site, Role.READ if "dry_run" in flags else Role.DISPATCH)
     served = await service.up_to_date(served)
     call = Intake.read(
@@ -82,8 +82,8 @@ def _check_size(size: int) -> None:
         raise HTTPException(413, f"body: it may hold at most {MAX_BODY_BYTES:,} bytes.")
 
 
-def parse_body(validate: Callable[[bytes], Body], known: Collection[str], body: bytes) -> Body:
-    """`known` are its fields, to suggest for a misspelt one."""
+def parse_body(validate: Callable[[bytes], Body], model: type[Body], body: bytes) -> Body:
+    """The fields of `model` are suggested for a misspelt or misplaced one."""
     if found := DIGITS_FOR_A_TIME.search(body):
         raise FieldError(
             found[1].decode(), "must be ISO 8601 with an offset, such as 2027-01-21T14:00:00+01:00"
@@ -93,5 +93,5 @@ def parse_body(validate: Callable[[bytes], Body], known: Collection[str], body: 
     except ValidationError as error:
         faults = error.errors(include_url=False, include_input=False, include_context=False)
         raise RequestValidationError(
-            [{**fault, "loc": ("body", *fault["loc"]), "known": known} for fault in faults]
+            [{**fault, "loc": ("body", *fault["loc"]), "model": model} for fault in faults]
         ) from None

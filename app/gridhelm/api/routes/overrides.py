@@ -62,7 +62,7 @@ async def set_override(
     """One `limits_ahead` window, which joins each request of the site until it ends."""
     dry_run, now = bool(read_flags(request, "dry_run")), datetime.now(UTC)
     grant.require(served.name, Role.READ if dry_run else Role.DISPATCH)
-    window = parse_body(_WINDOW.validate_json, WindowReading.__annotations__, await read_body(request))
+    window = parse_body(_WINDOW.validate_json, WindowReading, await read_body(request))
     override: Override = {"name": name, **window, "set_by": grant.role.name.lower(), "set_at": now}
     check(served.site, override)
     words = Wording(served.site, now).override(override)
@@ -105,8 +105,8 @@ def _choices(site: Site) -> Iterator[Choice]:
         yield Choice(
             name="hold",
             label=f"Hold {batteries}",
-            limits={"batteries": {unit.name: at_rest for unit in site.batteries}},
-            note="There is no charging and no discharging, even in an outage.",
+            limits={"batteries": {unit.name: at_rest for unit in site.batteries}, "unless_needed": True},
+            note="There is no charging. There is no discharging, unless load would otherwise go unserved.",
         )
     for number, unit in enumerate(site.generators, start=1):
         yield Choice(

@@ -1,20 +1,22 @@
 """A working day and a weekend day for the dynamic program, from the kinds and the site's history."""
 
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 
 import numpy as np
 
 from gridhelm.assets.demand_charge import USUAL_INTERVAL_MINUTES
-from gridhelm.assets.local_time import is_weekend
+from gridhelm.assets.local_time import SECONDS_PER_DAY, is_weekend
 from gridhelm.assets.past import PastJobs
 from gridhelm.dispatch.arrays import Array
 from gridhelm.dispatch.lookahead.history import History
 from gridhelm.dispatch.prior.induction import Day, Plant
 from gridhelm.dispatch.prior.load_chain import LoadChain
 from gridhelm.plant.connection import NO_BATTERY_EXPORT, NO_GRID_CHARGING, rules
+from gridhelm.plant.schedule import scheduled
 from gridhelm.plant.site import Battery, Generator, Site
-from gridhelm.plant.state import State
+from gridhelm.plant.state import State, cold_state
 
 MOST_DAYS_ALIKE = 40
 OTHER_KIND_WEIGHT = 0.02
@@ -74,15 +76,16 @@ class Days:
         traits = [(b.charge_efficiency, b.discharge_efficiency, b.wear_cost_per_kwh) for b in self.batteries]
         weights = [b.discharge_limit_kw + 1e-9 for b in self.batteries]
         charging, giving, wear = np.average(traits, axis=0, weights=weights).tolist() if traits else (1, 1, 0)
-        generator_kw = sum(g.max_kw for g in self.generators)
-        hourly = sum(g.fuel_cost_per_hour(g.max_kw) + g.start_cost / RUN_HOURS for g in self.generators)
+        everyday = [g for g in self.generators if g in site.everyday_generators]
+        generator_kw = sum(g.max_kw for g in everyday or self.generators)
+        hourly = sum(g.fuel_cost_per_hour(g.max_kw) + g.start_cost / RUN_HOURS for g in everyday or self.generators)
         return Plant(
             max(float(room_kwh), 1e-3),
             cells_of(site),
             charging,
             giving,
             wear,
-            generator_kw,
+            sum(g.max_kw for g in everyday),
             hourly / (generator_kw or 1),
         )
 
@@ -95,15 +98,32 @@ class Days:
         bought, sold = self._by_stage(self.history.prices(weekend=weekend))
         if grid is None:
             bought = np.full_like(bought, min((g.full_load_price() for g in self.generators), default=0.0))
-        export_kw = np.full_like(chain.pv_kw, grid.export_limit_kw if grid else 0.0)
-        charge_kw = np.full_like(chain.pv_kw, sum(b.charge_limit_kw for b in self.batteries))
+        rated_kw = self.rated_kw(weekend=weekend)
+        export_kw, charge_kw = rated_kw["export_kw"], rated_kw["charge_kw"]
         if NO_GRID_CHARGING in in_force:
             charge_kw = np.minimum(charge_kw, chain.pv_kw)
         if NO_BATTERY_EXPORT in in_force:
             export_kw = np.minimum(export_kw, chain.pv_kw)
-        discharge_kw = (chain.net_kw + export_kw).clip(0, sum(b.discharge_limit_kw for b in self.batteries))
+        discharge_kw = (chain.net_kw + export_kw).clip(0, rated_kw["discharge_kw"])
         sold = (sold.clip(min=0) if site.pv.curtailable else sold) * bool(grid and grid.export_limit_kw)
-        return Day(chain.net_kw, charge_kw, discharge_kw, chain.moves, bought, np.minimum(sold, bought))
+        powers_kw = chain.net_kw, charge_kw, discharge_kw, rated_kw["generator_kw"]
+        return Day(*powers_kw, chain.moves, bought, np.minimum(sold, bought))
+
+    def rated_kw(self, *, weekend: bool, in_outage: bool = False) -> dict[str, Array]:
+        """[stage][node]: the ratings of all units together, under the schedule of the next day of that kind."""
+        site, today, net_kw = self.history.site, self.history.today, self.chain(weekend=weekend).net_kw
+        day = today + int((is_weekend(today + np.arange(7)) == weekend).argmax())
+        midnight = (datetime(1970, 1, 1, tzinfo=site.zone) + timedelta(days=day)).astimezone(UTC)
+        state = cold_state(site, midnight).model_copy(update={"limits_ahead": scheduled(site, midnight)})
+        starts_s = midnight.timestamp() + np.arange(len(net_kw)) * SECONDS_PER_DAY / len(net_kw)
+        ratings = state.ratings_at(site, starts_s, if_needed=in_outage)
+        batteries = [b in self.batteries for b in site.batteries]
+        generators = [g in self.generators and (in_outage or g in site.everyday_generators) for g in site.generators]
+        counted = {"export_kw": [True], "charge_kw": batteries, "discharge_kw": batteries, "generator_kw": generators}
+        return {
+            name: np.zeros_like(net_kw) + (units @ ratings[name]).astype(net_kw.dtype)[:, None]
+            for name, units in counted.items()
+        }
 
     @cached_property
     def _working_chain(self) -> LoadChain:

@@ -27,6 +27,7 @@ class Plant:
     discharge_efficiency: float
     wear_cost_per_kwh: float
     generator_kw: float
+    """Of those that may run while nothing has failed."""
     generator_price: float
 
 
@@ -35,7 +36,8 @@ class Day:
     net_kw: Array
     charge_kw: Array
     discharge_kw: Array
-    """[stage][node]. The last two are the most under the connection's rules."""
+    generator_kw: Array
+    """[stage][node]. The last three are the most under the connection's rules and the site's schedule."""
     moves: Array
     """[stage][node][next node]"""
     import_price: Array
@@ -59,15 +61,15 @@ def backward(
         gained: Array = np.minimum(power_kw / taking_kw, power_kw / giving_kw)
         return gained
 
-    net_kw, charge_kw, discharge_kw = (
-        each[:, :, None, None] for each in (day.net_kw, day.charge_kw, day.discharge_kw)
+    net_kw, charge_kw, discharge_kw, generator_kw = (
+        each[:, :, None, None] for each in (day.net_kw, day.charge_kw, day.discharge_kw, day.generator_kw)
     )
-    generator_kw, wear = np.float32(plant.generator_kw), np.float32(plant.wear_cost_per_kwh * hours)
+    generates, wear = generator_kw.any(), np.float32(plant.wear_cost_per_kwh * hours)
     least, to_no_import, to_cap = in_cells(-discharge_kw), in_cells(-net_kw), in_cells(caps_kw - net_kw)
     most = np.maximum(in_cells(np.minimum(charge_kw, caps_kw + generator_kw - net_kw)), least)
     prices = [day.import_price, day.export_price, np.maximum(day.import_price, plant.generator_price)]
     buy, sell, fuel = (hours * each.astype(np.float32) for each in prices)
-    steps = (buy, sell, fuel) if generator_kw else (buy, sell)
+    steps = (buy, sell, fuel) if generates else (buy, sell)
     # At each price the batteries fill up to one energy, and empty down to another.
     turning = np.column_stack(
         [each for price in steps for each in (price * taking_kw, (price - wear) * giving_kw)]
@@ -82,16 +84,16 @@ def backward(
         )
         wanted = _within(edges, turns[::2, None], turns[1::2, None])
         ends = _within(edges + to_no_import[t], wanted[0], wanted[1])
-        if generator_kw:
+        if generates:
             ends = _within(edges + to_cap[t], wanted[2], ends)
         gains = _within(_within(ends - edges, least[t], most[t]), -edges, plant.cells - edges)
         given_kw = np.maximum(gains * -giving_kw, 0)
         bought_kw = np.maximum(gains * taking_kw, 0) - given_kw + net_kw[t]
         stage_costs = np.maximum(bought_kw * buy[t], bought_kw * sell[t]) + given_kw * wear
         excess_kw = bought_kw - caps_kw[t]
-        if generator_kw:
+        if generates:
             stage_costs += np.maximum(excess_kw, 0) * (fuel[t] - buy[t])
-            excess_kw -= generator_kw
+            excess_kw -= generator_kw[t]
         stage_costs += np.maximum(excess_kw, 0) * excess_price
         ends = gains + edges
         cell = np.minimum(np.floor(ends), plant.cells - 1)

@@ -116,10 +116,11 @@ class Tables:
     def shortage(self) -> Array | None:
         """[stage][node][edge], with the grid up. None if nothing that is known of could make supply short."""
         site, plant, outages = self.site, self.days.plant, self.days.history.outages
-        days = [self.days.day(weekend=bool(each)) for each in is_weekend(self._numbers[:2])]
+        weekends = is_weekend(self._numbers[:2]).tolist()
+        days = [self.days.day(weekend=each) for each in weekends]
         link_kw, (stages, nodes) = site.grid.import_limit_kw if site.grid else 0.0, days[0].net_kw.shape
         fails = bool(site.grid and not site.grid.outages_announced and outages.per_hour.any())
-        if not self.days.batteries or not (fails or days[0].net_kw.max() > link_kw + plant.generator_kw):
+        if not self.days.batteries or not (fails or (days[0].net_kw > link_kw + days[0].generator_kw).any()):
             return None
         grid_moves = self._grid_moves(stages) if fails else np.ones((stages, 1, 1), np.float32)
         states = grid_moves.shape[1]
@@ -128,10 +129,12 @@ class Tables:
         usual_price = max(plant.generator_price, days[0].import_price.max())
         price = (np.array([site.unbalance_cost_per_kwh, usual_price]) * 24 / stages).astype(np.float32)
         table = np.zeros((1, plant.cells + 1, *caps_kw.shape[1:]), np.float32)
-        for day in reversed(days):
+        for day, weekend in zip(days[::-1], weekends[::-1], strict=True):
             powers = {
                 name: np.tile(getattr(day, name), states) for name in ("net_kw", "charge_kw", "discharge_kw")
             }
+            in_outage_kw = self.days.rated_kw(weekend=weekend, in_outage=True)["generator_kw"]
+            powers["generator_kw"] = np.hstack([day.generator_kw, *[in_outage_kw] * (states - 1)])
             moves = np.einsum("tab,tij->taibj", grid_moves, day.moves).reshape(stages, states * nodes, -1)
             table = backward(
                 plant, replace(day, moves=moves, **powers), caps_kw, price, np.zeros(stages, bool), table[0]
