@@ -14,6 +14,7 @@ import numpy as np
 from pydantic import Field, with_config
 from typing_extensions import TypedDict
 
+from gridhelm.assets.generator_cuts import add_cuts, cover_inputs, restart_inputs
 from gridhelm.assets.kind import (
     Array,
     Decided,
@@ -225,14 +226,7 @@ class GeneratorKind(Kind):
         return Terms(power_kw, cost, cap_kw, power_kw)
 
     def add_cuts(self, m: Model, site: Site, given_kw: list[Any]) -> None:
-        """What the cheaper units leave of the net load takes one more running unit, or other supply.
-
-        Without this row a tenth of a unit could run, and carry a small load at its full-load efficiency.
-        """
-        m.rest_kw, m.rest_covered_kw = m.parameter(m.steps), m.parameter(m.generators, m.steps)
-        for t in m.steps[1:]:
-            covered_kw = sum(m.rest_covered_kw[g, t] * m.on[g, t] - m.power_kw[g, t] for g in m.generators)
-            m.row("generator_cover", covered_kw + given_kw[t] >= m.rest_kw[t])
+        add_cuts(m, given_kw)
 
     def inputs(self, site: Site, state: State, offers: list[Offer], horizon: Horizon) -> Fields:
         inputs = {
@@ -247,7 +241,7 @@ class GeneratorKind(Kind):
         }
         if horizon.ratings:
             inputs |= _later_inputs(site, state, offers, horizon)
-        return inputs | _cover_inputs(offers, horizon) if horizon.looks_ahead else inputs
+        return inputs | cover_inputs(offers, horizon) if horizon.looks_ahead else inputs
 
     def solved(self, first: FirstStep) -> list[Point]:
         return [(on > 0.5, power_kw) for on, power_kw in zip(first("on"), first("power_kw"), strict=True)]
@@ -453,7 +447,10 @@ def _later_inputs(site: Site, state: State, offers: list[Offer], horizon: Horizo
     ramped, lags = _ramped(site), max(map(max, _timer_reach(site)))
     run_kw = _run_kw(site, horizon, min_kw, np.minimum(rating_kw, np.maximum(min_kw, rise_kw))) * sure
     falls_slowly = ((fall_kw < max_kw) & ~derated)[..., ramped, 1:]
-    return timer_inputs("generator", horizon, is_on[:, 0], np.minimum(up_until, out_h), down_until, lags) | {
+    inputs = timer_inputs("generator", horizon, is_on[:, 0], np.minimum(up_until, out_h), down_until, lags)
+    if horizon.looks_ahead:
+        inputs |= restart_inputs(site, state, offers, horizon, sure.any(axis=-2))
+    return inputs | {
         "on.lower": np.maximum(least_on, run_kw > 0),
         "on.upper": most_on,
         "may_stay_on": np.maximum(permitted, held * is_on),
@@ -479,18 +476,6 @@ def _run_kw(site: Site, horizon: Horizon, min_kw: Array, reach_kw: Array) -> Arr
     taken_kw = horizon.series.load_kw + horizon.ratings["export_kw"] * horizon.on_grid
     taken_kw = (taken_kw - horizon.series.pv_kw * (not site.pv.curtailable)).clip(min=0)[:, None]
     return np.minimum(np.minimum(asked_kw, reach_kw), taken_kw) * (taken_kw >= min_kw)
-
-
-def _cover_inputs(offers: list[Offer], horizon: Horizon) -> Fields:
-    rating_kw, net_kw = horizon.ratings["generator_kw"], horizon.series.load_kw - horizon.series.pv_kw
-    by_price = np.argsort([offer.price_per_kwh for offer in offers], kind="stable")
-    is_full = rating_kw[by_price].cumsum(axis=0)[by_price.argsort()] <= net_kw[:, None]
-    rest_kw = (net_kw - (rating_kw * is_full).sum(axis=1)) * (~is_full & (rating_kw > 0)).any(axis=1)
-    return {
-        "rest_kw": rest_kw,
-        "rest_covered_kw": np.minimum(rest_kw[:, None], rating_kw) * ~is_full,
-        "generator_cover.applies": (rest_kw > 0)[:, 1:],
-    }
 
 
 def _on_standby(unit: Generator, now: GeneratorState, point: GeneratorSetPoint) -> str:
