@@ -23,12 +23,12 @@ def gridhelm(line):
     return result.output
 
 
-@pytest.mark.parametrize("template", ["home", "business", "island"])
+@pytest.mark.parametrize("template", ["home", "business", "island", "lodge"])
 def test_each_template_is_a_site(tmp_path, template):
     gridhelm(f"init sites/a.toml --template {template} --name mill --timezone Asia/Kolkata")
     site = read_site(tmp_path / "sites" / "a.toml")
     assert (site.name, site.timezone) == ("mill", "Asia/Kolkata")
-    assert (site.grid is None) == (site.reserve_kw > 0) == (template == "island")
+    assert (site.grid is None) == (site.reserve_kw > 0) == (template in ("island", "lodge"))
 
 
 @pytest.mark.parametrize("template", ["home", "business"])

@@ -30,9 +30,9 @@ def add_cuts(m: Model, given_kw: list[Any]) -> None:
     for t in m.steps[1:]:
         covered_kw = sum(m.rest_covered_kw[g, t] * m.on[g, t] - m.power_kw[g, t] for g in m.generators)
         m.row("generator_cover", covered_kw + given_kw[t] >= m.rest_kw[t])
-    m.start_in_time, m.running_per_kw = m.parameter(m.steps, m.steps), m.parameter(m.generators)
+    m.start_in_time, m.generator_on_per_kw = m.parameter(m.steps, m.steps), m.parameter(m.generators)
     for k in m.steps[:-1]:
-        running = (m.on[g, k] if k else m.running_per_kw[g] * m.power_kw[g, 0] for g in m.generators)
+        running = (m.on[g, k] if k else m.generator_on_per_kw[g] * m.power_kw[g, 0] for g in m.generators)
         later = product(m.generators, m.steps[k + 1 :])
         starts = (m.start_in_time[k, t] * m.generator_start[g, t] for g, t in later)
         m.row("generator_restart", sum(running) + sum(starts) >= 1)
@@ -57,7 +57,7 @@ def restart_inputs(
     ratings, stages = horizon.ratings, np.arange(horizon.steps)
     spare_kw = horizon.series.pv_kw + ratings["import_kw"] * horizon.on_grid - horizon.series.load_kw
     if spare_kw.min() >= 0:
-        return {"start_in_time": 0.0, "running_per_kw": 0.0, "generator_restart.applies": False}
+        return {"start_in_time": 0.0, "generator_on_per_kw": 0.0, "generator_restart.applies": False}
     store, is_later = _Store.of(site, state, horizon), stages > stages[:, None]
     drift_kwh = (store.gain_kw(spare_kw) * horizon.hours).cumsum(axis=1)
     left_kwh = (store.most_on_stopping_kwh(horizon, spare_kw) - drift_kwh)[..., None] + drift_kwh[:, None]
@@ -75,7 +75,7 @@ def restart_inputs(
     useful_kw = store.power_to_hold_kw(needed_kwh, horizon) - spare_kw[0, 0]
     return {
         "start_in_time": in_time,
-        "running_per_kw": [1 / max(offer.running.clip(useful_kw), TOLERANCE_KW) for offer in offers],
+        "generator_on_per_kw": [1 / max(offer.running.clip(useful_kw), TOLERANCE_KW) for offer in offers],
         "generator_restart.applies": applies[:, :-1],
     }
 
@@ -118,4 +118,4 @@ class _Store(NamedTuple):
         before_kwh = np.column_stack([np.full(len(spare_kw), self.held_kwh), most_kwh[:, :-1].clip(min=0)])
         last_hours = np.minimum(horizon.hours, horizon.step_hours)
         stopping_kwh = (before_kwh + on_kw * (horizon.hours - last_hours)).clip(max=self.room_kwh)
-        return np.clip(stopping_kwh + self.gain_kw(spare_kw) * last_hours, 0, self.room_kwh)
+        return np.asarray(stopping_kwh + self.gain_kw(spare_kw) * last_hours).clip(0, self.room_kwh)

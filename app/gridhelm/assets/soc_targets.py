@@ -44,7 +44,7 @@ class Target(NamedTuple):
     recurs: bool
 
     def is_near(self, time: datetime) -> bool:
-        """Whether the fallback rule fills for it. One that recurs would else keep the battery full for ever."""
+        """Whether the fallback rule fills for it. A daily target must not keep the battery always full."""
         return not self.recurs or (self.start - time) / HOUR <= RECURRING_LEAD_HOURS
 
 
@@ -57,7 +57,9 @@ def targets(site: Site, battery: Battery, state: State) -> Iterator[Target]:
         if soc is not None and window.until > state.time:
             top = min(soc, tighter(ceiling_in(window, battery), now.soc_max))
             recurs = window.schedule_row is not None
-            yield Target(min(soc, ceiling), window.start, window.until, ceiling if top > ceiling else soc, recurs)
+            yield Target(
+                min(soc, ceiling), window.start, window.until, ceiling if top > ceiling else soc, recurs
+            )
             if top > ceiling:
                 more_kwh = (top - ceiling) * battery.capacity_kwh / battery.charge_efficiency
                 hours = min(more_kwh / (battery.charge_limit_kw or 1), (window.until - window.start) / HOUR)

@@ -75,7 +75,7 @@ def settled(site: Site, rows: Rows) -> Rows:
 
     Otherwise a row would buy while it curtails, as one scenario buys and another curtails.
     """
-    horizon, solved, ratings = rows.horizon, rows.solved, rows.horizon.ratings
+    horizon, solved, ratings = rows.horizon, rows.solved, rows.horizon.kept
     bought, sold = (each[0] for each in horizon.series[2:])
     is_on_grid = rows.expected(1.0 * horizon.on_grid) > 0.5
     low_kw, high_kw = -ratings["export_kw"][0] * is_on_grid, ratings["import_kw"][0] * is_on_grid
@@ -115,7 +115,7 @@ def _flows(
     of: Callable[[Array], Array],
 ) -> Iterator[Flows]:
     """By row. `of` takes the scenarios to one."""
-    horizon, solved, ratings = rows.horizon, rows.solved, rows.horizon.ratings
+    horizon, solved, ratings = rows.horizon, rows.solved, rows.horizon.kept
     power_kw = of(solved("discharge_kw") - solved("charge_kw"))
     is_there = ratings["charge_kw"] + ratings["discharge_kw"] > 0
     by_stage: list[Any] = [

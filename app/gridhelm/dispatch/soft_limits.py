@@ -21,15 +21,15 @@ def eased(kept: Ratings, if_needed: Ratings) -> Ratings:
 def add_soft_limits(m: Model, terms: dict[str, Terms]) -> None:
     supplies = [unit for key in SUPPLY_RATINGS for unit in terms[key].given_kw]
     units = range(len(supplies))
-    m.kept_kw, m.excess_kw = m.parameter(units, m.steps), m.variable(units, m.steps)
-    for u, t in m.kept_kw:
-        m.row("soft_limit", supplies[u][t] <= m.kept_kw[u, t] + m.excess_kw[u, t])
+    m.soft_limit_kw, m.given_way_kw = m.parameter(units, m.steps), m.variable(units, m.steps)
+    for u, t in m.soft_limit_kw:
+        m.row("soft_limit", supplies[u][t] <= m.soft_limit_kw[u, t] + m.given_way_kw[u, t])
 
 
 def soft_limit_inputs(site: Site, horizon: Horizon) -> Fields:
     """A lower bound pays nothing for an excess, so it keeps a window only where the link covers the load."""
     if horizon.kept is horizon.ratings:
-        return {"kept_kw": 0.0, "excess_kw.upper": 0.0, "soft_limit.applies": False}
+        return {"soft_limit_kw": 0.0, "given_way_kw.upper": 0.0, "soft_limit.applies": False}
     kept_kw, most_kw = (
         np.vstack([each[name] for name in SUPPLY_RATINGS.values()])
         for each in (horizon.kept, horizon.ratings)
@@ -39,8 +39,8 @@ def soft_limit_inputs(site: Site, horizon: Horizon) -> Fields:
     may_need[:, 0] = True
     price = EXCESS_SHARE_OF_UNBALANCE_COST * site.unbalance_cost_per_kwh * horizon.steers
     return {
-        "kept_kw": kept_kw,
-        "excess_kw.upper": (most_kw - kept_kw) * may_need[:, None],
-        "excess_kw.cost": price * horizon.hours,
+        "soft_limit_kw": kept_kw,
+        "given_way_kw.upper": (most_kw - kept_kw) * may_need[:, None],
+        "given_way_kw.cost": price * horizon.hours,
         "soft_limit.applies": (kept_kw < most_kw).ravel(),
     }

@@ -117,13 +117,13 @@ def _why_discharge(case: Case, battery: Battery) -> str:
 def _why_charge(case: Case, battery: Battery) -> str:
     worth, state = case.answer.batteries[battery.name].value_per_kwh, case.state
     soc, power_kw = state.batteries[battery.name].soc, case.decision.battery_kw[battery.name]
-    target = next((each for each in targets(battery, state) if each.soc > soc), None)
+    target = next((each for each in targets(case.site, battery, state) if each.soc > soc), None)
     offer = next(each for each in case.limits.by_kind["batteries"] if each.name == battery.name)
     if target and meets(power_kw, offer.running.high_kw):
         by = f"by {case.words.when(target.start)}" if target.start > state.time else "as soon as it can"
         if override := _override_on(case, battery, begun=False):
             return f"to reach {percent(target.soc)} {by}, for the override {override}"
-        return f"to reach the announced {percent(target.soc)} {by}"
+        return f"to reach the {'scheduled' if target.recurs else 'announced'} {percent(target.soc)} {by}"
     if (
         case.decision.pv_kw - state.load_kw - sum(case.decision.flexible_kw.values())
         >= -power_kw - TOLERANCE_KW

@@ -78,7 +78,9 @@ class Days:
         charging, giving, wear = np.average(traits, axis=0, weights=weights).tolist() if traits else (1, 1, 0)
         everyday = [g for g in self.generators if g in site.everyday_generators]
         generator_kw = sum(g.max_kw for g in everyday or self.generators)
-        hourly = sum(g.fuel_cost_per_hour(g.max_kw) + g.start_cost / RUN_HOURS for g in everyday or self.generators)
+        hourly = sum(
+            g.fuel_cost_per_hour(g.max_kw) + g.start_cost / RUN_HOURS for g in everyday or self.generators
+        )
         return Plant(
             max(float(room_kwh), 1e-3),
             cells_of(site),
@@ -110,7 +112,7 @@ class Days:
         return Day(*powers_kw, chain.moves, bought, np.minimum(sold, bought))
 
     def rated_kw(self, *, weekend: bool, in_outage: bool = False) -> dict[str, Array]:
-        """[stage][node]: the ratings of all units together, under the schedule of the next day of that kind."""
+        """[stage][node]: ratings of all units together, under the schedule of the next day of that kind."""
         site, today, net_kw = self.history.site, self.history.today, self.chain(weekend=weekend).net_kw
         day = today + int((is_weekend(today + np.arange(7)) == weekend).argmax())
         midnight = (datetime(1970, 1, 1, tzinfo=site.zone) + timedelta(days=day)).astimezone(UTC)
@@ -118,8 +120,15 @@ class Days:
         starts_s = midnight.timestamp() + np.arange(len(net_kw)) * SECONDS_PER_DAY / len(net_kw)
         ratings = state.ratings_at(site, starts_s, if_needed=in_outage)
         batteries = [b in self.batteries for b in site.batteries]
-        generators = [g in self.generators and (in_outage or g in site.everyday_generators) for g in site.generators]
-        counted = {"export_kw": [True], "charge_kw": batteries, "discharge_kw": batteries, "generator_kw": generators}
+        generators = [
+            g in self.generators and (in_outage or g in site.everyday_generators) for g in site.generators
+        ]
+        counted = {
+            "export_kw": [True],
+            "charge_kw": batteries,
+            "discharge_kw": batteries,
+            "generator_kw": generators,
+        }
         return {
             name: np.zeros_like(net_kw) + (units @ ratings[name]).astype(net_kw.dtype)[:, None]
             for name, units in counted.items()
