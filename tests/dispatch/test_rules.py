@@ -191,3 +191,11 @@ def test_on_any_site_a_window_that_gives_way_leaves_no_more_unserved_than_no_win
         assert decided.status != "fallback" or not dispatcher.critic, decided.warnings[-1].message
         without_kw = dispatcher.decide_by_rule(hard, "a test").outcome.unbalance_kw
         assert decided.outcome.unbalance_kw <= abs(without_kw) + 1e-3
+
+
+def test_a_target_counts_on_the_supply_that_returns_after_a_window():
+    plant = site(grid(), battery())
+    capped = window(0, 2, unless_needed=True, grid={"import_limit_kw": 10})
+    full = window(9, 10, batteries={"ess": {"soc_min": 1}})
+    now = state(plant, load_kw=10, ess={"soc": 0.5}, import_price=1, limits_ahead=[capped, full])
+    assert dispatch(plant, now).decision.battery_kw["ess"] > 0

@@ -15,7 +15,7 @@ from gridhelm.assets.offer import ROUNDING_KW, TOLERANCE_KW
 from gridhelm.assets.records import Notice
 from gridhelm.assets.words import kw, when
 from gridhelm.plant.balance import nearest_miss_kw
-from gridhelm.plant.limits_ahead import Limit, LimitsWindow, tightened
+from gridhelm.plant.limits_ahead import Limit, LimitsWindow
 
 if TYPE_CHECKING:
     from gridhelm.assets.offer import Point
@@ -34,21 +34,16 @@ def with_soft_limits(
 ) -> tuple[State, list[GivenWay]]:
     """The state with all of them that can hold. Those that were named first give way first."""
 
-    def under(now: State, *limits: Limit) -> State:
-        return now.model_copy(update=tightened(now, limits))
-
-    def miss_kw(now: State, span_hours: float) -> float:
-        limits = limits_of(now, span_hours)
-        is_formed = limits.bus_is_formed or limits.forming_generators
-        return nearest_miss_kw(limits, now.load_kw) if is_formed else math.inf
-
     def harm_kw(now: State, limit: Limit) -> float:
-        spans = {hours, max(hours, _rest_hours(site, now, limit))}
-        sign = -1 if limit.is_floor else 1
-        # Where nothing can form the grid either way, the difference is no number, and `max` passes over it.
-        return max(
-            0.0, *(sign * miss_kw(under(now, limit), each) - abs(miss_kw(now, each)) for each in spans)
-        )
+        """How much the limit adds to the unbalance to which it gives way."""
+        harms_kw = []
+        for span_hours in {hours, max(hours, _rest_hours(site, now, limit))}:
+            before, after = (limits_of(each, span_hours) for each in (now, now.keeping(limit)))
+            if _can_be_formed(before) and not _can_be_formed(after):
+                return math.inf
+            before_kw, after_kw = (nearest_miss_kw(each, now.load_kw) for each in (before, after))
+            harms_kw.append((-after_kw if limit.is_floor else after_kw) - abs(before_kw))
+        return max(harms_kw)
 
     soft = [GivenWay(window, limit) for window in state.begun() for limit in window.soft_limits()]
     # What is put back last gives way first, so a generator that runs is not exchanged for another.
@@ -60,12 +55,12 @@ def with_soft_limits(
         if _finishes_its_run(site, state, each):
             given.append(each)
         elif (excess_kw := harm_kw(state, limit)) <= ROUNDING_KW:
-            state = under(state, limit)
+            state = state.keeping(limit)
         else:
             given.append(each)
             eased = limit._replace(value=limit.value + (-excess_kw if limit.is_floor else excess_kw))
             if limit.field.endswith("_kw") and 0 < eased.value < math.inf:
-                state = under(state, eased) if harm_kw(state, eased) <= ROUNDING_KW else state
+                state = state.keeping(eased) if harm_kw(state, eased) <= ROUNDING_KW else state
     return state, given[::-1]
 
 
@@ -84,6 +79,10 @@ def given_way_warnings(site: Site, limits: Limits, points: list[Point]) -> Itera
             is_passed = power_kw > limit.value * limit.field.endswith("_kw") + TOLERANCE_KW
         if is_passed:
             yield Notice(code="window_gave_way", message=f"{source} gives way: {cause}.")
+
+
+def _can_be_formed(limits: Limits) -> bool:
+    return limits.bus_is_formed or bool(limits.forming_generators)
 
 
 def _rest_hours(site: Site, state: State, limit: Limit) -> float:

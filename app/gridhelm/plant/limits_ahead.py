@@ -86,7 +86,7 @@ class LimitsWindow(Record):
         return (limit for limit in self.live_limits() if not self._is_soft(limit))
 
     def soft_limits(self) -> Iterator[Limit]:
-        """Those that may give way to the balance. A State never holds them, so it keeps what the EMS sent."""
+        """Those that may give way to the balance. Each step settles them anew."""
         return filter(self._is_soft, self.live_limits())
 
     def _is_soft(self, limit: Limit) -> bool:

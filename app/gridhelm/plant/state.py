@@ -50,6 +50,8 @@ class State(Record):
     flexible_loads: dict[str, Job] = Field(default_factory=dict)
     """Only those that have a job."""
     limits_ahead: list[LimitsWindow] = Field(default_factory=list)
+    soft_limits_kept: tuple[Limit, ...] = ()
+    """Those that are among its live limits. Only the state in a step's `Limits` has any."""
 
     @property
     def readings(self) -> tuple[float, float, float, float]:
@@ -72,8 +74,14 @@ class State(Record):
 
     def in_force(self) -> "State":
         """With the hard limits of the windows that have begun among its live limits."""
-        changed = self.limits_ahead and tightened(self, self._hard_limits())
+        changed = self.limits_ahead and tightened(self, self._held_by_windows())
         return self.model_copy(update=changed) if changed else self
+
+    def keeping(self, limit: Limit) -> "State":
+        """With a limit that could have given way among its live limits."""
+        if not (changed := tightened(self, [limit])):
+            return self
+        return self.model_copy(update={**changed, "soft_limits_kept": (*self.soft_limits_kept, limit)})
 
     def moved_to(self, time: datetime, assets: Fields) -> "State":
         """With those fields changed on the way. Windows begin, and a live limit ends with its window."""
@@ -83,7 +91,11 @@ class State(Record):
             return moved
         windows = [window for window in self.limits_ahead if window.until > time]
         return moved.model_copy(
-            update={**released(moved, self._hard_limits()), "limits_ahead": windows}
+            update={
+                **released(moved, self._held_by_windows()),
+                "limits_ahead": windows,
+                "soft_limits_kept": (),
+            }
         ).in_force()
 
     def ratings_at(
@@ -104,7 +116,9 @@ class State(Record):
             parts = (kind.ratings(site, state) for kind in KINDS)
             return {name: np.array(each, float)[:, None] for part in parts for name, each in part.items()}
 
-        lasting = self.model_copy(update=released(self, self._hard_limits())) if self.limits_ahead else self
+        lasting = (
+            self.model_copy(update=released(self, self._held_by_windows())) if self.limits_ahead else self
+        )
         found = {name: each.repeat(len(starts_s), axis=1) for name, each in ratings(lasting).items()}
         for window in self.limits_ahead:
             start_s, until_s = window.start.timestamp(), window.until.timestamp()
@@ -118,8 +132,8 @@ class State(Record):
     def begun(self) -> list[LimitsWindow]:
         return [window for window in self.limits_ahead if window.holds_at(self.time)]
 
-    def _hard_limits(self) -> list[Limit]:
-        return [limit for window in self.begun() for limit in window.hard_limits()]
+    def _held_by_windows(self) -> list[Limit]:
+        return [*(limit for window in self.begun() for limit in window.hard_limits()), *self.soft_limits_kept]
 
 
 def cold_state(site: Site, time: datetime | None = None) -> State:
