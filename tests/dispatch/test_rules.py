@@ -193,6 +193,12 @@ def test_on_any_site_a_window_that_gives_way_leaves_no_more_unserved_than_no_win
         assert decided.outcome.unbalance_kw <= abs(without_kw) + 1e-3
 
 
+def test_no_stop_lets_a_generator_evade_its_test():
+    world = World(site(grid(), generator(cost_b=2, min_kw=10, min_down_minutes=180)), 40, 0, 0.3)
+    now = world.state(gen=running(10), limits_ahead=[window(2, 3, generators={"gen": {"run_at_kw": 30}})])
+    assert world.play(now, 4).kw("gen") == pytest.approx([10, 10, 30, 0])
+
+
 def test_a_target_counts_on_the_supply_that_returns_after_a_window():
     plant = site(grid(), battery())
     capped = window(0, 2, unless_needed=True, grid={"import_limit_kw": 10})

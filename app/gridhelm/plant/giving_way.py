@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from datetime import timedelta
+from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
 
 from gridhelm.assets.offer import ROUNDING_KW, TOLERANCE_KW
@@ -46,6 +47,7 @@ def with_soft_limits(
         return max(harms_kw)
 
     soft = [GivenWay(window, limit) for window in state.begun() for limit in window.soft_limits()]
+    soft += _runs_on(site, state)
     # What is put back last gives way first, so a generator that runs is not exchanged for another.
     running = {name for name, now in state.generators.items() if now.on}
     soft.sort(key=lambda each: each.limit.unit not in running)
@@ -91,6 +93,17 @@ def _rest_hours(site: Site, state: State, limit: Limit) -> float:
         if unit.name == limit.unit and state.generators[unit.name].on and not limit.is_floor:
             return site.whole_steps(unit.min_down_minutes) * site.step_hours
     return 0.0
+
+
+def _runs_on(site: Site, state: State) -> Iterator[GivenWay]:
+    """A generator does not stop so shortly before a run that its minimum down time would cut the run."""
+    for unit, window in product(site.everyday_generators, state.limits_ahead):
+        if state.generators[unit.name].on and "run_at_kw" in window.generators.get(unit.name, {}):
+            rested = state.time + site.whole_steps(unit.min_down_minutes) * site.step_length
+            if state.time < window.start < rested:
+                yield GivenWay(
+                    window, Limit("generators", unit.name, "run_at_kw", unit.min_kw or TOLERANCE_KW)
+                )
 
 
 def _finishes_its_run(site: Site, state: State, soft: GivenWay) -> bool:

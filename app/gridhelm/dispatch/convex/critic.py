@@ -12,7 +12,7 @@ from gridhelm.dispatch.arrays import Array, Context, Notes, Weights
 from gridhelm.dispatch.convex.context import ContextMaker, outlook_of
 from gridhelm.dispatch.convex.learned import EndWorth
 from gridhelm.dispatch.convex.rows import END_PARTS, add_critic
-from gridhelm.dispatch.lookahead.scenarios import MOST_HOURS, WINDOW_STAGES, dimensions
+from gridhelm.dispatch.lookahead.scenarios import MOST_HOURS, dimensions, window_stages
 from gridhelm.dispatch.observation import Observation
 from gridhelm.dispatch.planner import Plan, Planner
 from gridhelm.dispatch.solver import SolveLimits
@@ -30,7 +30,7 @@ class ConvexCritic:
     def __init__(self, site: Site, weights: Weights) -> None:
         self._site, self._make_context = site, ContextMaker(site, weights)
         self.end_worth = EndWorth(site, weights)
-        stages = 1 + dimensions(site)[1] + WINDOW_STAGES
+        stages = 1 + dimensions(site)[1] + window_stages(site)
         self.planner = Planner(site, stages, partial(add_critic, site), hours_ahead=MOST_HOURS)
         self._peak_prices = np.array([charge.price_per_kw for charge in site.demand_charges])
         self._periods = np.arange(periods_within(site, MOST_HOURS)).clip(max=1)

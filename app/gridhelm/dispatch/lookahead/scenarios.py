@@ -20,6 +20,7 @@ HORIZON_HOURS, END_EVERY_HOURS = 32, 4
 MOST_HOURS = HORIZON_HOURS + END_EVERY_HOURS + 1
 MOST_STAGES, LEAST_STAGES, WINDOW_STAGES = 20, 6, 4
 """The last are kept for the edges of announced windows, so that a window moves no other edge."""
+MOST_SCHEDULE_STAGES = 12
 SCENARIOS_BY_SIZE = ((14, 6), (22, 4), (50, 2))
 """A larger site gets fewer scenarios, and then fewer stages. The size is about the rows of one stage."""
 SIZE_TIMES_STAGES = 2200
@@ -34,6 +35,11 @@ def dimensions(site: Site) -> tuple[int, int]:
     size = sum(kind.size(site) for kind in kinds_of(site))
     scenarios = next((count for most, count in SCENARIOS_BY_SIZE if size <= most), 1)
     return scenarios, min(MOST_STAGES, max(LEAST_STAGES, SIZE_TIMES_STAGES // size))
+
+
+def window_stages(site: Site) -> int:
+    """A daily window has about three edges within the horizon."""
+    return WINDOW_STAGES + min(3 * len(site.schedule), MOST_SCHEDULE_STAGES)
 
 
 def outlook_for(site: Site, state: State, forecast: Forecast, past: Past, outages: Outages) -> Outlook:
@@ -52,7 +58,7 @@ def outlook_for(site: Site, state: State, forecast: Forecast, past: Past, outage
     series = np.add.reduceat(by_step, starts, axis=2) / np.diff(starts, append=len(times_s))
     if state.limits_ahead:
         edges_s = [time.timestamp() for window in state.limits_ahead for time in (window.start, window.until)]
-        finer = np.union1d(starts, np.setdiff1d(_steps_at(edges_s, times_s), starts)[:WINDOW_STAGES])
+        finer = np.union1d(starts, np.setdiff1d(_steps_at(edges_s, times_s), starts)[: window_stages(site)])
         series, starts = series[:, :, starts.searchsorted(finer, "right") - 1], finer
     hours = np.diff(starts, append=len(times_s)) * step_hours
     edges_hours = np.concatenate([[0], state.hours_left(site) + np.append(0, hours.cumsum())])
