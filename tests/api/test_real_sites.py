@@ -79,7 +79,7 @@ def test_the_explanation_names_the_deadline_the_target_and_the_peak(client):
     )
     assert "Draws 9 kW, with 18 kWh owed by 14:00" in words["car"]
     assert "could not finish in time" in words["car"]
-    assert "Its target in limits_ahead holds it here" in words["ess"]
+    assert "Its target holds it here" in words["ess"]
     assert "above the 20 kW that the demand charge peak already bills" in words["Grid"]
 
 
