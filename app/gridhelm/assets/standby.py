@@ -25,7 +25,7 @@ def permitted_to_run(site: Site, ratings: Ratings, on_grid: NDArray[np.bool_]) -
     """[unit][time], after any further axes that `on_grid` has and that matter."""
     is_standby = np.array([unit.only_in_outages for unit in site.generators], bool)[:, None]
     waits = is_standby & (ratings["minus_run_at_kw"] == 0)
-    return np.logical_not(waits & on_grid[..., None, :] if waits.any() else waits)
+    return np.asarray(~(waits & on_grid[..., None, :]) if waits.any() else ~waits)
 
 
 def startable_kw(site: Site, ratings: Ratings) -> NDArray[np.float64]:
