@@ -2,22 +2,31 @@
 
 from gridhelm.assets.battery import power_to_reach_kw
 from gridhelm.assets.grid import is_on_grid
+from gridhelm.assets.offer import Point
 from gridhelm.dispatch.arrays import Array
 from gridhelm.dispatch.dqn.encoding import Encoding
 from gridhelm.dispatch.dqn.powers import Powers
 from gridhelm.dispatch.merit_order import merit_order_decision
 from gridhelm.plant.balance import least_unbalance_kw
 from gridhelm.plant.decision import Decision
+from gridhelm.plant.granting import without
 from gridhelm.plant.limits import IDLE, ROUNDING_KW, Limits, Span, step_limits
 from gridhelm.plant.physics import decision_of
+from gridhelm.plant.set_points import optional_bursts, overload_kw
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import State
 
 
 def decision_for(encoding: Encoding, state: State, action: Array, *, repair: bool = False) -> Decision:
     """The grid and curtailment take up what they can. With `repair` the units make up the rest."""
-    site = encoding.site
-    limits = action_limits(site, state)
+    limits = action_limits(encoding.site, state)
+    points = _points(encoding, state, limits, action, repair)
+    if repair and (optional := optional_bursts(limits)) and overload_kw(limits, points) > ROUNDING_KW:
+        points = _points(encoding, state, without(limits, optional), action, repair)
+    return decision_of(encoding.site, state, limits, points)
+
+
+def _points(encoding: Encoding, state: State, limits: Limits, action: Array, repair: bool) -> list[Point]:
     units, switched = acting_units(limits), [at for at, offer in enumerate(limits.offers) if offer.switched]
     asked_kw = dict(zip(units, encoding.asked_kw(state, action), strict=True))
     wanted = _commitment(encoding, limits, action, [asked_kw[at] for at in switched])
@@ -28,7 +37,7 @@ def decision_for(encoding: Encoding, state: State, action: Array, *, repair: boo
     powers = Powers(limits, state, spans, asked_kw)
     if repair:
         powers.balance(units)
-    return decision_of(site, state, limits, [(at not in off, kw) for at, kw in enumerate(powers.kw)])
+    return [(at not in off, kw) for at, kw in enumerate(powers.kw)]
 
 
 def acting_units(limits: Limits) -> list[int]:
