@@ -17,6 +17,7 @@ from typing_extensions import TypedDict
 from gridhelm.assets.balancing import later_ceilings, with_raised_ceiling
 from gridhelm.assets.grid import is_on_grid
 from gridhelm.assets.kind import (
+    CostPart,
     Decided,
     Fields,
     FirstStep,
@@ -62,6 +63,13 @@ if TYPE_CHECKING:
 
 MERIT = (Merit.CHARGE_LESS, Merit.STORED)
 SOC_ROUNDING = 1e-6
+LIMIT_WORDS = {
+    "charge_limit_kw": "charges at most",
+    "discharge_limit_kw": "discharges at most",
+    "soc_min": "is to hold at least",
+    "soc_max": "holds at most",
+    "state_of_health": "has a state of health of",
+}
 
 Mode = Literal["self_consume", "hold", "charge_surplus", "cover_load", "charge", "discharge"]
 
@@ -193,6 +201,10 @@ def battery_span(battery: Battery, now: BatteryState, hours: float) -> Span:
 class BatteryKind(Kind):
     key, label = "batteries", "battery"
     either_or = ("charging", "charge_kw", "discharge_kw")
+    carried = own_fields = ("soc",)
+    cost_parts = (CostPart("wear", "battery wear", "Battery wear", accrues=True),)
+    exported = (("power_kw", "soc_after"), ("mode",))
+    limit_words = LIMIT_WORDS
 
     def cold(self, site: Site) -> Fields:
         return {
@@ -249,6 +261,13 @@ class BatteryKind(Kind):
     def costs(self, site: Site, state: State, decision: Decision, hours: float) -> dict[str, float]:
         hourly = sum(b.wear_cost_per_kwh * max(decision.battery_kw[b.name], 0.0) for b in site.batteries)
         return {"wear": hours * hourly}
+
+    def held_kwh(self, site: Site, state: State) -> dict[str, float]:
+        return {
+            unit.name: unit.capacity_kwh * now.state_of_health * now.soc * unit.discharge_efficiency
+            for unit in site.batteries
+            if (now := state.batteries.get(unit.name))
+        }
 
     def prices(self, site: Site) -> list[float]:
         return [b.wear_cost_per_kwh for b in site.batteries]

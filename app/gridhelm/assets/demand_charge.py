@@ -20,6 +20,7 @@ from pydantic import Field, model_validator
 from gridhelm.assets.kind import (
     PATH,
     Array,
+    CostPart,
     Decided,
     Fields,
     Horizon,
@@ -220,6 +221,7 @@ class DemandChargeKind(Kind):
     """It draws no power, so it makes no offer. Its state is the grid meter's."""
 
     key, label = "demand_charges", "demand_charge"
+    cost_parts = (CostPart("demand", "demand charges", "Rise of the peak"),)
 
     def advance(self, site: Site, state: State, decision: Decision, hours: float) -> Fields:
         meter = metered(site, state, max(decision.grid_kw, 0.0), state.time + hours * HOUR)

@@ -24,7 +24,9 @@ from gridhelm.assets.job_rows import add_job_rows, job_inputs, staged_jobs
 from gridhelm.assets.job_timers import add_job_timers, job_timer_inputs
 from gridhelm.assets.kind import (
     Array,
+    CostPart,
     Decided,
+    Energy,
     Fields,
     FirstStep,
     Horizon,
@@ -47,7 +49,7 @@ from gridhelm.assets.readings import (
     refuse_unknown,
 )
 from gridhelm.assets.records import HOUR, STRICT, Kw, Kwh, Notice, UtcTime
-from gridhelm.assets.switched import SwitchedState, SwitchedUnit
+from gridhelm.assets.switched import SWITCHED_FIELDS, SwitchedState, SwitchedUnit
 from gridhelm.assets.words import Words, kw, kwh, meets, when
 from gridhelm.plant.errors import FieldError
 
@@ -128,7 +130,11 @@ class PlannedJob(BaseModel):
 
 
 class FlexibleLoadKind(Kind):
-    key, label = "flexible_loads", "flexible_load"
+    key, label, draws = "flexible_loads", "flexible_load", True
+    carried, own_fields = ("job_kwh",), SWITCHED_FIELDS
+    cost_parts = (CostPart("missed_jobs", "missed jobs", "Penalty for missed jobs", is_paid=False),)
+    energies = (Energy("flexible", "Given to cars and other jobs"),)
+    exported = (("power_kw", "set_point_kw", "missed_kwh"),)
 
     def read(self, site: Site, request: DispatchRequest) -> Fields:
         units = {unit.name: unit for unit in site.flexible_loads}
@@ -184,6 +190,13 @@ class FlexibleLoadKind(Kind):
         end, jobs = state.time + hours * HOUR, state.flexible_loads.items()
         ending = [(job, decision.flexible_kw.get(name, 0.0)) for name, job in jobs if job.deadline <= end]
         return {"missed_jobs": site.unbalance_cost_per_kwh * sum(_left_kwh(*each, hours) for each in ending)}
+
+    def held_kwh(self, site: Site, state: State) -> dict[str, float]:
+        """A job holds the energy that it is still owed, as a debt."""
+        return {name: -job.energy_kwh for name, job in state.flexible_loads.items()}
+
+    def switched_off(self, state: State) -> Fields:
+        return {self.key: {}}
 
     def rated_kw(self, site: Site) -> Span:
         return Span(-sum(unit.max_kw for unit in site.flexible_loads), 0.0)
@@ -246,6 +259,13 @@ class FlexibleLoadKind(Kind):
 
     def answer(self, case: Decided) -> Fields:
         return {self.key: {unit.name: _set_point(case, unit) for unit in case.site.flexible_loads}}
+
+    def stored(self, state: State, answer: Any) -> Fields:
+        loads = answer.flexible_loads.values()
+        return {
+            "flexible_kw": sum(load.power_kw for load in loads) if state.flexible_loads else None,
+            "missed_kwh": sum(load.missed_kwh for load in loads) or None,
+        }
 
     def planned(self, site: Site, state: State, rows: Rows) -> Planned:
         names, power_kw = [unit.name for unit in site.flexible_loads], rows.of("flexible_kw")

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Annotated, Any, Required, TypeVar
 
 import numpy as np
@@ -17,6 +18,7 @@ from gridhelm.assets.generator_cuts import add_cuts, cover_inputs
 from gridhelm.assets.generator_rows import add_fuel, add_ramps, add_standby, later_inputs, timer_reach
 from gridhelm.assets.kind import (
     Array,
+    CostPart,
     Decided,
     Fields,
     FirstStep,
@@ -33,7 +35,7 @@ from gridhelm.assets.offer import IDLE, ROUNDING_KW, Merit, Offer, Point, Span
 from gridhelm.assets.readings import LEAST_NOISE_KW, ON_SHARE_OF_RATING, WATTS_FACTOR, checked_kw, require_all
 from gridhelm.assets.records import STRICT, Kw, Money, Notice, PositiveKw, Record
 from gridhelm.assets.standby import waits_for_outage
-from gridhelm.assets.switched import SwitchedState, SwitchedUnit
+from gridhelm.assets.switched import SWITCHED_FIELDS, SwitchedState, SwitchedUnit
 from gridhelm.assets.timers import add_timers
 from gridhelm.assets.words import Words, kw, meets, why_out
 from gridhelm.plant.errors import FieldError
@@ -135,6 +137,12 @@ def live_rating_kw(generator: Generator, now: GeneratorState) -> float:
 
 class GeneratorKind(Kind):
     key, label = "generators", "generator"
+    cost_parts = (
+        CostPart("fuel", "fuel", "Fuel", accrues=True),
+        CostPart("starts", "generator starts", "Generator starts"),
+    )
+    exported, own_fields = (("on", "power_kw"),), SWITCHED_FIELDS
+    limit_words = MappingProxyType({"max_kw": "gives at most", "run_at_kw": "runs at no less than"})
 
     def cold(self, site: Site) -> Fields:
         return {"generators": {g.name: GeneratorState(on=False, power_kw=0.0) for g in site.generators}}

@@ -6,6 +6,7 @@ cost = Δt × (import price × import − export price × export), in one direct
 from __future__ import annotations
 
 from collections.abc import Iterator
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
@@ -14,7 +15,18 @@ from typing_extensions import TypedDict
 
 from gridhelm.assets.demand_charge import MAX_DEMAND_CHARGES, DemandCharge, peaks_in_words, read_meter
 from gridhelm.assets.grid_prices import GridPrices
-from gridhelm.assets.kind import Decided, Fields, FirstStep, Horizon, Kind, Model, Planned, Rows, Terms
+from gridhelm.assets.kind import (
+    CostPart,
+    Decided,
+    Fields,
+    FirstStep,
+    Horizon,
+    Kind,
+    Model,
+    Planned,
+    Rows,
+    Terms,
+)
 from gridhelm.assets.offer import IDLE, Merit, Offer, Point, Span, tighter
 from gridhelm.assets.records import STRICT, Kw, Kwh, Record
 from gridhelm.assets.words import UNAVAILABLE, Words, at_limit, by_sign, kw, meets
@@ -76,6 +88,10 @@ def link_span(site: Site, state: State) -> Span:
 
 class GridKind(Kind):
     key = label = "grid"
+    cost_parts = (CostPart("grid", "grid energy", "Grid, less export earnings"),)
+    limit_words = MappingProxyType(
+        {"import_limit_kw": "imports at most", "export_limit_kw": "exports at most"}
+    )
 
     def is_at(self, site: Site) -> bool:
         return True

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
@@ -172,6 +173,27 @@ class Terms(NamedTuple):
     """[unit][step]: the part of its power that feeds the bus, unless that is PV."""
 
 
+class CostPart(NamedTuple):
+    """A field of `Costs`."""
+
+    name: str
+    words: str
+    """In an owner's report."""
+    label: str
+    """In the table of one step's cost."""
+    is_paid: bool = True
+    """False for a penalty, which puts a price on a failure."""
+    accrues: bool = False
+    """Whether it is stored in the column NAME_cost, and counts for as long as a decision is held."""
+
+
+class Energy(NamedTuple):
+    """A stored power, NAME_kw, which the series draws and the summaries add up as NAME_kwh."""
+
+    name: str
+    words: str
+
+
 @dataclass(frozen=True, slots=True)
 class Decided:
     """A decision with all that surrounded it."""
@@ -185,6 +207,11 @@ class Decided:
     notes: Notes
     """Empty where no look-ahead decided."""
 
+    @property
+    def plan(self) -> Sequence[Any]:
+        """The rows of its plan, where an explanation has them."""
+        return ()
+
 
 class Kind(Protocol):
     """It holds no state. Units are in the site's order. A kind leaves out what it has none of."""
@@ -195,6 +222,22 @@ class Kind(Protocol):
     """Its name in an explanation."""
     either_or: tuple[str, str, str] | None = None
     """A binary, and two variables that it keeps apart in the first step. Enforced once both are seen."""
+    draws: bool = False
+    """Whether its units are loads, which only take power."""
+    carried: tuple[str, ...] = ()
+    """The model's variables that one step hands to the next."""
+    cost_parts: tuple[CostPart, ...] = ()
+    energies: tuple[Energy, ...] = ()
+    limit_words: Mapping[str, str] = MappingProxyType({})
+    """By live limit: the words that stand between a unit's name and the amount."""
+    exported: tuple[tuple[str, ...], ...] = ()
+    """Groups of the fields of a unit's answer, as columns of the CSV export."""
+    charted: tuple[str, ...] = ()
+    """The fields of a unit's answer that the page draws over time."""
+    own_fields: tuple[str, ...] = ()
+    """Of a unit's state: those that follow from decisions, and so differ in the saving's baseline."""
+    disturbed_fields: tuple[str, ...] = ()
+    """Those of them that the world moves too. The baseline takes over each such move."""
 
     def is_at(self, site: Site) -> bool:
         return bool(getattr(site, self.key))
@@ -235,6 +278,14 @@ class Kind(Protocol):
 
     def costs(self, site: Site, state: State, decision: Decision, hours: float) -> dict[str, float]:
         """By the names of `Costs`."""
+        return {}
+
+    def held_kwh(self, site: Site, state: State) -> dict[str, float]:
+        """By unit: the energy that it holds, as the bus would get it or be spared it."""
+        return {}
+
+    def switched_off(self, state: State) -> Fields:
+        """Of a kind that draws: its part of a state in which none of its units can."""
         return {}
 
     # T steps
@@ -286,8 +337,8 @@ class Kind(Protocol):
         """Notes on these readings, given the decision and the notes of so many minutes before."""
         return {}
 
-    def remembered(self, site: Site, state: State, decision: Decision) -> dict[str, float]:
-        """Readings of which `Past.series` is to keep each step's mean, by name."""
+    def remembered(self, site: Site, state: State, notes: Notes) -> dict[str, float]:
+        """Readings and notes of which `Past.series` is to keep each step's mean, by name."""
         return {}
 
     def news(self, site: Site, state: State) -> object:
@@ -306,6 +357,10 @@ class Kind(Protocol):
 
     def answer(self, case: Decided) -> Fields:
         """Its part of the answer."""
+        return {}
+
+    def stored(self, state: State, answer: Any) -> Fields:
+        """Its columns of a stored decision, but for those of its costs."""
         return {}
 
     def planned(self, site: Site, state: State, rows: Rows) -> Planned:

@@ -9,6 +9,7 @@ from gridhelm.assets.records import LONG_AGO_MINUTES, AssetName, Kw, Minutes, Po
 from gridhelm.assets.words import kw
 
 ROUNDING_MINUTES = 1e-6
+SWITCHED_FIELDS = ("on", "power_kw", "minutes_in_state")
 
 
 class SwitchedState(Record):

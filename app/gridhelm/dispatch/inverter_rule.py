@@ -1,7 +1,10 @@
 """What a site does without gridhelm. The backtest and the service's saving both measure against it."""
 
+from gridhelm.assets import kinds_of
 from gridhelm.dispatch.merit_order import merit_order_decision
 from gridhelm.plant.decision import Decision
+from gridhelm.plant.events import without_draws
+from gridhelm.plant.physics import drawn_kw
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import State
 
@@ -22,7 +25,11 @@ def charge_on_arrival(site: Site, state: State) -> Decision:
 def self_consumption(site: Site, state: State) -> Decision:
     """What inverters ship with: store any surplus, and discharge before buying, into a car too."""
     first = charge_on_arrival(site, state)
-    if not (drawn_kw := sum(first.flexible_kw.values())):
+    if not (more_kw := drawn_kw(site, first)):
         return first
-    as_load = state.model_copy(update={"load_kw": state.load_kw + drawn_kw, "flexible_loads": {}})
-    return charge_on_arrival(site, as_load).model_copy(update={"flexible_kw": first.flexible_kw})
+    as_load = without_draws(site, state).model_copy(update={"load_kw": state.load_kw + more_kw})
+    decision = charge_on_arrival(site, as_load)
+    for kind in kinds_of(site):
+        if kind.draws:
+            decision = decision.model_copy(update=kind.decide(site, state, kind.points(site, first)))
+    return decision

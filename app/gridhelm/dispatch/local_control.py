@@ -40,7 +40,7 @@ class _Bus:
         units = limits.cut_by_kind(list(range(len(limits.offers))))
         (self.pv,), (self.grid,) = units["pv"], units["grid"]
         self.batteries, self.generators = units.get("batteries", []), units.get("generators", [])
-        self.jobs = units.get("flexible_loads", [])
+        self.jobs = [unit for kind in limits.kinds if kind.draws for unit in units[kind.key]]
         self._joint = {limit.name: limit for limit in limits.joint}
 
         points = list(zip(limits.offers, points_of(site, limits, decision), strict=True))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from pydantic import Field
 
+from gridhelm.assets import COST_PARTS
 from gridhelm.assets.generator import GeneratorSetPoint
 from gridhelm.assets.records import Notice, Record
 from gridhelm.plant.state import State
@@ -22,7 +23,7 @@ class Decision(Record):
     """The mean that each load with a job draws, as a positive number."""
 
 
-PENALTIES = ("unbalance", "missed_jobs")
+PENALTIES = tuple(part.name for part in COST_PARTS if not part.is_paid)
 """The parts of `Costs` that put a price on a failure, and that nobody pays."""
 
 

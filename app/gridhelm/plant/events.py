@@ -17,6 +17,14 @@ def at_time(site: Site, state: State, time: datetime) -> State:
     return state.moved_to(time, fields)
 
 
+def without_draws(site: Site, state: State) -> State:
+    """No unit draws power besides the load."""
+    fields: Fields = {}
+    for kind in kinds_of(site):
+        fields |= kind.switched_off(state)
+    return state.model_copy(update=fields)
+
+
 def with_job(state: State, name: str, energy_kwh: float, deadline: datetime) -> State:
     """A job arrives at a load that has none."""
     job = Job(energy_kwh=energy_kwh, deadline=deadline)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from gridhelm.assets import kinds_of
 from gridhelm.assets.kind import Fields
 from gridhelm.assets.offer import IDLE, ROUNDING_KW, TOLERANCE_KW, Point
 from gridhelm.assets.records import HOUR
@@ -12,7 +13,7 @@ from gridhelm.plant.set_points import forced_excess_kw, optional_bursts, overloa
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import State
 
-__all__ = ["TOLERANCE_KW", "decision_of", "points_of", "spare_kw", "step"]
+__all__ = ["TOLERANCE_KW", "decision_of", "drawn_kw", "points_of", "spare_kw", "step"]
 
 
 def step(site: Site, state: State, decision: Decision, hours: float | None = None) -> Outcome:
@@ -51,6 +52,12 @@ def decision_of(site: Site, state: State, limits: Limits, points: list[Point]) -
     for kind, own in zip(limits.kinds, limits.cut_by_kind(points).values(), strict=True):
         fields |= kind.decide(site, state, own)
     return Decision(**fields)
+
+
+def drawn_kw(site: Site, decision: Decision) -> float:
+    """What a decision adds to the load, batteries aside."""
+    loads = (kind for kind in kinds_of(site) if kind.draws)
+    return 0.0 - sum(power_kw for kind in loads for _, power_kw in kind.points(site, decision))
 
 
 def spare_kw(site: Site, limits: Limits, decision: Decision) -> float:

@@ -1,17 +1,13 @@
 """The energy that a plant holds, and its worth: two runs that end differently are compared with it."""
 
+from gridhelm.assets import kinds_of
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import State
 
 
 def held_kwh(site: Site, state: State) -> dict[str, float]:
-    """By unit, as the bus would get it. A job holds the energy that it is still owed, as a debt."""
-    stored = {
-        unit.name: unit.capacity_kwh * now.state_of_health * now.soc * unit.discharge_efficiency
-        for unit in site.batteries
-        if (now := state.batteries.get(unit.name))
-    }
-    return stored | {name: -job.energy_kwh for name, job in state.flexible_loads.items()}
+    """By unit, as the bus would get it."""
+    return {name: kwh for kind in kinds_of(site) for name, kwh in kind.held_kwh(site, state).items()}
 
 
 def worth(site: Site, energy_kwh: dict[str, float], mean_import_price: float) -> float:

@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from gridhelm.assets import kinds_of
+from gridhelm.assets import COST_PARTS, kinds_of
+from gridhelm.assets.kind import Notes
 from gridhelm.dispatch.dispatcher import Dispatch, Grounds
 from gridhelm.dispatch.observation import Observation, add_tariff, forecast_steps, noted_forecasts
-from gridhelm.plant.decision import Decision, Notice
+from gridhelm.plant.decision import Notice
 from gridhelm.plant.request import DispatchRequest
 from gridhelm.plant.state import SERIES, State
 from gridhelm.plant.telemetry import read_forecast, read_state, reading_warnings
@@ -114,7 +115,9 @@ class Intake:
         replica: str,
         recent: RecentDays,
     ) -> DecisionRow:
-        sent, loads = self.request.grid, answer.flexible_loads.values()
+        sent, own = self.request.grid, dict[str, Any]()
+        for kind in kinds_of(self.served.site):
+            own |= kind.stored(self.state, answer)
         in_profile = recent.is_news(to_ms(self.state.time))
         return DecisionRow(
             id=str(answer.id),
@@ -151,22 +154,19 @@ class Intake:
             standing=dispatch.standing.model_dump_json(exclude_defaults=True),
             valid_ms=to_ms(answer.valid_until) - to_ms(answer.valid_from),
             grid_available=self.state.grid.available,
-            fuel_cost=answer.costs.fuel,
-            wear_cost=answer.costs.wear,
-            unbalance_cost=answer.costs.unbalance,
             metered_kw=None if "power_kw" in wild_fields(self.served.site, sent) else sent.get("power_kw"),
-            flexible_kw=sum(load.power_kw for load in loads) if self.state.flexible_loads else None,
-            missed_kwh=sum(load.missed_kwh for load in loads) or None,
             demand=noted(
                 self.request.timestamp, self.state.time, self.request.grid, is_doubted=self.doubts_load
             ),
-            **(self._noted(observation, dispatch.decision) if in_profile else {}),
+            **{f"{part.name}_cost": getattr(answer.costs, part.name) for part in COST_PARTS if part.accrues},
+            **own,
+            **(self._noted(observation, grounds.notes) if in_profile else {}),
         )
 
-    def _noted(self, observation: Observation, decision: Decision) -> dict[str, Any]:
+    def _noted(self, observation: Observation, notes: Notes) -> dict[str, Any]:
         site, state, series = self.served.site, self.state, noted_forecasts(self.served.site, observation)
         for kind in kinds_of(site):
-            series |= kind.remembered(site, state, decision)
+            series |= kind.remembered(site, state, notes)
         jobs = state.flexible_loads.items()
         return noted_columns(series, ((name, job.deadline.timestamp(), job.energy_kwh) for name, job in jobs))
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gridhelm.assets import kinds_of
 from gridhelm.dispatch.dispatcher import Dispatch, Dispatcher, Grounds
 from gridhelm.dispatch.dqn.critic import VECTOR, DqnCritic
 from gridhelm.dispatch.observation import Observation
@@ -55,7 +56,7 @@ def replay(settings: Settings, decision_id: str) -> tuple[Answer, list[Compariso
         raise InputError(f"database {describe(settings.database)} has no decision {decision_id!r}")
     stored = Answer.model_validate_json(row.answer)
     again = decide_again(Registry(settings.registry or DEMO_REGISTRY), row)
-    return stored, list(_compare(stored, again.dispatch))
+    return stored, list(_compare(again.dispatcher.site, stored, again.dispatch))
 
 
 def decide_again(registry: Registry, row: DecisionRow, served: ServedSite | None = None) -> Replayed:
@@ -91,14 +92,17 @@ def _earlier_grounds(dispatcher: Dispatcher, state: State, context: bytes) -> Gr
     return grounds
 
 
-def _compare(stored: Answer, again: Dispatch) -> Iterator[Comparison]:
+def _compare(site: Site, stored: Answer, again: Dispatch) -> Iterator[Comparison]:
     for name, then in stored.generators.items():
         now = again.decision.generators[name]
         yield Comparison(name, then.power_kw if then.on else None, now.power_kw if now.on else None)
     for name, battery in stored.batteries.items():
         yield Comparison(name, battery.power_kw, again.decision.battery_kw[name])
-    for name, load in stored.flexible_loads.items():
-        yield Comparison(name, load.power_kw, again.decision.flexible_kw.get(name, 0.0))
+    for kind in (kind for kind in kinds_of(site) if kind.draws):
+        for unit, (_, power_kw) in zip(
+            getattr(site, kind.key), kind.points(site, again.decision), strict=True
+        ):
+            yield Comparison(unit.name, getattr(stored, kind.key)[unit.name].power_kw, 0.0 - power_kw)
     yield Comparison("grid", stored.grid_kw, again.decision.grid_kw)
     yield Comparison("PV", stored.pv_kw, again.decision.pv_kw)
     yield Comparison("PV cap", stored.pv_limit_kw, again.pv_limit_kw)

@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 
 import sqlalchemy as sa
 
+from gridhelm.assets import COST_PARTS, KINDS
 from gridhelm.storage.periods import period_ms
 from gridhelm.storage.queries import Position, Row, last_seq, within
 from gridhelm.storage.tables import decisions, from_ms, site_snapshots
@@ -22,12 +23,11 @@ STORED = (
     *("generator_kw", "battery_kw", "grid_kw", "pv_used_kw", "curtailed_kw", "unbalance_kw"),
     *("cost", "start_cost"),
 )
-OF_ASSETS = (
-    ("generators", ("on", "power_kw")),
-    ("batteries", ("power_kw", "soc_after")),
-    ("batteries", ("mode",)),
-    ("flexible_loads", ("power_kw", "set_point_kw", "missed_kwh")),
-)
+OF_ASSETS = [
+    (kind.key, fields)
+    for kind in sorted(KINDS, key=lambda kind: kind.key != "generators")
+    for fields in kind.exported
+]
 ANSWERED = (
     ("valid_until",),
     *(("grid_band", edge) for edge in ("low_kw", "high_kw", "curtail_below_kw")),
@@ -35,6 +35,11 @@ ANSWERED = (
 )
 STORED_LAST = ("flexible_kw", "metered_kw", "grid_available")
 """New columns go last, as a spreadsheet refers to the others by their place."""
+LATER_COSTS = [
+    ("costs", part.name)
+    for part in COST_PARTS
+    if ("costs", part.name) not in (*ANSWERED, ("costs", "starts"))
+]
 
 _column = decisions.c
 
@@ -63,7 +68,17 @@ class CsvExport:
         # Where the semicolon is the separator, a spreadsheet would begin a cell after one.
         answered = [".".join(path).replace(";", ",") for path in self._answer_paths]
         return BYTE_ORDER_MARK + _lines(
-            [["timestamp", *STORED, "pv_limit_kw", "warnings", *answered, *STORED_LAST]]
+            [
+                [
+                    "timestamp",
+                    *STORED,
+                    "pv_limit_kw",
+                    "warnings",
+                    *answered,
+                    *STORED_LAST,
+                    *map(".".join, LATER_COSTS),
+                ]
+            ]
         )
 
     def next_page(self, connection: sa.Connection) -> str:
@@ -91,6 +106,7 @@ class CsvExport:
             " ".join(warning["code"] for warning in answer["warnings"]),
             *(_at(answer, path) for path in self._answer_paths),
             *stored[len(STORED) :],
+            *(_at(answer, path) for path in LATER_COSTS),
         ]
 
 

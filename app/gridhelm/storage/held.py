@@ -13,6 +13,7 @@ LONGEST_PAUSE_MS = 5 * MS_PER_MINUTE
 """A decision also counts past its validity if the next comes this soon: few EMSs call on the second."""
 LONGEST_HELD_MS = MS_PER_HOUR + LONGEST_PAUSE_MS
 NEGLIGIBLE = 1e-30
+FIRST_RELEASE_COSTS = ("fuel", "wear", "unbalance")
 
 Time: TypeAlias = int | sa.ColumnElement[int]
 
@@ -73,6 +74,8 @@ def held_decisions(
 def cost_part(name: str) -> sa.ColumnElement[float]:
     """The column NAME_cost. Rows of the first release have it only in their answer."""
     column = _column[f"{name}_cost"]
+    if name not in FIRST_RELEASE_COSTS:
+        return column
     return sa.func.coalesce(column, _AnsweredCost(sa.literal_column(name), _column.answer)).label(column.name)
 
 

@@ -1,10 +1,14 @@
 """A site's decisions over time, as few enough points to draw."""
 
+from collections.abc import Sequence
+from typing import Any
 from zoneinfo import ZoneInfo
 
 import sqlalchemy as sa
 from pydantic import BaseModel, Field
+from pydantic_core import from_json
 
+from gridhelm.assets import ENERGIES, Kind
 from gridhelm.storage.held import greatest, held_decisions, least
 from gridhelm.storage.periods import local_days
 from gridhelm.storage.tables import MS_PER_DAY, MS_PER_HOUR, MS_PER_MINUTE, decisions
@@ -18,8 +22,10 @@ WIDTHS_MS = (
     MS_PER_DAY,
 )
 LONGEST_PERIOD_DAYS = 400
+OF_KINDS = [f"{energy.name}_kw" for energy in ENERGIES]
 READ = (
-    *("load_kw", "flexible_kw", "pv_used_kw", "generator_kw", "battery_kw", "grid_kw", "metered_kw"),
+    *OF_KINDS,
+    *("load_kw", "pv_used_kw", "generator_kw", "battery_kw", "grid_kw", "metered_kw"),
     *("unbalance_kw", "soc", "import_price", "export_price", "grid_available"),
 )
 
@@ -48,6 +54,9 @@ class Point(BaseModel):
     export_price: float
     outage_since_ms: int | None = Field(description="When the first decision without the grid begins")
     outage_until_ms: int | None = Field(description="When the last of those ends")
+    units: dict[str, dict[str, dict[str, float | None]]] = Field(
+        default_factory=dict, description="By kind and name: levels in the answer of one of the decisions"
+    )
 
     @property
     def peak_unbalance_kw(self) -> float:
@@ -64,8 +73,15 @@ def width_for(period_ms: int) -> int:
     return next(width_ms for width_ms in WIDTHS_MS if period_ms <= MOST_POINTS * width_ms)
 
 
-def points(connection: sa.Connection, site: str, zone: ZoneInfo, since_ms: int, until_ms: int) -> list[Point]:
-    """Oldest first. Where no decision stood there is no point."""
+def points(
+    connection: sa.Connection,
+    site: str,
+    zone: ZoneInfo,
+    since_ms: int,
+    until_ms: int,
+    kinds: Sequence[Kind] = (),
+) -> list[Point]:
+    """Oldest first. Where no decision stood there is no point. `kinds` are those whose units are wanted."""
     held = held_decisions(site, since_ms, until_ms, *(decisions.c[name] for name in READ))
     of, levels = held.c, _levels(held)
     start_ms, end_ms, weight = greatest(of.time_ms, since_ms), least(of.end_ms, until_ms), of.held_ms
@@ -74,6 +90,7 @@ def points(connection: sa.Connection, site: str, zone: ZoneInfo, since_ms: int, 
             sa.func.min(start_ms).label("start_ms"),
             sa.func.max(end_ms).label("end_ms"),
             sa.func.count().label("decisions"),
+            sa.func.min(of.seq).label("seq"),
             sa.func.min(start_ms).filter(~of.grid_available).label("outage_since_ms"),
             sa.func.max(end_ms).filter(~of.grid_available).label("outage_until_ms"),
             sa.func.max(levels["unserved_kw"]).label("peak_unserved_kw"),
@@ -90,8 +107,22 @@ def points(connection: sa.Connection, site: str, zone: ZoneInfo, since_ms: int, 
         .where(of.end_ms > since_ms)
         .group_by(_interval(start_ms, zone, since_ms, until_ms))
     )
-    found = (Point.model_validate(row._asdict()) for row in connection.execute(query))
-    return sorted(found, key=lambda point: point.start_ms)
+    found = {row.seq: Point.model_validate(row._asdict()) for row in connection.execute(query)}
+    if charted := [kind for kind in kinds if kind.charted]:
+        answers = sa.select(decisions.c.seq, decisions.c.answer).where(decisions.c.seq.in_(found))
+        for seq, answer in connection.execute(answers):
+            found[seq].units = _units(from_json(answer), charted)
+    return sorted(found.values(), key=lambda point: point.start_ms)
+
+
+def _units(answer: dict[str, Any], kinds: Sequence[Kind]) -> dict[str, Any]:
+    return {
+        kind.key: {
+            name: {field: unit[field] for field in kind.charted}
+            for name, unit in answer.get(kind.key, {}).items()
+        }
+        for kind in kinds
+    }
 
 
 def worst_unbalance(connection: sa.Connection, site: str, point: Point) -> Unbalance:
@@ -135,4 +166,4 @@ def _levels(held: sa.Subquery) -> dict[str, sa.ColumnElement[float]]:
     for (above, below), power_kw in two_way.items():
         levels[above] = sa.case((power_kw > 0, power_kw), else_=0.0)
         levels[below] = sa.case((power_kw < 0, -power_kw), else_=0.0)
-    return levels | {"pv_kw": of.pv_used_kw, "flexible_kw": sa.func.coalesce(of.flexible_kw, 0.0)}
+    return levels | {"pv_kw": of.pv_used_kw} | {name: sa.func.coalesce(of[name], 0.0) for name in OF_KINDS}

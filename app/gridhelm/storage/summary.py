@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 from pydantic import BaseModel, Field
 
+from gridhelm.assets import COST_PARTS, ENERGIES
 from gridhelm.plant.decision import Costs
 from gridhelm.storage import one_offs
 from gridhelm.storage.held import (
@@ -23,10 +24,11 @@ from gridhelm.storage.peaks import Peaks
 from gridhelm.storage.queries import Row, within
 from gridhelm.storage.tables import MS_PER_HOUR, decisions
 
-ACCRUING_COSTS = ("fuel", "wear", "unbalance")
+ACCRUING_COSTS = [part.name for part in COST_PARTS if part.accrues]
 READ = (
     *("status", "start_cost", "import_price", "export_price", "load_kw", "pv_used_kw", "curtailed_kw"),
-    *("generator_kw", "battery_kw", "grid_kw", "metered_kw", "flexible_kw", "missed_kwh", "unbalance_kw"),
+    *("generator_kw", "battery_kw", "grid_kw", "metered_kw", "missed_kwh", "unbalance_kw"),
+    *(f"{energy.name}_kw" for energy in ENERGIES),
 )
 
 _column = decisions.c
@@ -157,7 +159,7 @@ def _sums() -> sa.Select[*tuple[Any, ...]]:
         "hours": sa.literal(1.0),
         **{f"{name}_cost": of[f"{name}_cost"] * MS_PER_HOUR / valid_ms for name in ACCRUING_COSTS},
         "load_kwh": of.load_kw,
-        "flexible_kwh": of.flexible_kw,
+        **{f"{energy.name}_kwh": of[f"{energy.name}_kw"] for energy in ENERGIES},
         "pv_kwh": of.pv_used_kw,
         "curtailed_kwh": of.curtailed_kw,
         "generator_kwh": of.generator_kw,

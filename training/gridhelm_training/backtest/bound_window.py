@@ -7,6 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from gridhelm.assets import KINDS
 from gridhelm.assets.flexible_load import Job
 from gridhelm.assets.job_rows import Arrivals
 from gridhelm.assets.records import HOUR
@@ -18,8 +19,8 @@ from gridhelm.plant.site import Site
 from gridhelm.plant.state import LimitsWindow, cold_state
 from gridhelm_training.timeline import Timeline
 
-CARRIED = ("soc", "job_kwh")
-"""The variables [unit][step] that one step hands to the next. The peaks are carried too."""
+CARRIED = [name for kind in KINDS for name in kind.carried]
+"""The variables that one step hands to the next. The peaks are carried too."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +57,7 @@ def window_problem(timeline: Timeline, rows: range, run: list[range]) -> Window:
     is_open = problem.upper[peaks] > problem.lower[peaks]
     problem.upper[peaks] = np.minimum(problem.upper[peaks], problem.lower[peaks] + site.supply_kw)
     problem.upper[first_peaks] = problem.lower[first_peaks] + site.supply_kw * ~turned
-    firsts, lasts = ([columns[name][:, step] for name in CARRIED] for step in (0, -1))
+    firsts, lasts = ([columns[name][..., step].ravel() for name in CARRIED] for step in (0, -1))
     starts = np.concatenate([*firsts, first_peaks])
     ends = np.concatenate([*lasts, peaks[np.arange(len(peaks)), is_open.sum(axis=1) - 1]])
     if is_cut:

@@ -10,7 +10,7 @@ import rainflow
 from gridhelm.plant.decision import Costs
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import cold_state
-from gridhelm.runtime.held_energy import worth
+from gridhelm.runtime.held_energy import held_kwh, worth
 from gridhelm_training.backtest.bill import FLOORS, Table, monthly_bill, peaks_kw
 
 BOUND = "bound"
@@ -29,7 +29,7 @@ class Result:
     bill: float
     """Money: the cost without its penalties, and with the demand charges' floors, which no policy changes."""
     stored_value: float
-    """The worth of the energy that the batteries gained, less that of what jobs missed."""
+    """The worth of the energy that batteries and other stores gained, less that of what jobs missed."""
     months: Table
     """The bill and the penalties, by month and then by part."""
     peaks_kw: Table
@@ -85,7 +85,7 @@ def sum_up(site: Site, runs: list[pd.DataFrame], bound: float | None, ems: str) 
     months = monthly_bill(site, steps)
     totals: dict[str, float] = {str(name): float(total) for name, total in steps.sum().items()}
     costs = Costs(**{part: totals[f"cost_{part}"] for part in Costs.model_fields})
-    gained_kwh = {unit.name: totals[f"gained_kwh:{unit.name}"] for unit in site.batteries}
+    gained_kwh = {name: totals[f"gained_kwh:{name}"] for name in held_kwh(site, cold_state(site))}
     return Result(
         bill=costs.paid + sum(parts[FLOORS] for parts in months.values()),
         stored_value=worth(

@@ -6,9 +6,10 @@ from itertools import groupby
 
 import pandas as pd
 
+from gridhelm.assets import KINDS
 from gridhelm.assets.demand_charge import metered
 from gridhelm.plant.site import Site
-from gridhelm.plant.state import SERIES
+from gridhelm.plant.state import SERIES, cold_state
 from gridhelm.runtime.held_energy import held_kwh
 from gridhelm_training.closed_loop import Step
 from gridhelm_training.dqn.rewards import reward
@@ -24,14 +25,15 @@ def step_table(timeline: Timeline, steps: Iterable[Step]) -> pd.DataFrame:
     Over a step's calls, powers and times are means, and counts and costs are sums.
     """
     site, orders = timeline.site, OrderCount(timeline.site)
+    stores = held_kwh(site, cold_state(site))
     rows = {
-        timeline.time(row): _step_row(site, list(calls), orders)
+        timeline.time(row): _step_row(site, list(calls), orders, stores)
         for row, calls in groupby(steps, key=lambda taken: taken.row)
     }
     return pd.DataFrame(list(rows.values()), pd.DatetimeIndex(list(rows), name="timestamp"))
 
 
-def _step_row(site: Site, calls: list[Step], orders: OrderCount) -> Row:
+def _step_row(site: Site, calls: list[Step], orders: OrderCount, stores: Iterable[str]) -> Row:
     row: Row = dict(zip(SERIES, calls[0].state.readings, strict=True))
     for taken in calls:
         for key, figure in _rates(site, taken):
@@ -42,9 +44,7 @@ def _step_row(site: Site, calls: list[Step], orders: OrderCount) -> Row:
             row[key] = max(row.get(key, 0.0), figure)
     socs = {f"soc_after:{name}": now.soc for name, now in calls[-1].outcome.after.batteries.items()}
     before_kwh, after_kwh = (held_kwh(site, each) for each in (calls[0].state, calls[-1].outcome.after))
-    gains = {
-        f"gained_kwh:{unit.name}": after_kwh[unit.name] - before_kwh[unit.name] for unit in site.batteries
-    }
+    gains = {f"gained_kwh:{name}": after_kwh[name] - before_kwh[name] for name in stores}
     return row | socs | {"fault": int(any(taken.outcome.faults for taken in calls))} | gains
 
 
@@ -53,8 +53,10 @@ def _rates(site: Site, taken: Step) -> Iterator[tuple[str, float]]:
     yield from {"pv_used_kw": decision.pv_kw, "grid_kw": decision.grid_kw}.items()
     yield from ((f"power_kw:{name}", point.power_kw) for name, point in decision.generators.items())
     yield from ((f"power_kw:{name}", power_kw) for name, power_kw in decision.battery_kw.items())
-    yield from ((f"draw_kw:{u.name}", decision.flexible_kw.get(u.name, 0.0)) for u in site.flexible_loads)
-    yield "flexible_kw", sum(decision.flexible_kw.values())
+    for kind in (kind for kind in KINDS if kind.draws):
+        drawn_kw = [0.0 - power_kw for _, power_kw in kind.points(site, decision)]
+        yield from zip((f"draw_kw:{unit.name}" for unit in getattr(site, kind.key)), drawn_kw, strict=True)
+        yield from ((f"{energy.name}_kw", sum(drawn_kw)) for energy in kind.energies)
     yield "unbalance_kw", outcome.unbalance_kw
     yield "curtailed_kw", outcome.curtailed_kw
     yield "reserve_miss_kw", outcome.reserve_miss_kw

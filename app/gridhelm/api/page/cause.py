@@ -13,6 +13,7 @@ from gridhelm.assets.demand_charge import import_ceilings_kw
 from gridhelm.assets.offer import TOLERANCE_KW
 from gridhelm.assets.soc_targets import targets
 from gridhelm.assets.words import kw, meets, percent
+from gridhelm.plant.physics import drawn_kw
 from gridhelm.plant.site import Battery
 
 BY_THE_CRITIC = "as that is expected to cost least over the hours ahead"
@@ -124,10 +125,7 @@ def _why_charge(case: Case, battery: Battery) -> str:
         if override := _override_on(case, battery, begun=False):
             return f"to reach {percent(target.soc)} {by}, for the override {override}"
         return f"to reach the {'scheduled' if target.recurs else 'announced'} {percent(target.soc)} {by}"
-    if (
-        case.decision.pv_kw - state.load_kw - sum(case.decision.flexible_kw.values())
-        >= -power_kw - TOLERANCE_KW
-    ):
+    if case.decision.pv_kw - state.load_kw - drawn_kw(case.site, case.decision) >= -power_kw - TOLERANCE_KW:
         return "to store PV that the load does not need"
     if case.on_grid and soc < (battery.backup_soc or 0.0):
         return f"because it is below its backup of {percent(battery.backup_soc or 0.0)}"
@@ -207,16 +205,16 @@ def _margin(case: Case) -> _Margin | None:
 
 
 def _jobs(case: Case) -> str:
-    drawn_kw = sum(case.decision.flexible_kw.values())
-    if meets(drawn_kw, 0.0):
+    jobs_kw = sum(case.decision.flexible_kw.values())
+    if meets(jobs_kw, 0.0):
         behind = any(point.short_kwh for point in case.answer.flexible_loads.values())
         return f"The jobs wait because {'they can get no power' if behind else 'their deadlines leave time'}"
     offers = case.limits.by_kind["flexible_loads"]
     due_kw = -sum(offer.need.due_kw or 0.0 for offer in offers if offer.need)
-    if drawn_kw <= due_kw + TOLERANCE_KW:
-        return f"The jobs draw {kw(drawn_kw)} because their deadlines leave no time to wait"
+    if jobs_kw <= due_kw + TOLERANCE_KW:
+        return f"The jobs draw {kw(jobs_kw)} because their deadlines leave no time to wait"
     held = _grid_gives_no_more(case)
-    return f"The jobs draw {kw(drawn_kw)}{f', and no more, {held}' if held else f' {_by_whom(case)}'}"
+    return f"The jobs draw {kw(jobs_kw)}{f', and no more, {held}' if held else f' {_by_whom(case)}'}"
 
 
 def _grid_gives_no_more(case: Case) -> str | None:

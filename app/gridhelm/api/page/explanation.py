@@ -8,6 +8,7 @@ from gridhelm.api.page import foresight, outlook
 from gridhelm.api.page.case import Case
 from gridhelm.api.page.cause import cause
 from gridhelm.api.page.troubles import Trouble, troubles
+from gridhelm.assets import COST_PARTS
 from gridhelm.assets.words import kw, meets
 from gridhelm.plant.physics import spare_kw
 from gridhelm.plant.site import Battery
@@ -16,6 +17,7 @@ from gridhelm.plant.site import Battery
 class Asset(BaseModel):
     name: str
     kind: str = Field(description="Such as `pv`, `battery`, `generator` or `grid`")
+    draws: bool = Field(description="Whether it is a load, which only takes power")
     power_kw: float = Field(description="Positive feeds the bus")
     allowed_kw: tuple[float, float] = Field(description="Its range in this step; a generator's, if it runs")
     set_point: str
@@ -37,6 +39,7 @@ class Explanation(BaseModel):
     coming_day: list[str] = Field(description="The plan in two or three sentences; empty if it cannot be had")
     troubles: list[Trouble] = Field(description="An outage, unserved load ahead, or jobs that will be short")
     limits_ahead: list[str] = Field(description="For each announced window that has not ended")
+    costs: dict[str, float] = Field(description="By label: each part of the step's cost that is not 0")
 
 
 def explain(case: Case) -> Explanation:
@@ -56,6 +59,11 @@ def explain(case: Case) -> Explanation:
         coming_day=foresight.coming_day(case),
         troubles=list(troubles(case)),
         limits_ahead=list(outlook.limits_ahead(case)),
+        costs={
+            part.label + ("" if part.is_paid else ", not paid"): cost
+            for part in COST_PARTS
+            if (cost := getattr(case.answer.costs, part.name))
+        },
     )
 
 
@@ -78,7 +86,7 @@ def _summary(case: Case) -> Iterator[str]:
 def _assets(case: Case) -> Iterator[Asset]:
     for kind in case.limits.kinds:
         for words in kind.words(case):
-            asset = Asset(kind=kind.label, **words._asdict())
+            asset = Asset(kind=kind.label, draws=kind.draws, **words._asdict())
             if kind.key == "pv" and case.answer.pv_limit_kw is not None:
                 asset.set_point += f"; inverters capped at {kw(case.answer.pv_limit_kw)}"
             yield asset

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from gridhelm import assets
 from gridhelm.api.page.wording import Wording
 from gridhelm.assets.words import kw
 from gridhelm.plant.decision import PENALTIES
@@ -15,7 +16,7 @@ from gridhelm.runtime.saving.period import ComparedPeak, Figures, Period
 CHART_HEIGHT = 100
 ENERGIES = {
     "load_kwh": "Load",
-    "flexible_kwh": "Given to cars and other jobs",
+    **{f"{energy.name}_kwh": energy.words for energy in assets.ENERGIES},
     "pv_kwh": "PV used",
     "generator_kwh": "Generated",
     "import_kwh": "Imported",

@@ -11,7 +11,7 @@ from gridhelm.api.page.plan_rows import hours_of
 from gridhelm.api.page.wording import duration, listed
 from gridhelm.assets.words import kwh
 from gridhelm.dispatch.inverter_rule import self_consumption
-from gridhelm.plant.events import with_grid
+from gridhelm.plant.events import with_grid, without_draws
 from gridhelm.plant.physics import step
 
 UNSERVED_CODES, JOB_CODES = ["unserved_ahead"], ["job_cannot_finish", "jobs_exceed_supply"]
@@ -66,7 +66,7 @@ def _outage(case: Case) -> Iterator[str]:
 
 def _carried_until(case: Case) -> datetime | None:
     """On the plan's load and PV, if the grid stays down. The plan itself may expect it back."""
-    state = case.state.model_copy(update={"flexible_loads": {}})
+    state = without_draws(case.site, case.state)
     for row in case.plan:
         readings = row.load_kw, row.pv_available_kw, row.import_price, row.export_price
         state = with_grid(state.with_readings(readings).covering(row.start, row.end), available=False)

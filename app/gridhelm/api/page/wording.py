@@ -3,23 +3,15 @@
 from dataclasses import dataclass
 from datetime import MAXYEAR, MINYEAR, datetime, timedelta
 
+from gridhelm.assets import KINDS
 from gridhelm.assets.words import kw, percent, when
 from gridhelm.plant.limits_ahead import Limit, LimitsWindow
 from gridhelm.plant.site import Site
 from gridhelm.runtime.override import Override, fitted, window_of
 
-LIMITS = {
-    "import_limit_kw": "imports at most",
-    "export_limit_kw": "exports at most",
-    "max_kw": "gives at most",
-    "run_at_kw": "runs at no less than",
-    "charge_limit_kw": "charges at most",
-    "discharge_limit_kw": "discharges at most",
-    "soc_min": "is to hold at least",
-    "soc_max": "holds at most",
-    "state_of_health": "has a state of health of",
-    "available": "is out",
-}
+LIMITS = {field: words for kind in KINDS for field, words in kind.limit_words.items()}
+UNITS = {"kw": kw}
+"""By the last part of a limit's name. Any other is a fraction."""
 AT_ZERO = {"charge_limit_kw": "does not charge", "discharge_limit_kw": "does not discharge"}
 
 
@@ -82,6 +74,6 @@ def _limit(limit: Limit) -> str:
     if limit.field in AT_ZERO and not limit.value:
         return f"{unit} {AT_ZERO[limit.field]}"
     if limit.field == "available":
-        return f"{unit} {LIMITS[limit.field]}"
-    amount = kw(limit.value) if limit.field.endswith("_kw") else percent(limit.value)
+        return f"{unit} is out"
+    amount = UNITS.get(limit.field.rpartition("_")[2], percent)(limit.value)
     return f"{unit} {LIMITS[limit.field]} {amount}"

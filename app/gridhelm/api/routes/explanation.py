@@ -9,6 +9,7 @@ from gridhelm.api.page.case import Case
 from gridhelm.api.page.explanation import Explanation, explain
 from gridhelm.api.routes.decisions import ReadableDecision
 from gridhelm.api.routes.dispatch import read_body
+from gridhelm.assets import KINDS
 from gridhelm.plant.request import DispatchRequest
 from gridhelm.plant.site import Site
 from gridhelm.plant.telemetry import FieldError
@@ -42,7 +43,7 @@ async def explain_dry_run(request: Request, service: TheService, grant: Caller) 
 
 
 def _explain_run(site: Site, run: DryRun) -> Explanation:
-    kinds = ("generators", "batteries", "flexible_loads")
+    kinds = [kind.key for kind in KINDS if kind.exported]
     if any({unit.name for unit in getattr(site, kind)} != set(getattr(run.answer, kind)) for kind in kinds):
         raise FieldError("answer", "its assets are not those of the site file; solve again")
     return explain(Case.of(site, run.request, run.answer, run.answer.expected))

@@ -16,6 +16,7 @@ from gridhelm.api.page.case import Case
 from gridhelm.api.page.troubles import Trouble, needs_plan, troubles
 from gridhelm.api.page.wording import Wording
 from gridhelm.api.routes.decisions import shown
+from gridhelm.assets import kinds_of
 from gridhelm.plant.decision import Notice
 from gridhelm.plant.errors import InputError
 from gridhelm.plant.site import Site
@@ -132,7 +133,9 @@ async def site_series(
     since_ms, until_ms = _checked(*period_ms(since, until, served.site.zone))
 
     def read(connection: sa.Connection) -> tuple[list[series.Point], list[series.Unbalance]]:
-        points = series.points(connection, served.name, served.site.zone, since_ms, until_ms)
+        points = series.points(
+            connection, served.name, served.site.zone, since_ms, until_ms, kinds_of(served.site)
+        )
         heights = [max(incident, key=_by_unbalance) for incident in _incidents(points)]
         worst = nlargest(MOST_INCIDENTS_LISTED, heights, key=_by_unbalance)
         return points, [series.worst_unbalance(connection, served.name, point) for point in worst]

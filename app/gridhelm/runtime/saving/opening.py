@@ -3,16 +3,10 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from gridhelm.assets import COST_PARTS
+
 INVERTERS_RULE = "the inverter's own rule"
-PARTS = {
-    "grid": "grid energy",
-    "demand": "demand charges",
-    "fuel": "fuel",
-    "starts": "generator starts",
-    "wear": "battery wear",
-    "unbalance": "unserved load or surplus",
-    "missed_jobs": "missed jobs",
-}
+PARTS = {part.name: part.words for part in COST_PARTS}
 """The parts of `Costs`, in an owner's words."""
 
 

@@ -4,14 +4,15 @@ It gets each call's readings, live limits and jobs, and keeps a charge, engines 
 """
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 from pydantic import BaseModel
 
-from gridhelm.assets import kinds_of
+from gridhelm.assets import Kind, kinds_of
 from gridhelm.dispatch.inverter_rule import self_consumption
 from gridhelm.plant.decision import Decision
 from gridhelm.plant.physics import step
@@ -24,8 +25,6 @@ from gridhelm.runtime.saving.shadow_meter import ShadowMeter
 from gridhelm.storage.pieces import Piece
 from gridhelm.storage.tables import MS_PER_HOUR, to_ms
 
-OWN_FIELDS = {"soc", "on", "power_kw", "minutes_in_state"}
-"""Of any unit's state: those that follow from decisions. The others are told to the plant."""
 PRICE_MEMORY_HOURS = 24
 NEW_JOB_SHARE = 0.1
 """What is owed wavers with a car's own estimate. A larger rise, with another deadline, is a new job."""
@@ -75,6 +74,8 @@ class _Real(BaseModel):
     held_kwh: dict[str, float]
     held_after_kwh: dict[str, float]
     generator_kw: float
+    undisturbed: dict[str, dict[str, Any]] = {}
+    """By unit: where its order alone would have taken its kind's `disturbed_fields`."""
 
 
 class Shadow(BaseModel):
@@ -136,11 +137,7 @@ class Shadow(BaseModel):
             accounts.peaks_kw, cost = self.meter.leave(site, state, decision.grid_kw, outcome, real.after)
             accounts.add_costs([("demand", cost)])
         self.until_ms = piece.until_ms
-        self.units = {
-            name: {field: each for field, each in vars(unit).items() if field in OWN_FIELDS}
-            for units in _units(site, after).values()
-            for name, unit in units.items()
-        }
+        self.units = _fields(site, after, attrgetter("own_fields"))
         self.jobs = {
             name: _Job(
                 deadline=job.deadline,
@@ -157,6 +154,7 @@ class Shadow(BaseModel):
             held_kwh=real_kwh,
             held_after_kwh=real_after_kwh,
             generator_kw=sum(point.power_kw for point in real.decision.generators.values()),
+            undisturbed=_fields(site, real.after, attrgetter("disturbed_fields")),
         )
 
     def _jobs_going_on(self, real: State) -> dict[str, _Job]:
@@ -174,8 +172,8 @@ class Shadow(BaseModel):
     ) -> State:
         """The real plant's state, but for what the rule's own decisions have made of it."""
         fields: dict[str, Any] = {
-            key: {name: unit.model_copy(update=self.units.get(name)) for name, unit in units.items()}
-            for key, units in _units(site, real).items()
+            kind.key: {name: unit.model_copy(update=self._own(name, unit)) for name, unit in units.items()}
+            for kind, units in _units(site, real).items()
         }
         for name, job in real.flexible_loads.items():
             if known := jobs.get(name):
@@ -194,13 +192,21 @@ class Shadow(BaseModel):
             fields["load_kw"] = self.real.load_kw if self.real else 0.0
         return real.model_copy(update=fields)
 
+    def _own(self, name: str, real: BaseModel) -> dict[str, Any]:
+        """A unit's fields in the rule's plant. What has disturbed the real unit disturbs it alike."""
+        own = dict(self.units.get(name, {}))
+        for field, expected in (self.real.undisturbed.get(name, {}) if self.real else {}).items():
+            was, now = own.get(field), getattr(real, field, None)
+            own[field] = now if was is None or now is None or expected is None else was + now - expected
+        return own
+
     def _watch_orders(self, site: Site, last: _Real, now: State, now_kwh: dict[str, float]) -> None:
         hours = (to_ms(now.time) - last.since_ms) / MS_PER_HOUR
         ordered_kwh, moved_kwh = dict[str, float](), dict[str, float]()
-        for key, units in _units(site, now).items():
-            if names := units.keys() & now_kwh:
-                ordered_kwh[key] = sum(last.held_after_kwh[name] - last.held_kwh[name] for name in names)
-                moved_kwh[key] = sum(now_kwh[name] - last.held_kwh[name] for name in names)
+        for kind, units in _units(site, now).items():
+            if not kind.disturbed_fields and (names := units.keys() & now_kwh):
+                ordered_kwh[kind.key] = sum(last.held_after_kwh[name] - last.held_kwh[name] for name in names)
+                moved_kwh[kind.key] = sum(now_kwh[name] - last.held_kwh[name] for name in names)
         if now.generators:
             ordered_kwh["generators"] = last.generator_kw * hours
             moved_kwh["generators"] = sum(unit.power_kw for unit in now.generators.values()) * hours
@@ -208,10 +214,19 @@ class Shadow(BaseModel):
         self.following.add(site, hours, ordered_kwh, moved_kwh, drift_kw)
 
 
-def _units(site: Site, state: State) -> dict[str, dict[str, Any]]:
+def _units(site: Site, state: State) -> dict[Kind, dict[str, Any]]:
     """By kind, then by name."""
-    parts = {kind.key: getattr(state, kind.key, None) for kind in kinds_of(site)}
-    return {key: units for key, units in parts.items() if isinstance(units, dict)}
+    return {kind: getattr(state, kind.key) for kind in kinds_of(site) if kind.own_fields}
+
+
+def _fields(site: Site, state: State, chosen: Callable[[Kind], Iterable[str]]) -> dict[str, dict[str, Any]]:
+    """By unit, then by field."""
+    return {
+        name: {field: getattr(unit, field) for field in fields}
+        for kind, units in _units(site, state).items()
+        if (fields := chosen(kind))
+        for name, unit in units.items()
+    }
 
 
 def _held_after_kwh(site: Site, state: State, decision: Decision, after: State) -> dict[str, float]:

@@ -6,15 +6,6 @@ import { plainly, troubles, untold, warnings } from "./messages.js";
 import { comingDay, outlook } from "./outlook.js";
 
 const IN_THE_SUMMARY = ["unserved_load", "surplus", "reserve_miss"];
-const COST_PARTS = {
-  fuel: "Fuel",
-  starts: "Generator starts",
-  grid: "Grid, less export earnings",
-  demand: "Rise of the peak",
-  wear: "Battery wear",
-  unbalance: "Penalty for unbalance, not paid",
-  missed_jobs: "Penalty for missed jobs, not paid",
-};
 
 export function explained(title, answer, explanation, links = []) {
   const { summary, assets, worth, prices, currency } = explanation;
@@ -34,7 +25,7 @@ export function explained(title, answer, explanation, links = []) {
     ),
     comingDay(explanation),
     outlook(explanation),
-    h("div", { class: "money" }, sentences.length > 0 && card("What a kWh is worth", sentences), card("Cost of the step", costs(answer, currency))),
+    h("div", { class: "money" }, sentences.length > 0 && card("What a kWh is worth", sentences), card("Cost of the step", costs(answer, explanation))),
   );
 }
 
@@ -49,17 +40,16 @@ function assetRow(asset) {
 }
 
 /** Where the set-point lies in the range that this step allows. */
-function gauge({ kind, power_kw: fedKw, allowed_kw: allowed }) {
+function gauge({ kind, draws, power_kw: fedKw, allowed_kw: allowed }) {
   // A load is spoken of by what it draws.
-  const [powerKw, low, high] = kind === "flexible_load" ? [-fedKw, -allowed[1], -allowed[0]] : [fedKw, ...allowed];
+  const [powerKw, low, high] = draws ? [-fedKw, -allowed[1], -allowed[0]] : [fedKw, ...allowed];
   if (low === high) return null;
   const share = (powerKw - low) / (high - low);
   const mark = share > -1e-3 && h("span", { class: kind, style: `left: ${100 * share}%` });
   return h("div", { class: "gauge" }, h("div", {}, mark), h("small", {}, `Allowed: ${number(low)} to ${number(high)} kW`));
 }
 
-function costs(answer, currency) {
-  const parts = Object.entries(COST_PARTS).filter(([part]) => answer.costs[part]);
-  const rows = parts.map(([part, label]) => [label, money(answer.costs[part], currency)]);
+function costs(answer, { costs: parts, currency }) {
+  const rows = Object.entries(parts).map(([label, cost]) => [label, money(cost, currency)]);
   return table(["Part", "Cost"], [...rows, ["Total", money(answer.cost, currency)].map((text) => h("strong", {}, text))]);
 }
