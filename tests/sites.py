@@ -2,6 +2,7 @@
 
 from datetime import datetime, timedelta
 
+from gridhelm.assets.heat.store import HeatStore
 from gridhelm.plant.decision import Decision, GeneratorSetPoint
 from gridhelm.plant.site import Battery, DemandCharge, FlexibleLoad, Generator, Grid, Pv, Site
 from gridhelm.plant.state import SOME_MONDAY, State, cold_state
@@ -36,6 +37,12 @@ def load(name="car", **keys) -> FlexibleLoad:
     return FlexibleLoad(**{"name": name, "max_kw": 10} | keys)
 
 
+def store(name="tank", **keys) -> HeatStore:
+    """A heater of 4 kW, 0.5 kWh for each degree, a band of 40 to 60 °C, and no loss."""
+    defaults = {"name": name, "max_kw": 4, "kwh_per_degree": 0.5, "loss_kw_per_degree": 0, "ambient_c": 20}
+    return HeatStore(**defaults | {"min_c": 40, "max_c": 60, "discomfort_cost_per_degree_hour": 1} | keys)
+
+
 def charge(name="peak", **keys) -> DemandCharge:
     return DemandCharge(**{"name": name, "price_per_kw": 10} | keys)
 
@@ -52,6 +59,7 @@ def site(*assets, **keys) -> Site:
         "generators": [each for each in assets if isinstance(each, Generator)],
         "batteries": [each for each in assets if isinstance(each, Battery)],
         "flexible_loads": [each for each in assets if isinstance(each, FlexibleLoad)],
+        "heat_stores": [each for each in assets if isinstance(each, HeatStore)],
     }
     return Site(**defaults | keys)
 
@@ -59,7 +67,7 @@ def site(*assets, **keys) -> Site:
 def state(of: Site, **keys) -> State:
     """A cold plant, but for readings and assets by name: `state(s, load_kw=5, ess={"soc": 0.5})`."""
     fields = cold_state(of).model_dump()
-    for assets in (fields["generators"], fields["batteries"]):
+    for assets in (fields["generators"], fields["batteries"], fields["heat_stores"]):
         for name in assets:
             assets[name] |= keys.pop(name, {})
     fields["flexible_loads"] = {f.name: keys.pop(f.name) for f in of.flexible_loads if f.name in keys}
@@ -95,6 +103,7 @@ def decision(of: Site, grid_kw=0.0, pv_kw=0.0, **powers_kw) -> Decision:
         },
         battery_kw={b.name: powers_kw.get(b.name, 0.0) for b in of.batteries},
         flexible_kw={f.name: powers_kw[f.name] for f in of.flexible_loads if f.name in powers_kw},
+        heat_kw={h.name: powers_kw.get(h.name, 0.0) for h in of.heat_stores},
         grid_kw=grid_kw,
         pv_kw=pv_kw,
     )
@@ -102,7 +111,7 @@ def decision(of: Site, grid_kw=0.0, pv_kw=0.0, **powers_kw) -> Decision:
 
 def powers(of: Decision) -> dict[str, float]:
     """The inverse of `decision`, less what is off or at 0 kW. A generator that idles is listed."""
-    flows = {"grid_kw": of.grid_kw, "pv_kw": of.pv_kw, **of.battery_kw, **of.flexible_kw}
+    flows = {"grid_kw": of.grid_kw, "pv_kw": of.pv_kw, **of.battery_kw, **of.flexible_kw, **of.heat_kw}
     return {name: power_kw for name, power_kw in flows.items() if abs(power_kw) > 1e-6} | {
         name: point.power_kw for name, point in of.generators.items() if point.on
     }

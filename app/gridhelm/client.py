@@ -57,6 +57,20 @@ class LoadOrder(BaseModel):
     short_kwh: float
 
 
+class PlannedHeat(BaseModel):
+    power_kw: float
+    temperature_c: float | None
+    min_c: float
+    max_c: float
+
+
+class HeatOrder(PlannedHeat):
+    mode: str
+    """For an SG-Ready contact: `off`, `normal` or `boost`."""
+    target_c: float
+    """For a thermostat."""
+
+
 class GridBand(BaseModel):
     """Hold the batteries' `power_kw` while the grid stays between the edges; beyond, hold the grid there."""
 
@@ -102,6 +116,7 @@ class PlanStep(BaseModel):
     generators: dict[str, GeneratorOrder]
     batteries: dict[str, PlannedBattery]
     flexible_loads: dict[str, PlannedLoad]
+    heat_stores: dict[str, PlannedHeat] = {}
     grid_kw: float
     grid_band: GridBand | None
     unbalance_kw: float
@@ -134,6 +149,7 @@ class Answer(BaseModel):
     generators: dict[str, GeneratorOrder]
     batteries: dict[str, BatteryOrder]
     flexible_loads: dict[str, LoadOrder] = {}
+    heat_stores: dict[str, HeatOrder] = {}
     grid_kw: float
     grid_band: GridBand | None = None
     follower: str | None = None

@@ -23,6 +23,8 @@ def upgrade() -> None:
     op.add_column("decisions", sa.Column("jobs_key", sa.BigInteger))
     for name in ("noted", "jobs", "standing"):
         op.add_column("decisions", sa.Column(name, sa.Text))
+    for name in ("heat_kw", "discomfort_cost"):
+        op.add_column("decisions", sa.Column(name, sa.Double))
     op.create_table(
         "overrides",
         sa.Column("site", sa.Text, primary_key=True),

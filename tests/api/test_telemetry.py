@@ -90,7 +90,8 @@ def test_load_above_all_supply_leaves_the_least_unserved(client):
     answer = decide(client, load_kw=5000, ess={"soc": 0.8})
     assert answer["unbalance_kw"] == pytest.approx(5000 - 500 - 30)
     assert answer["costs"] == pytest.approx(
-        {"fuel": 62, "starts": 5, "grid": 40, "wear": 0, "unbalance": 44_700, "demand": 0, "missed_jobs": 0}
+        {"fuel": 62, "starts": 5, "grid": 40, "wear": 0, "unbalance": 44_700, "demand": 0}
+        | {"missed_jobs": 0, "discomfort": 0}
     )
     assert "unserved_load" in codes(answer)
 

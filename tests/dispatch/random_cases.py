@@ -118,7 +118,7 @@ class Cases:
 class RealCases(Cases):
     """With jobs, demand charges, the connection's rules, backups and windows, at any time within a step."""
 
-    def __init__(self, seed, *, tame):
+    def __init__(self, seed, *, tame, heat=False):
         """A tame site has sizes and prices at which an outside solver is exact, and no curved fuel cost."""
         self.rules = random.Random(f"rules {seed}")
         super().__init__(seed, most_generators=2)
@@ -144,6 +144,44 @@ class RealCases(Cases):
             reserve_kw=self._kw(0.7),
         )
         self.site = Site.model_validate(self.site.model_dump() | {"schedule": self._schedule()})
+        # A generator of its own, so that a seed keeps the rest of its site.
+        self.heat_rng = random.Random(f"heat {seed}")
+        stores = [self._store(f"h{i}") for i in range(heat * self.heat_rng.choice([0, 0, 1, 2]))]
+        self.site = self.site.model_copy(update={"heat_stores": stores})
+
+    def _store(self, name):
+        rng = self.heat_rng
+        max_kw = self.size_kw * rng.choice([0.1, 0.5])
+        kwh_per_degree = max(1e-3, max_kw * rng.choice([0.05, 1]))
+        return sites.store(
+            name,
+            max_kw=max_kw,
+            min_kw=max_kw * rng.choice([0, 0.2, 1]),
+            min_up_minutes=rng.choice([0, 0, 90]),
+            min_down_minutes=rng.choice([0, 0, 90]),
+            cop=rng.choice([1, 3]),
+            cop_per_degree=rng.choice([0, 0.1]),
+            cools=rng.random() < 0.3,
+            kwh_per_degree=kwh_per_degree,
+            loss_kw_per_degree=kwh_per_degree * rng.choice([0, 0.02]),
+            ambient_c=rng.choice([None, 20, 70]),
+            discomfort_cost_per_degree_hour=self.price * rng.choice([0, 0.1, 100]),
+        )
+
+    def _heat(self):
+        rng = self.heat_rng
+        units = {
+            unit.name: {
+                "temperature_c": rng.choice([30, 40, 50, 59.9, 60, 65, *[None] * (not self.tame)]),
+                "on": rng.random() < 0.4,
+                "minutes_in_state": rng.choice([0, 60, 1e9]),
+                "available": rng.random() < 0.9,
+                "min_c": rng.choice([None, None, 55]),
+                "max_c": rng.choice([None, None, 50]),
+            }
+            for unit in self.site.heat_stores
+        }
+        return {"heat_stores": units, "outdoor_c": rng.choice([-25, 7, 30])}
 
     def state(self):
         rng, site = self.rng, self.site
@@ -159,7 +197,7 @@ class RealCases(Cases):
         windows = [self._window(hour) for _ in range(rng.choice([0, 0, 1, 3]))]
         windows += [each.model_dump() for each in scheduled(site, sites.at(hour))]
         more = {"time": sites.at(hour), "flexible_loads": jobs, "limits_ahead": windows}
-        return State.model_validate(fields | more)
+        return State.model_validate(fields | more | self._heat())
 
     def _generator(self, name):
         changes = {"fuel_price": self.rng.choice([1, 1.5])} | (

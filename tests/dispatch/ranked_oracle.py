@@ -33,7 +33,7 @@ class RankedStep:
         self.unbalance = self.levels["unbalance"] = self.h.addVariable()
         self.overload = self.levels["set-points"] = self.h.addVariable()
         self.at_set_points, self.most_supply = 1 * self.zero, 0.0
-        grid, pv, made, drawn = self._grid(), self._pv(), self._generators(), self._jobs()
+        grid, pv, made, drawn = self._grid(), self._pv(), self._generators(), self._jobs() + self._heat()
         stored = self._batteries(pv)
         missing = self.state.load_kw + drawn - grid - pv - made - stored
         self.h.addConstrs(self.unbalance >= missing, self.unbalance >= -missing)
@@ -58,6 +58,7 @@ class RankedStep:
                 "pv": decision.pv_kw,
                 **decision.battery_kw,
                 **decision.flexible_kw,
+                **decision.heat_kw,
             }
             for name, point in decision.generators.items():
                 fixed |= {name: point.power_kw, f"{name} on": point.on}
@@ -164,6 +165,31 @@ class RankedStep:
             if runs and job.energy_kwh > cap * max(0, left - restart) + 1e-6:
                 due = (job.energy_kwh - cap * max(0, left - hours)) / hours
                 self._level(unit.name, min(max(due, span[0]), span[1]) - power)
+        return total
+
+    def _heat(self):
+        state, total = self.state, 1 * self.zero
+        for unit in self.site.heat_stores:
+            now = state.heat_stores[unit.name]
+            low, high = max(unit.min_c, now.min_c or -math.inf), min(unit.max_c, now.max_c or math.inf)
+            low, high = (low, max(low, high)) if unit.cools else (min(low, high), high)
+            outside = max(low - now.temperature_c, now.temperature_c - high, 0)
+            self.cost += self.hours * unit.discomfort_cost_per_degree_hour * outside
+            around = state.outdoor_c if unit.ambient_c is None else unit.ambient_c
+            lost_kw = unit.loss_kw_per_degree * (now.temperature_c - around)
+            room_kw = (
+                (low if unit.cools else high) - now.temperature_c
+            ) * unit.kwh_per_degree / self.hours + lost_kw
+            room_kw /= max(1, unit.cop + unit.cop_per_degree * (state.outdoor_c - 7)) * (
+                -1 if unit.cools else 1
+            )
+            least = max(unit.min_kw, 0.05 * unit.max_kw * bool(unit.min_up_minutes or unit.min_down_minutes))
+            locked = now.minutes_in_state < (unit.min_up_minutes if now.on else unit.min_down_minutes)
+            runs = now.available and (now.on if locked else room_kw > 1e-6)
+            span = least, max(least, min(unit.max_kw, room_kw))
+            power, _ = self._switched(unit.name, span if runs else None, not (runs and locked))
+            self.at_set_points += power
+            total += power
         return total
 
     def _batteries(self, pv):

@@ -35,10 +35,14 @@ class Followed:
             "flexible_loads", {}
         )
         self.set_points_kw = sum(each.set_point_kw for each in loads.values())
-        self.load_kw = state.load_kw + sum(decision.flexible_kw.values())
+        self.load_kw = state.load_kw + sum((decision.flexible_kw | decision.heat_kw).values())
         self.made_kw = sum(each.power_kw for each in decision.generators.values())
         self.held_kw, self.band = sum(decision.battery_kw.values()), dispatch.order.grid_band
-        self.has_forced_load = any(not each.may_stop for each in limits.by_kind.get("flexible_loads", ()))
+        self.has_forced_load = any(
+            not each.may_stop
+            for key in ("flexible_loads", "heat_stores")
+            for each in limits.by_kind.get(key, ())
+        )
         self.export_kw, self.import_kw = (
             min(getattr(site.grid, name), math.inf if (live := getattr(now.grid, name)) is None else live)
             for name in ("export_limit_kw", "import_limit_kw")
@@ -126,7 +130,9 @@ class Followed:
 
 def answers(seed):
     """Of the fallback rule, the look-ahead, and its standing order under new readings and new limits."""
-    cases = next(each for more in range(99) if (each := RealCases(f"{seed} {more}", tame=True)).site.grid)
+    cases = next(
+        each for more in range(99) if (each := RealCases(f"{seed} {more}", tame=True, heat=True)).site.grid
+    )
     site, rng = cases.site, cases.rng
     dispatcher = Dispatcher(site, day_one_critic(site))
     for _ in range(STATES_PER_SITE):

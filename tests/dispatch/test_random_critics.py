@@ -80,7 +80,7 @@ def moved(state, by):
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("seed", range(SITES))
 def test_no_site_state_or_standing_order_defeats_the_critic(seed):
-    cases, rng = RealCases(seed, tame=False), np.random.default_rng(seed)
+    cases, rng = RealCases(seed, tame=False, heat=True), np.random.default_rng(seed)
     zone, midnight = MIDNIGHTS[seed % len(MIDNIGHTS)]
     site = cases.site = site_of(cases, seed, zone)
     weights = weights_of(cases, rng, midnight) if rng.random() < 0.5 else {}

@@ -19,7 +19,7 @@ TOLERANCE_KW = 1e-3
 
 @pytest.mark.parametrize("seed", range(SITES))
 def test_the_solver_and_the_rule_reach_what_an_outside_solver_does_at_each_rank(seed):
-    cases = RealCases(seed, tame=True)
+    cases = RealCases(seed, tame=True, heat=True)
     site, planner = cases.site, Planner(cases.site, break_ties=False)
     for _ in range(STATES_PER_SITE // 2):
         state = cases.state()
@@ -46,7 +46,7 @@ def test_the_solver_and_the_rule_reach_what_an_outside_solver_does_at_each_rank(
 
 @pytest.mark.parametrize("seed", range(SITES))
 def test_no_size_or_conflict_defeats_the_solver_or_the_rule(seed):
-    cases = RealCases(seed, tame=False)
+    cases = RealCases(seed, tame=False, heat=True)
     dispatcher = Dispatcher(cases.site, FlatCritic(cases.site, steps=4 if seed % 2 else 1))
     for _ in range(STATES_PER_SITE):
         state = cases.state()

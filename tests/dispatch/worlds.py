@@ -84,6 +84,7 @@ def _power_kw(dispatch, name):
     generators = {each: point.power_kw for each, point in decision.generators.items()}
     flows = {each: getattr(dispatch.outcome, each) for each in ("curtailed_kw", "unbalance_kw")}
     flows |= {"grid_kw": decision.grid_kw, **decision.battery_kw, **decision.flexible_kw, **generators}
+    flows |= decision.heat_kw
     return flows.get(name, 0.0) if not name.endswith("_kw") else flows[name]
 
 

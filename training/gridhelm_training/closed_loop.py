@@ -4,6 +4,10 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
+from pydantic import Field
+
+from gridhelm.assets.heat.store import HeatSetPoint
+from gridhelm.assets.heat.thermostat import set_points, thermostat_kw
 from gridhelm.assets.records import HOUR
 from gridhelm.dispatch.algorithms import CRITICS
 from gridhelm.dispatch.arrays import Weights
@@ -31,6 +35,7 @@ class OrderedDecision(Decision):
     """What a policy returns if it also tells local control what to do when load and PV move."""
 
     order: Order
+    heat_orders: dict[str, HeatSetPoint] = Field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,9 +91,9 @@ def drive(
             seconds = time.perf_counter() - started
             order = decision.order if isinstance(decision, OrderedDecision) else None
             taken = Step(row, state, decision, step(site, sent, decision), seconds, order)
-            if calls > 1 or not ems.is_exact:
-                next_call = observation.timestamp + length * (call + 1) / calls
-                taken = _as_followed(site, taken, state.covering(state.time, next_call))
+            if calls > 1 or not ems.is_exact or ems.thermostats:
+                truth = state.covering(state.time, observation.timestamp + length * (call + 1) / calls)
+                taken = (_by_thermostats if ems.thermostats else _as_followed)(site, taken, truth)
             yield taken
             state = taken.outcome.after
 
@@ -119,7 +124,8 @@ def model_policy(dispatcher: Dispatcher) -> Policy:
         nonlocal standing
         dispatch = dispatcher.decide(state, dispatcher.grounds(observation, state, standing))
         standing = dispatch.standing
-        return OrderedDecision(**dict(dispatch.decision), order=dispatch.order)
+        heat_orders = set_points(dispatcher.site, state, dispatch.decision.heat_kw, standing.notes)
+        return OrderedDecision(**dict(dispatch.decision), order=dispatch.order, heat_orders=heat_orders)
 
     return decide
 
@@ -143,6 +149,22 @@ def _as_followed(site: Site, ordered: Step, truth: State) -> Step:
         outcome = step(site, truth, decision)
     outcome = replace(outcome, faults=ordered.outcome.faults)
     return replace(ordered, decision=decision, outcome=outcome, taken_over=taken_over)
+
+
+def _by_thermostats(site: Site, ordered: Step, truth: State) -> Step:
+    """The same, where each store's unit follows its target. It cycles, so it can have any mean power."""
+    orders = ordered.decision.heat_orders if isinstance(ordered.decision, OrderedDecision) else {}
+    stores, hours = [store for store in site.heat_stores if store.name in orders], truth.hours_left(site)
+    heat_kw = ordered.decision.heat_kw | {
+        s.name: thermostat_kw(s, truth, orders[s.name], hours) for s in stores
+    }
+    cycling = {"min_kw": 0.0, "min_up_minutes": 0.0, "min_down_minutes": 0.0}
+    site = site.model_copy(
+        update={"heat_stores": [store.model_copy(update=cycling) for store in site.heat_stores]}
+    )
+    return _as_followed(
+        site, replace(ordered, decision=ordered.decision.model_copy(update={"heat_kw": heat_kw})), truth
+    )
 
 
 def _set_points(site: Site, ordered: Step) -> Order:

@@ -25,6 +25,8 @@ class Ems:
     """The deviation of each load and PV reading, as a share of it."""
     whole_percent_soc: bool = False
     seed: int = 0
+    thermostats: bool = False
+    """Heat stores take a mode and a target, and no power."""
 
     def __post_init__(self) -> None:
         if not 1 <= self.calls_per_step <= MOST_CALLS_PER_STEP:
@@ -44,6 +46,7 @@ class Ems:
             f"{100 * self.noise:g}% noise": self.noise,
             "SOC in whole percent": self.whole_percent_soc,
             "exact readings": self.is_exact,
+            "heat run by thermostats": self.thermostats,
         }
         calls = f"{self.calls_per_step} {'call' if self.calls_per_step == 1 else 'calls'} a step"
         return ", ".join([calls, *(flaw for flaw, present in flaws.items() if present)])

@@ -45,6 +45,8 @@ class MicrogridEnv(gymnasium.Env[Array, Array]):
         stretches: list[range] | None = None,
         settings: DqnSettings = PRESETS["default"],
     ) -> None:
+        if timeline.site.heat_stores:
+            raise InputError("the Gymnasium environment has no actions for heat stores")
         self.site, self.settings = timeline.site, settings
         self.discount: float = settings.discount**self.site.step_hours
         stretches = timeline.stretches() if stretches is None else stretches

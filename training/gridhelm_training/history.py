@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from gridhelm.assets.heat.store import COLDEST_OUTDOOR_C, HOTTEST_OUTDOOR_C, OUTDOOR
 from gridhelm.assets.tariff import Tariff
 from gridhelm.dispatch.observation import FORECAST_COLUMNS
 from gridhelm.plant.errors import InputError
@@ -27,6 +28,7 @@ from gridhelm_training.importing.numbers import read_numbers, read_switch
 from gridhelm_training.importing.options import PLAIN_FILE
 from gridhelm_training.importing.spelling import name_key
 from gridhelm_training.importing.table import TextTable, quoted, read_table
+from gridhelm_training.past_heat import heat_columns
 
 PRICES = ("import_price", "export_price")
 GRID_AVAILABLE = "grid_available"
@@ -47,7 +49,9 @@ def read_partial_history(path: Path, site: Site) -> pd.DataFrame:
     """Every row, with those series that the file has and the site can use. NaN where a cell is empty."""
     table = read_table(path, PLAIN_FILE)
     usable = COLUMNS if site.grid else ("load_kw", "pv_kw", *FORECAST_COLUMNS)
-    columns = {name: column for name in usable if (column := table.find(name)) is not None}
+    columns = {
+        name: column for name in (*usable, *heat_columns(site)) if (column := table.find(name)) is not None
+    }
     _refuse_misnamed(table, [name for name in usable if name not in (*columns, *FORECAST_COLUMNS)])
     return _rows(table, site, columns)[0]
 
@@ -55,7 +59,7 @@ def read_partial_history(path: Path, site: Site) -> pd.DataFrame:
 def read_to_extend(path: Path, site: Site) -> pd.DataFrame:
     """Every row and column, so that writing it back loses nothing. Unknown columns stay text."""
     table = read_table(path, PLAIN_FILE)
-    columns = {name: column for name in COLUMNS if (column := table.find(name)) is not None}
+    columns = {name: column for name in (*COLUMNS, OUTDOOR) if (column := table.find(name)) is not None}
     if not columns:
         raise InputError(f"{path}: not a plain history file, as it has none of {', '.join(COLUMNS)}")
     frame, instants = _rows(table, site, columns)
@@ -68,11 +72,11 @@ def read_to_extend(path: Path, site: Site) -> pd.DataFrame:
 
 def needed_series(site: Site) -> list[str]:
     """The columns that a history of this site must have."""
-    grid = site.grid
+    grid, needed = site.grid, ["load_kw", *[OUTDOOR] * any(store.needs_outdoor for store in site.heat_stores)]
     if grid is None:
-        return ["load_kw"]
+        return needed
     unknown = [name for name in PRICES if name not in grid.tariffs]
-    return ["load_kw", *(name for name in unknown if name == "import_price" or grid.export_factor is None)]
+    return [*needed, *(name for name in unknown if name == "import_price" or grid.export_factor is None)]
 
 
 def complete_rows(partial: pd.DataFrame, site: Site, source: str) -> pd.DataFrame:
@@ -87,11 +91,16 @@ def complete_rows(partial: pd.DataFrame, site: Site, source: str) -> pd.DataFram
     if site.grid and GRID_AVAILABLE in partial:
         # Only outages need be marked. A mean over a step counts as what held for most of it.
         frame[GRID_AVAILABLE] = (partial[GRID_AVAILABLE].fillna(1.0) > 0.5).astype(float)
+    if OUTDOOR in needed_series(site):
+        frame[OUTDOOR] = partial[OUTDOOR]
     complete = frame.assign(pv_kw=frame["pv_kw"].clip(lower=0.0)).dropna()
     if complete.empty:
-        spans = "; ".join(f"{name} {_span(partial[name], site)}" for name in SERIES if name in partial)
+        spans = "; ".join(
+            f"{name} {_span(partial[name], site)}" for name in (*SERIES, OUTDOOR) if name in partial
+        )
         raise InputError(f"{source}: no row is complete: {spans}")
-    return complete.join(partial.filter(FORECAST_COLUMNS).clip(lower=0.0))
+    heat = partial.filter([name for name in heat_columns(site) if name not in complete])
+    return complete.join(partial.filter(FORECAST_COLUMNS).clip(lower=0.0)).join(heat)
 
 
 def _prices(partial: pd.DataFrame, site: Site) -> pd.DataFrame:
@@ -117,6 +126,8 @@ def tariff_prices(tariff: Tariff, zone: tzinfo, step_minutes: int, starts: Float
 
 def implausible(name: str, values: "pd.Series[float]", site: Site) -> "tuple[pd.Series[bool], str]":
     """Which values of a series cannot be readings, and why."""
+    if name == OUTDOOR:
+        return (values < COLDEST_OUTDOOR_C) | (values > HOTTEST_OUTDOOR_C), "is no outdoor temperature in °C"
     limit = MAX_MONEY if name in PRICES else MAX_KW
     too_large = values.abs() > limit
     if name not in ("pv_kw", "pv_forecast_kw") or too_large.any():

@@ -10,6 +10,7 @@ import pandas as pd
 
 from gridhelm.plant.errors import InputError
 from gridhelm.plant.site import Site
+from gridhelm.plant.state import SERIES
 from gridhelm_training.history import GRID_AVAILABLE, read_history, tariff_prices
 from gridhelm_training.importing.clock import to_seconds
 from gridhelm_training.jobs import share_of_full_power
@@ -55,7 +56,7 @@ def require_trainable(site: Site, history: pd.DataFrame, source: str) -> list[st
 def inspect(site: Site, history: pd.DataFrame) -> Report:
     """Takes a frame like that of `read_history`."""
     findings = list(_length(site, history))
-    if not np.isfinite(history.to_numpy(dtype=float)).all():
+    if not np.isfinite(history[list(SERIES)].to_numpy(dtype=float)).all():
         findings.append(Finding("some readings are not finite numbers", is_error=True))
     elif len(history):
         for check in (_load_sign, _load_size, _pv_size, _clock, _price_size, _price_order, _tariff, _outages):

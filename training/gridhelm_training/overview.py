@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from gridhelm.assets.heat.store import OUTDOOR
 from gridhelm.dispatch.observation import FORECAST_COLUMNS
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import SERIES
@@ -64,6 +65,8 @@ def describe_series(site: Site, name: str, values: "pd.Series[float]") -> str:
     if name in PRICES:
         unit = f"{site.currency or ''} per kWh".strip()
         return f"{name}: lowest {lowest:,.6g}, mean {mean:,.6g}, highest {peak:,.6g} {unit}"
+    if name == OUTDOOR:
+        return f"{name}: lowest {lowest:.1f}, mean {mean:.1f}, highest {peak:.1f} °C"
     energy_kwh = values.sum() * site.step_hours
     return f"{name}: lowest {lowest:,.2f}, mean {mean:,.2f}, peak {peak:,.2f} kW; {energy_kwh:,.2f} kWh"
 

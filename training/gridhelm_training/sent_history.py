@@ -17,6 +17,7 @@ from gridhelm.storage.queries import Row
 from gridhelm.storage.readings import held_readings, noted_series
 from gridhelm.storage.tables import MS_PER_DAY, MS_PER_MINUTE
 from gridhelm_training.history import GRID_AVAILABLE, complete_rows
+from gridhelm_training.past_heat import sent_balances, sent_heat
 
 LEAST_SHARE_OF_STEP = 0.5
 
@@ -40,6 +41,7 @@ def read_sent_history(url: sa.URL, site: Site, earlier: pd.DataFrame | None = No
                 origin_ms = midnight_ms(site.zone, local_date(site.zone, rows[0].start_ms))
             parts.append(_sums_by_step(rows, origin_ms, step_ms))
         noted = pd.DataFrame.from_dict(dict(noted_series(connection, site.name, "_forecast_kw")), "index")
+        heat = sent_heat(site, sent_balances(connection, site, origin_ms or 0))
     if not parts:
         raise NothingSentError(f"database {describe(url)} has no decision of site '{site.name}'")
     steps = _by_step(pd.concat(parts))
@@ -53,7 +55,7 @@ def read_sent_history(url: sa.URL, site: Site, earlier: pd.DataFrame | None = No
     means[list(SERIES)] = tame.where(means.notna())
     if not (means[GRID_AVAILABLE] < 1).any():
         del means[GRID_AVAILABLE]
-    means = means.assign(**_forecasts(noted, site, means.index[0]))
+    means = means.assign(**_forecasts(noted, site, means.index[0]), **heat)
     means.index = pd.to_datetime(means.index, unit="ms", utc=True).rename("timestamp")
     sent = complete_rows(means, site, f"database {describe(url)}")
     if earlier is None:

@@ -81,6 +81,10 @@ def request_for(site: Site, state: State, observation: Observation) -> DispatchR
             name: job.model_dump(include={"energy_kwh", "deadline", "power_kw", "minutes_in_state"})
             for name, job in state.flexible_loads.items()
         },
+        "heat_stores": {
+            name: now.model_dump(include={"temperature_c", "power_kw", "minutes_in_state"})
+            for name, now in state.heat_stores.items()
+        },
         "limits_ahead": [
             {"from": w.start, "until": w.until, "grid": w.grid}
             for w in state.limits_ahead
@@ -89,7 +93,9 @@ def request_for(site: Site, state: State, observation: Observation) -> DispatchR
         "forecast": _forecast(site, observation),
     }
     fields |= {name: value for name, value in optional.items() if value}
-    return DispatchRequest(site=site.name, timestamp=observation.timestamp, **fields)
+    return DispatchRequest(
+        site=site.name, timestamp=observation.timestamp, outdoor_c=state.outdoor_c, **fields
+    )
 
 
 def _grid(site: Site, state: State) -> dict[str, object]:
@@ -117,6 +123,7 @@ def decision_of(answer: Answer) -> OrderedDecision:
         generators={name: GeneratorSetPoint(**dict(order)) for name, order in answer.generators.items()},
         battery_kw=battery_kw,
         flexible_kw={name: order.power_kw for name, order in answer.flexible_loads.items() if order.power_kw},
+        heat_kw={name: order.power_kw for name, order in answer.heat_stores.items()},
         grid_kw=answer.grid_kw,
         pv_kw=answer.pv_kw,
         order=Order(battery_kw=battery_kw, modes={}, grid_band=band, follower=answer.follower),

@@ -26,6 +26,7 @@ from gridhelm.plant.events import at_time, with_grid, with_job
 from gridhelm.plant.schedule import scheduled
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import SERIES, LimitsWindow, State
+from gridhelm_training.past_heat import PastHeat
 from gridhelm_training.past_jobs import PastJob, jobs_on_rows
 
 PV, POWERS, PRICES = 1, slice(0, 2), slice(2, 4)
@@ -49,6 +50,8 @@ class Timeline:
     forecasts: Array | None = field(default=None, kw_only=True)
     """A row of FORECAST_COLUMNS for each of `steps`: what a vendor said of it, or NaN."""
 
+    heat: PastHeat | None = field(default=None, kw_only=True)
+
     def __post_init__(self) -> None:
         if not len(self.grid_available):
             object.__setattr__(self, "grid_available", np.ones(len(self), bool))
@@ -68,6 +71,7 @@ class Timeline:
             forecasts=None if np.isnan(forecasts).all() else forecasts,
             by_tariff=_tariff_columns(site, index[0].to_pydatetime(), steps, values),
             grid_available=history.reindex(columns=["grid_available"]).to_numpy(float)[:, 0] != 0,
+            heat=PastHeat.of(site, history) if site.heat_stores else None,
             jobs=() if jobs is None else jobs_on_rows(site, jobs, index[0], steps),
         )
 
@@ -116,6 +120,8 @@ class Timeline:
         for job in self.jobs_arriving(range(row, row + 1)):
             if job.rows.stop <= stop:
                 state = with_job(state, job.name, job.energy_kwh, self.period(job.rows)[1])
+        if self.heat:
+            state = self.heat.entered(site, state, row)
         return state.with_readings(self.values[row].tolist())
 
     def outages_within(self, rows: range) -> list[LimitsWindow]:
@@ -178,7 +184,7 @@ class Timeline:
         for series, said_kw in enumerate(() if self.forecasts is None else self.forecasts.T):
             for name, steps in noted_leads(self.site, series).items():
                 named[name] = pd.Series(said_kw, self.steps).reindex(self.steps + steps).to_numpy()
-        return named
+        return named | (self.heat.remembered(self.site, self.steps) if self.heat else {})
 
     @cached_property
     def _job_table(self) -> Array:

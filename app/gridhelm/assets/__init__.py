@@ -7,6 +7,7 @@ from gridhelm.assets.demand_charge import DemandChargeKind
 from gridhelm.assets.flexible_load import FlexibleLoadKind
 from gridhelm.assets.generator import GeneratorKind
 from gridhelm.assets.grid import GridKind
+from gridhelm.assets.heat.kind import HeatStoreKind
 from gridhelm.assets.kind import CostPart, Kind
 from gridhelm.assets.pv import PvKind
 
@@ -22,6 +23,7 @@ KINDS: tuple[Kind, ...] = (
     GridKind(),
     DemandChargeKind(),
     FlexibleLoadKind(),
+    HeatStoreKind(),
 )
 """A stored critic reads its state variables in this order, so a new kind goes last."""
 

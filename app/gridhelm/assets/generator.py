@@ -191,6 +191,9 @@ class GeneratorKind(Kind):
                 starts += 0.0 if state.generators[unit.name].on else unit.start_cost
         return {"fuel": hours * fuel, "starts": starts}
 
+    def measured_kw(self, state: State) -> dict[str, float]:
+        return {name: now.power_kw for name, now in state.generators.items()}
+
     def prices(self, site: Site) -> list[float]:
         return [unit.full_load_price() for unit in site.generators]
 

@@ -188,7 +188,7 @@ class CostPart(NamedTuple):
 
 
 class Energy(NamedTuple):
-    """A stored power, NAME_kw, which the series draws and the summaries add up as NAME_kwh."""
+    """What a kind draws. NAME_kw is its variable and its stored column, and summaries give NAME_kwh."""
 
     name: str
     words: str
@@ -284,6 +284,10 @@ class Kind(Protocol):
         """By unit: the energy that it holds, as the bus would get it or be spared it."""
         return {}
 
+    def measured_kw(self, state: State) -> dict[str, float]:
+        """By unit, with the bus's sign, where that shows whether orders are followed."""
+        return {}
+
     def switched_off(self, state: State) -> Fields:
         """Of a kind that draws: its part of a state in which none of its units can."""
         return {}
@@ -371,6 +375,14 @@ class Kind(Protocol):
         return []
 
     def warnings(self, case: Decided) -> Iterable[Notice]:
+        return ()
+
+    def causes(self, case: Decided) -> Iterable[str]:
+        """What a unit does and why, where that may open an explanation. They have no full stop."""
+        return ()
+
+    def coming(self, site: Site, day: Sequence[Any], when: Callable[[datetime], str]) -> Iterable[str]:
+        """Clauses on the rows of the coming day's plan. `when` gives a time in words."""
         return ()
 
     def words(self, case: Decided) -> Iterable[Words]:

@@ -41,6 +41,8 @@ class Need(NamedTuple):
     """What the fallback rule gives it while there is power to spare."""
     slack_hours: float
     """How long it can wait."""
+    is_urgent: bool = False
+    """Whether the fallback rule grants that wish from any source, as far as the balance allows."""
 
 
 class Offer(NamedTuple):

@@ -46,3 +46,5 @@ class Past:
     """[scenario]: how long ago the similar day was that it repeats. Empty if no day is known."""
     noted: Mapping[str, list[float]]
     """What the kinds noted at the call before."""
+    outdoor_ahead_c: Array | None = None
+    """As `Observation.outdoor_ahead_c`."""

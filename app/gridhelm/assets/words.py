@@ -40,6 +40,10 @@ def kwh(energy_kwh: float) -> str:
     return f"{kw(energy_kwh)}h"
 
 
+def celsius(temperature_c: float) -> str:
+    return f"{round(temperature_c, 1) + 0.0:g} °C"
+
+
 def when(time: datetime, zone: ZoneInfo) -> str:
     """On the site's clock, or in UTC in the calendar's first and last year."""
     return f"{time.astimezone(zone) if MINYEAR < time.year < MAXYEAR else time:%H:%M on %Y-%m-%d}"

@@ -4,7 +4,18 @@ import sys
 
 import typer
 
-from gridhelm.cli import backtest, connect, decisions, models, onboarding, overrides, serve, simulate, train
+from gridhelm.cli import (
+    backtest,
+    connect,
+    decisions,
+    heat,
+    models,
+    onboarding,
+    overrides,
+    serve,
+    simulate,
+    train,
+)
 from gridhelm.plant.errors import InputError
 
 TRAINING_LIBRARIES = {
@@ -27,6 +38,7 @@ cli = typer.Typer(
 cli.command()(onboarding.init)
 cli.command("import")(onboarding.import_)
 cli.command()(onboarding.check)
+cli.command()(heat.fit_heat)
 cli.command()(train.train)
 cli.command()(train.train_fleet)
 cli.command()(train.presets)

@@ -63,6 +63,9 @@ def backtest(
     calls: shared.Calls = None,
     reading_noise: shared.ReadingNoise = None,
     seed: shared.Seed = 0,
+    thermostats: Annotated[
+        bool, Option("--thermostats", help="Heat stores follow mode and target_c, and not power_kw.")
+    ] = False,
     pv_noise: Annotated[
         float, _what_if("Scale each step's real PV by noise of this deviation, such as 0.2.")
     ] = 0,
@@ -76,6 +79,7 @@ def backtest(
     steps_file: Annotated[Path | None, _output("--steps-csv", "Every step of every policy.")] = None,
 ) -> None:
     """Show the bill and the saving that gridhelm would have made over a period of a site's history."""
+    from dataclasses import replace
     from functools import partial
 
     from joblib import cpu_count
@@ -97,7 +101,7 @@ def backtest(
     shared.check_outputs([html_file, json_file, csv_file, steps_file], [site_file, history_file, jobs_file])
     errors = {"pv_kw": pv_forecast_error, "load_kw": load_forecast_error}
     what_if = WhatIf(pv_noise, {series: error for series, error in errors.items() if error is not None}, seed)
-    ems = shared.chosen_ems(exact, calls, reading_noise, seed)
+    ems = replace(shared.chosen_ems(exact, calls, reading_noise, seed), thermostats=thermostats)
     if model and not registry:
         raise InputError("--model needs a --registry")
     site, database = read_site(site_file), chosen_database(from_database, registry, database_url)

@@ -94,7 +94,7 @@ def import_(
         Option(
             "--as",
             help="load_kw, pv_kw, import_price, export_price, grid_available, "
-            "pv_forecast_kw, load_forecast_kw or jobs.",
+            "pv_forecast_kw, load_forecast_kw, outdoor_c or jobs.",
         ),
     ],
     into: Annotated[Path, Option(help="The plain history or jobs file to create or extend.")],
@@ -202,6 +202,7 @@ def _describe_site(site: "Site") -> str:
         *(f"generator {generator.name!r} {generator.max_kw:,g} kW" for generator in site.generators),
         *(f"battery {battery.name!r} {battery.capacity_kwh:,g} kWh" for battery in site.batteries),
         *(f"flexible load {load.name!r} {load.max_kw:,g} kW" for load in site.flexible_loads),
+        *(f"heat store {store.name!r} {store.max_kw:,g} kW" for store in site.heat_stores),
     ]
     clock = f"{site.step_minutes}-minute steps in {site.timezone}"
     return f"Site {site.name}: {'; '.join([clock, link, *assets])}."

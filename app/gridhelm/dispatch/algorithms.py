@@ -23,6 +23,8 @@ def unsupported(algorithm: str, site: Site) -> str | None:
         return "MIP-DQN learns from single days, and would raise the peaks that the demand charges bill"
     if site.flexible_loads:
         return "MIP-DQN does not schedule flexible loads, and would leave their jobs to the last moment"
+    if site.heat_stores:
+        return "MIP-DQN does not see temperatures, and would let the heat stores run cold"
     return None
 
 

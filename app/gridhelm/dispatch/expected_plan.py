@@ -12,6 +12,7 @@ from pydantic import BaseModel, Field
 from gridhelm.assets import kinds_of
 from gridhelm.assets.battery import PlannedBattery
 from gridhelm.assets.flexible_load import PlannedJob, PlannedLoad
+from gridhelm.assets.heat.store import PlannedHeat
 from gridhelm.assets.kind import Fields, Rows
 from gridhelm.assets.local_time import local_seconds
 from gridhelm.dispatch.arrays import Array
@@ -41,6 +42,7 @@ class PlanStep(BaseModel):
     generators: dict[str, GeneratorSetPoint] = Field(default_factory=dict)
     batteries: dict[str, PlannedBattery] = Field(default_factory=dict)
     flexible_loads: dict[str, PlannedLoad] = Field(default_factory=dict)
+    heat_stores: dict[str, PlannedHeat] = Field(default_factory=dict)
     grid_kw: float
     grid_band: GridBand | None
     unbalance_kw: float

@@ -22,7 +22,7 @@ def merit_order_decision(site: Site, state: State, *, guard_peaks: bool = True) 
     fill below the billed peak and give only above it, unless `guard_peaks` is off.
     """
     ceiling_kw = min(import_ceilings_kw(site, state).values(), default=math.inf) if guard_peaks else math.inf
-    limits = step_limits(site, state)
+    limits = _with_urgent_wishes(step_limits(site, state), state.load_kw)
     points = _points(site, state, limits, ceiling_kw)
     if (optional := optional_bursts(limits)) and overload_kw(limits, points) > ROUNDING_KW:
         points = _points(site, state, without(limits, optional), ceiling_kw)
@@ -52,6 +52,16 @@ def _points(site: Site, state: State, limits: Limits, ceiling_kw: float) -> list
     raise_by(state.load_kw - sum(powers_kw), raises)
     units = zip(limits.offers, spans, powers_kw, strict=True)
     return [(offer.may_run, span.clip(kw) + 0.0) for offer, span, kw in units]
+
+
+def _with_urgent_wishes(limits: Limits, load_kw: float) -> Limits:
+    needs = ((at, offer.need) for at, offer in enumerate(limits.offers) if offer.need)
+    wishes = {at: Span(need.wish_kw, need.wish_kw) for at, need in needs if need.is_urgent}
+    if not wishes:
+        return limits
+    tried = granted(limits, load_kw, wishes)
+    is_as_balanced = least_unbalance_kw(tried, load_kw) <= least_unbalance_kw(limits, load_kw) + ROUNDING_KW
+    return tried if is_as_balanced else limits
 
 
 def _raises(site: Site, state: State, limits: Limits, ceiling_kw: float) -> list[tuple[int, float]]:

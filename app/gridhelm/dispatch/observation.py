@@ -1,7 +1,7 @@
 """What is known at the time of a decision: the readings now, the past week, and any forecast."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Self
@@ -12,6 +12,7 @@ from gridhelm.assets.local_time import local_seconds
 from gridhelm.assets.past import KEPT_DAYS, PastJobs
 from gridhelm.dispatch.arrays import Array
 from gridhelm.plant.clock import step_start
+from gridhelm.plant.request import ForecastPoint
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import SERIES, State
 
@@ -61,6 +62,8 @@ class Observation:
     """A row for each earlier reading of this step."""
     weeks: PastWeeks | None = None
     """By default, no more is known than `past`."""
+    outdoor_ahead_c: Array | None = None
+    """The forecast of the outdoor temperature, a value for each row of `ahead`."""
 
     @classmethod
     def alone(cls, site: Site, state: State) -> Self:
@@ -101,13 +104,22 @@ def add_tariff(site: Site, time: datetime, ahead: Array) -> None:
         )
 
 
+def outdoor_steps(site: Site, timestamp: datetime, forecast: Sequence[ForecastPoint]) -> Array | None:
+    """As `Observation.outdoor_ahead_c`."""
+    sent = {point["timestamp"].timestamp(): point["outdoor_c"] for point in forecast if "outdoor_c" in point}
+    if not (sent and site.heat_stores):
+        return None
+    rows = np.array(sorted(sent.items()))
+    return forecast_steps(site, timestamp, np.zeros(1), rows[:, 0], rows[:, 1:])[:, 0]
+
+
 def forecast_steps(site: Site, timestamp: datetime, now: Array, times_s: Array, points: Array) -> Array:
     """An EMS's forecast as `Observation.ahead`. `times_s` are the points' rising Unix times.
 
     A value holds until the next point of its series, and the last for the time between the last two.
     """
     step_s = 60 * site.step_minutes
-    ahead = np.full((AHEAD_DAYS * site.steps_per_day, len(SERIES)), np.nan)
+    ahead = np.full((AHEAD_DAYS * site.steps_per_day, points.shape[1]), np.nan)
     into_step_s = (timestamp - step_start(site, timestamp)).total_seconds()
     edges_s = step_s * np.arange(1.0, len(ahead) + 2) - into_step_s
     given = ~np.isnan(points)

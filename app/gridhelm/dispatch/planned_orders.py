@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from gridhelm.assets import ENERGIES
 from gridhelm.assets.battery import SOC_ROUNDING, live_battery
 from gridhelm.assets.demand_charge import planned_caps_kw
 from gridhelm.assets.kind import Fields, Horizon, Rows, Solved, median
@@ -118,9 +119,10 @@ def _flows(
     horizon, solved, ratings = rows.horizon, rows.solved, rows.horizon.kept
     power_kw = of(solved("discharge_kw") - solved("charge_kw"))
     is_there = ratings["charge_kw"] + ratings["discharge_kw"] > 0
+    drawn_kw = sum(solved(f"{energy.name}_kw").sum(axis=1) for energy in ENERGIES)
     by_stage: list[Any] = [
         of(solved("import_kw") - solved("export_kw")),
-        of(horizon.series.load_kw + solved("flexible_kw").sum(axis=1) - solved("unserved_kw")),
+        of(horizon.series.load_kw + drawn_kw - solved("unserved_kw")),
         of(solved("pv_kw")),
         of(_curtailed_kw(site, horizon, solved)),
         -ratings["export_kw"][0],

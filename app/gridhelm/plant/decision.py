@@ -21,6 +21,8 @@ class Decision(Record):
     pv_kw: float
     flexible_kw: dict[str, float] = Field(default_factory=dict)
     """The mean that each load with a job draws, as a positive number."""
+    heat_kw: dict[str, float] = Field(default_factory=dict)
+    """The same for each heat store's unit."""
 
 
 PENALTIES = tuple(part.name for part in COST_PARTS if not part.is_paid)
@@ -40,6 +42,7 @@ class Costs(Record):
     unbalance: float = 0.0
     demand: float = 0.0
     missed_jobs: float = 0.0
+    discomfort: float = 0.0
 
     @property
     def total(self) -> float:

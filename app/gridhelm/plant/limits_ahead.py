@@ -10,6 +10,7 @@ from typing_extensions import TypedDict
 from gridhelm.assets.battery import BatteryLimits
 from gridhelm.assets.generator import GeneratorLimits
 from gridhelm.assets.grid import GridLimits
+from gridhelm.assets.heat.store import HeatLimits
 from gridhelm.assets.kind import Fields
 from gridhelm.assets.readings import refuse_unknown
 from gridhelm.assets.records import STRICT, Notice, Record, UtcTime
@@ -20,8 +21,8 @@ if TYPE_CHECKING:
     from gridhelm.plant.site import Site
 
 MAX_WINDOWS = 500
-NAMED_KINDS = ("generators", "batteries")
-FLOORS = {"run_at_kw"}
+NAMED_KINDS = ("generators", "batteries", "heat_stores")
+FLOORS = {"run_at_kw", "min_c"}
 """For these more is tighter, and for all other limits less is."""
 
 _Period = TypedDict(
@@ -36,6 +37,7 @@ class WindowLimits(TypedDict, total=False):
     grid: GridLimits
     generators: dict[str, GeneratorLimits]
     batteries: dict[str, BatteryLimits]
+    heat_stores: dict[str, HeatLimits]
     unless_needed: Annotated[bool, Field(description="It gives way where load would otherwise go unserved")]
 
 
@@ -61,6 +63,7 @@ class LimitsWindow(Record):
     grid: GridLimits = Field(default_factory=GridLimits)
     generators: dict[str, GeneratorLimits] = Field(default_factory=dict)
     batteries: dict[str, BatteryLimits] = Field(default_factory=dict)
+    heat_stores: dict[str, HeatLimits] = Field(default_factory=dict)
     unless_needed: bool = False
     schedule_row: int | None = None
     """Its place in the site's schedule, if it comes from there."""
@@ -90,7 +93,8 @@ class LimitsWindow(Record):
         return filter(self._is_soft, self.live_limits())
 
     def _is_soft(self, limit: Limit) -> bool:
-        return self.unless_needed or limit.field == "run_at_kw"
+        """Heat gives way to the load whatever its limits are."""
+        return (self.unless_needed and limit.kind != "heat_stores") or limit.field == "run_at_kw"
 
 
 def tightened(state: BaseModel, limits: Iterable[Limit]) -> Fields:

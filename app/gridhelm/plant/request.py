@@ -16,6 +16,7 @@ from gridhelm.assets.battery import BatteryReading
 from gridhelm.assets.flexible_load import MAX_FLEXIBLE_LOADS, JobReading
 from gridhelm.assets.generator import GeneratorReading
 from gridhelm.assets.grid import GridReading
+from gridhelm.assets.heat.store import HeatReading, OutdoorCelsius
 from gridhelm.assets.records import MAX_ASSETS_OF_A_KIND, STRICT, Price, UtcTime
 from gridhelm.plant.limits_ahead import MAX_WINDOWS, WindowReading
 
@@ -42,6 +43,7 @@ class ForecastPoint(TypedDict):
     pv_kw: NotRequired[float]
     import_price: NotRequired[Price]
     export_price: NotRequired[Price]
+    outdoor_c: NotRequired[OutdoorCelsius]
 
 
 class DispatchRequest(BaseModel):
@@ -68,6 +70,8 @@ class DispatchRequest(BaseModel):
     flexible_loads: dict[str, JobReading] = Field(
         default_factory=dict, max_length=MAX_FLEXIBLE_LOADS, description="Only those that have a job"
     )
+    heat_stores: dict[str, HeatReading] = Field(default_factory=dict, max_length=MAX_ASSETS_OF_A_KIND)
+    outdoor_c: float | None = Field(None, description="The outdoor temperature, where a heat store needs it")
     limits_ahead: list[WindowReading] = Field(
         default_factory=list, max_length=MAX_WINDOWS, description="Live limits for windows of time"
     )

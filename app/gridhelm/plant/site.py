@@ -15,6 +15,7 @@ from gridhelm.assets.demand_charge import USUAL_INTERVAL_MINUTES, DemandCharge
 from gridhelm.assets.flexible_load import MAX_FLEXIBLE_LOADS, FlexibleLoad
 from gridhelm.assets.generator import Generator
 from gridhelm.assets.grid import Grid
+from gridhelm.assets.heat.store import HeatStore
 from gridhelm.assets.pv import Pv
 from gridhelm.assets.records import (
     FIRST_TIME,
@@ -59,6 +60,7 @@ class Site(SiteTable):
     generators: list[Generator] = Field(default_factory=list, max_length=MAX_ASSETS_OF_A_KIND)
     batteries: list[Battery] = Field(default_factory=list, max_length=MAX_ASSETS_OF_A_KIND)
     flexible_loads: list[FlexibleLoad] = Field(default_factory=list, max_length=MAX_FLEXIBLE_LOADS)
+    heat_stores: list[HeatStore] = Field(default_factory=list, max_length=MAX_ASSETS_OF_A_KIND)
     schedule: list[ScheduleRow] = Field(default_factory=list, max_length=MAX_ROWS)
 
     @field_validator("step_minutes")
@@ -70,10 +72,11 @@ class Site(SiteTable):
 
     @model_validator(mode="after")
     def _names_are_distinct(self) -> Self:
-        units: list[Generator | Battery | FlexibleLoad] = [
+        units: list[Generator | Battery | FlexibleLoad | HeatStore] = [
             *self.generators,
             *self.batteries,
             *self.flexible_loads,
+            *self.heat_stores,
         ]
         named = {"assets": [u.name for u in units], "demand charges": [c.name for c in self.demand_charges]}
         for what, names in named.items():

@@ -11,6 +11,7 @@ from gridhelm.assets.battery import BatteryState
 from gridhelm.assets.flexible_load import Job
 from gridhelm.assets.generator import GeneratorState
 from gridhelm.assets.grid import GridState
+from gridhelm.assets.heat.store import HeatState
 from gridhelm.assets.kind import Fields, Ratings, Series
 from gridhelm.assets.records import HOUR, Record, UtcTime
 from gridhelm.plant.limits_ahead import Limit, LimitsWindow, released, tightened
@@ -49,6 +50,8 @@ class State(Record):
     grid: GridState = GridState()
     flexible_loads: dict[str, Job] = Field(default_factory=dict)
     """Only those that have a job."""
+    heat_stores: dict[str, HeatState] = Field(default_factory=dict)
+    outdoor_c: float | None = None
     limits_ahead: list[LimitsWindow] = Field(default_factory=list)
     soft_limits_kept: tuple[Limit, ...] = ()
     """Those that are among its live limits. Only the state in a step's `Limits` has any."""

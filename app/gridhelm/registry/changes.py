@@ -26,7 +26,10 @@ def replace_site(registry: Registry, site_text: str) -> list[str]:
 def _by_name(site: Site) -> dict[str, object]:
     """The order of assets means nothing."""
     keys = site.model_dump()
-    return keys | {kind: {each["name"]: each for each in keys[kind]} for kind in ("generators", "batteries")}
+    return keys | {
+        kind: {each["name"]: each for each in keys[kind]}
+        for kind in ("generators", "batteries", "heat_stores")
+    }
 
 
 def _differences(key: str, old: object, new: object) -> list[str]:

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 from gridhelm.assets import KINDS, kinds_of
 from gridhelm.assets.battery import BatterySetPoint
 from gridhelm.assets.flexible_load import LoadSetPoint
+from gridhelm.assets.heat.store import HeatSetPoint
 from gridhelm.assets.kind import Decided, Fields
 from gridhelm.dispatch.dispatcher import Dispatch
 from gridhelm.dispatch.order import GridBand
@@ -43,6 +44,7 @@ class Answer(BaseModel):
     generators: dict[str, GeneratorSetPoint]
     batteries: dict[str, BatterySetPoint]
     flexible_loads: dict[str, LoadSetPoint] = Field(default_factory=dict)
+    heat_stores: dict[str, HeatSetPoint] = Field(default_factory=dict)
     grid_kw: float = Field(description="Expected, not commanded, kW. Positive imports, negative exports")
     grid_band: GridBand | None = Field(None, description="The standing order; null off the grid")
     follower: str | None = Field(None, description="Off the grid, the unit that takes up what load and PV do")

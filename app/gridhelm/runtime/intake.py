@@ -14,7 +14,13 @@ import numpy as np
 from gridhelm.assets import COST_PARTS, kinds_of
 from gridhelm.assets.kind import Notes
 from gridhelm.dispatch.dispatcher import Dispatch, Grounds
-from gridhelm.dispatch.observation import Observation, add_tariff, forecast_steps, noted_forecasts
+from gridhelm.dispatch.observation import (
+    Observation,
+    add_tariff,
+    forecast_steps,
+    noted_forecasts,
+    outdoor_steps,
+)
 from gridhelm.plant.decision import Notice
 from gridhelm.plant.request import DispatchRequest
 from gridhelm.plant.state import SERIES, State
@@ -100,7 +106,13 @@ class Intake:
             points, left_out = without_wild_points(served, now, past, times_s, points)
             notices += [*left_out, *out_of_reach(served, timestamp, times_s, points)]
         observation = Observation(
-            timestamp, now, past, forecast_steps(served.site, timestamp, now, times_s, points), earlier, weeks
+            timestamp,
+            now,
+            past,
+            forecast_steps(served.site, timestamp, now, times_s, points),
+            earlier,
+            weeks,
+            outdoor_steps(served.site, timestamp, self.request.forecast or ()),
         )
         add_tariff(served.site, self.state.time, observation.ahead)
         return observation, [*notices, *unfamiliar(observation, served.training_ranges), *served.notices]

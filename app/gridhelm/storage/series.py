@@ -38,6 +38,7 @@ class Point(BaseModel):
     decisions: int
     load_kw: float
     flexible_kw: float
+    heat_kw: float
     pv_kw: float = Field(description="Used")
     generator_kw: float
     discharge_kw: float

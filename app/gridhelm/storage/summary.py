@@ -57,8 +57,9 @@ class Totals(BaseModel):
     penalties: float = Field(0, description="The part of `cost` that prices failures, and that nobody pays")
     start_cost: float = Field(0, description="The part of `cost` that generator starts make up")
     costs: Costs = Costs()
-    load_kwh: float = Field(0, description="Without the flexible loads")
+    load_kwh: float = Field(0, description="Without the flexible loads and the heat stores")
     flexible_kwh: float = Field(0, description="Given to jobs")
+    heat_kwh: float = Field(0, description="Drawn by the heat stores' units")
     missed_kwh: float = Field(0, description="Still owed to jobs at their deadlines")
     missed_jobs: int = 0
     pv_kwh: float = Field(0, description="Used")

@@ -126,6 +126,8 @@ decisions = sa.Table(
     sa.Column("noted", sa.Text),
     sa.Column("jobs", sa.Text),
     sa.Column("standing", PackedJson),
+    sa.Column("heat_kw", sa.Double),
+    sa.Column("discomfort_cost", sa.Double),
     sa.Index("decisions_by_id", "id", unique=True),
     sa.Index("decisions_by_site_and_time", "site", "time_ms", "seq"),
     sa.Index("decisions_by_time", "time_ms", "seq", sqlite_where=OF_ALL_SITES, postgresql_where=OF_ALL_SITES),
@@ -219,6 +221,9 @@ class DecisionRow:
     """A checksum of their loads and deadlines, so that `jobs` need be read only where it changes."""
     standing: str | None = None
     """JSON of what it leaves to the next call."""
+    heat_kw: float | None = None
+    """Drawn by the heat stores' units. None on a site without any."""
+    discomfort_cost: float | None = None
 
 
 @dataclass(frozen=True, slots=True)

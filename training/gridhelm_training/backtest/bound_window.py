@@ -38,7 +38,8 @@ class Window:
 def window_problem(timeline: Timeline, rows: range, run: list[range]) -> Window:
     """From a cold plant at the run's start; elsewhere after an extra step that may end in any state."""
     is_cut, stretch = rows.start > run[0].start, next(each for each in run if rows.start in each)
-    series = timeline.values[[rows.start] * is_cut + [*rows]]
+    taken = [rows.start] * is_cut + [*rows]
+    series, known = timeline.values[taken], timeline.heat.hindsight(taken) if timeline.heat else {}
     planner = _planner(_bound_site(timeline).model_dump_json(), len(series))
     site, columns = planner.site, planner.model.columns
     start = timeline.time(rows.start) - is_cut * site.step_length
@@ -46,7 +47,9 @@ def window_problem(timeline: Timeline, rows: range, run: list[range]) -> Window:
     state = cold_state(site, start).with_readings(series[0].tolist())
     windows = timeline.outages_within(rows) + _scheduled(timeline, rows)
     state = state.model_copy(update={"limits_ahead": windows, "flexible_loads": present})
-    built = planner.problem(state, Outlook.of_steps(site, series[1:], arrivals=arrivals))
+    if timeline.heat:
+        state = timeline.heat.entered(site, state, rows.start)
+    built = planner.problem(state, Outlook.of_steps(site, series[1:], arrivals=arrivals, **known))
     problem, turned = built.form.program, _turned_in_gap(timeline, rows, run, start)
     problem.least_on = None
     # Not every policy puts the balance first, so the first step too may miss it at its price.

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
+import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 
@@ -92,19 +93,30 @@ def _steps(timeline: Timeline, run: list[range], read: dict[range, dict[int, _Re
             if own:
                 known = {name: own.first.batteries.get(name, now) for name, now in state.batteries.items()}
                 state = state.model_copy(update={"batteries": known})
+                state = _with_temperatures(state, own.first)
             if own and row == rows.start:
                 known_on = {
                     name: own.first.generators.get(name, now) for name, now in state.generators.items()
                 }
                 state = state.model_copy(update={"generators": known_on})
-            decision = _done(site, state, own, read[rows].get(row + 1))
+            powers_kw = np.nan_to_num(timeline.heat.power_kw[:, row]).tolist() if timeline.heat else []
+            heat_kw = dict(zip(state.heat_stores, powers_kw, strict=True))
+            decision = _done(site, state, own, read[rows].get(row + 1), heat_kw)
             outcome = step(site, state, decision)
             costs = outcome.costs.model_copy(update={"unbalance": 0.0})
             yield Step(row, state, decision, replace(outcome, costs=costs, unbalance_kw=0.0, faults=[]), 0.0)
             state = outcome.after
 
 
-def _done(site: Site, state: State, own: _Read | None, following: _Read | None) -> Decision:
+def _with_temperatures(state: State, read: State) -> State:
+    known = {name: now for name, now in read.heat_stores.items() if now.temperature_c is not None}
+    units = {name: known.get(name, now) for name, now in state.heat_stores.items()}
+    return state.model_copy(update={"heat_stores": units})
+
+
+def _done(
+    site: Site, state: State, own: _Read | None, following: _Read | None, heat_kw: dict[str, float]
+) -> Decision:
     """The powers that lead from one step's readings to the next one's."""
     hours, later = site.step_hours, following.first if following else state
     battery_kw = {
@@ -120,7 +132,10 @@ def _done(site: Site, state: State, own: _Read | None, following: _Read | None) 
         left_kwh = still.energy_kwh if still and job.deadline > state.end(site) else 0.0
         flexible_kw[name] = min(max(0.0, job.energy_kwh - left_kwh) / hours, ratings_kw[name])
     rest_kw = (
-        state.load_kw + sum(flexible_kw.values()) - sum(battery_kw.values()) - sum(generator_kw.values())
+        state.load_kw
+        + sum((flexible_kw | heat_kw).values())
+        - sum(battery_kw.values())
+        - sum(generator_kw.values())
     )
     grid_kw = own.mean_kw(METER) if own else None
     if grid_kw is None:
@@ -129,6 +144,7 @@ def _done(site: Site, state: State, own: _Read | None, following: _Read | None) 
         generators={name: GeneratorSetPoint(on=kw > 0, power_kw=kw) for name, kw in generator_kw.items()},
         battery_kw=battery_kw,
         flexible_kw=flexible_kw,
+        heat_kw=heat_kw,
         grid_kw=grid_kw,
         pv_kw=min(max(rest_kw - grid_kw, 0.0), state.pv_kw) if site.pv.curtailable else state.pv_kw,
     )

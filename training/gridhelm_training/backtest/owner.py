@@ -77,6 +77,9 @@ def owner_tables(backtest: Backtest) -> dict[str, pd.DataFrame]:
         return {}
     compared = {name: backtest.results[name] for name in (ours, *savings(backtest))}
     tables = {"Bill by month": _bill_table(ours, compared).map("{:z,.2f}".format)}
+    if backtest.site.heat_stores:
+        outside = pd.DataFrame({name: result.degree_hours for name, result in compared.items()})
+        tables["Degree-hours outside the band, not in the bill"] = outside.map("{:,.1f}".format)
     daily = {charge.name for charge in backtest.site.demand_charges if charge.period == "day"}
     for charge in (charge for charge, periods in compared[ours].peaks_kw.items() if periods):
         peaks_kw = pd.DataFrame({name: result.peaks_kw[charge] for name, result in compared.items()})

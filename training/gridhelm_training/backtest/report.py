@@ -20,6 +20,7 @@ DRAWN = (
     "grid_kw",
     "power_kw:",
     "flexible_kw",
+    "heat_kw",
     "soc_after:",
     "unbalance_kw",
     "import_price",

@@ -46,6 +46,8 @@ class Result:
     reserve_miss_kwh: float
     missed_kwh: float
     """What jobs were still owed at their deadlines."""
+    degree_hours: dict[str, float]
+    """By heat store: how far and how long it was outside its band."""
     starts: int
     orders_per_day: float | None
     """None for a policy that gives set-points and no standing order."""
@@ -102,6 +104,7 @@ def sum_up(site: Site, runs: list[pd.DataFrame], bound: float | None, ems: str) 
         curtailed_kwh=totals["curtailed_kw"] * site.step_hours,
         reserve_miss_kwh=totals["reserve_miss_kw"] * site.step_hours,
         missed_kwh=totals["missed_kwh"],
+        degree_hours={store.name: totals[f"degree_hours:{store.name}"] for store in site.heat_stores},
         starts=int(totals["starts"]),
         orders_per_day=totals["orders"] * site.steps_per_day / len(steps) if "orders" in totals else None,
         takeovers=int(totals["takeovers"]),

@@ -8,6 +8,7 @@ import pandas as pd
 
 from gridhelm.assets import KINDS
 from gridhelm.assets.demand_charge import metered
+from gridhelm.assets.heat.kind import outside_c
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import SERIES, cold_state
 from gridhelm.runtime.held_energy import held_kwh
@@ -35,6 +36,9 @@ def step_table(timeline: Timeline, steps: Iterable[Step]) -> pd.DataFrame:
 
 def _step_row(site: Site, calls: list[Step], orders: OrderCount, stores: Iterable[str]) -> Row:
     row: Row = dict(zip(SERIES, calls[0].state.readings, strict=True))
+    row |= {
+        f"temperature_c:{name}": now.temperature_c or 0.0 for name, now in calls[0].state.heat_stores.items()
+    }
     for taken in calls:
         for key, figure in _rates(site, taken):
             row[key] = row.get(key, 0.0) + figure / len(calls)
@@ -71,6 +75,8 @@ def _amounts(site: Site, taken: Step, orders: OrderCount) -> Iterator[tuple[str,
     yield "takeovers", taken.taken_over
     yield "unbalance_kwh", taken.unbalance_kwh
     yield "missed_kwh", taken.missed_kwh
+    for store, degrees in zip(site.heat_stores, outside_c(site, taken.state), strict=True):
+        yield f"degree_hours:{store.name}", degrees * taken.hours
     yield "cost", costs.total
     yield from ((f"cost_{part}", cost) for part, cost in costs)
     over_step_kw = taken.outcome.unbalance_kw * taken.hours / site.step_hours

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 
@@ -104,6 +105,13 @@ def study(
         notes.append("The flexible loads had no job in this period; --jobs names a file of past ones.")
     if timeline.forecasts is not None:
         notes.append("Policies were given the history's forecast. MPC and MIP-DQN take it as it stands.")
+    for store, draw_kw in zip(
+        timeline.site.heat_stores, timeline.heat.draw_kw if timeline.heat else (), strict=False
+    ):
+        if unknown := float(np.isnan(draw_kw[np.concatenate(stretches)]).mean().round(2)):
+            notes.append(
+                f"The draw of '{store.name}' is unknown in {unknown:.0%} of the steps, and counts as 0."
+            )
     if DAY_ONE in policies:
         trained_on[DAY_ONE] = 0.0
     return replace(found, notes=[*what_if.notes(), *notes, *found.notes], trained_on=trained_on)

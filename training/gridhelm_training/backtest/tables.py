@@ -19,6 +19,7 @@ LABELS = {
     "curtailed_kwh": "Curtailed, kWh",
     "reserve_miss_kwh": "Reserve missed, kWh",
     "missed_kwh": "Jobs missed, kWh",
+    "degree_hours": "Degree-hours outside the band",
     "starts": "Starts",
     "orders_per_day": "Orders a day",
     "takeovers": "Takeovers",
@@ -113,6 +114,7 @@ def _figures(result: Result, bound: float | None) -> dict[str, float | None]:
         "regret_percent": 100 * (result.cost - bound) / abs(bound) if bound else None,
         **{key: getattr(result, key) for key in (*plain, *COUNTS, "orders_per_day")},
         **{f"{key}:{name}": n for name, use in result.batteries.items() for key, n in asdict(use).items()},
+        **{f"degree_hours:{name}": each for name, each in result.degree_hours.items()},
         "median_ms": result.median_ms,
         "p99_ms": result.p99_ms,
     }

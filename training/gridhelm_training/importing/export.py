@@ -191,7 +191,9 @@ def _from_rates(
     stated = np.full(len(values), np.nan)
     if instants.length is not None:
         stated = instants.length.groupby(instants.seconds).first().reindex(readings.index).to_numpy()
-    hold = hold_limits(values, request.quantity in ("price", "switch"), request.max_gap_minutes * 60)
+    hold = hold_limits(
+        values, request.quantity in ("price", "switch", "temperature"), request.max_gap_minutes * 60
+    )
     if request.quantity == "switch" and instants.length is None and np.diff(values).all():
         stated[:-1] = np.diff(readings.index)  # a log of changes: each holds until the next, however late
     start, end = reading_spans(readings.index.to_numpy(), instants.position, stated, hold)

@@ -4,12 +4,13 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
+from gridhelm.assets.heat.store import OUTDOOR
 from gridhelm.plant.errors import InputError, suggestion
 from gridhelm_training.history import COLUMNS, GRID_AVAILABLE, PRICES
 from gridhelm_training.importing.options import ReadOptions
 
 JOBS = "jobs"
-Quantity = Literal["power", "energy", "price", "switch"]
+Quantity = Literal["power", "energy", "price", "switch", "temperature"]
 UNITS: dict[str, tuple[Quantity, float]] = {
     "W": ("power", 1e-3),
     "kW": ("power", 1.0),
@@ -19,9 +20,12 @@ UNITS: dict[str, tuple[Quantity, float]] = {
     "MWh": ("energy", 1e3),
     "per_kWh": ("price", 1.0),
     "per_MWh": ("price", 1e-3),
+    "C": ("temperature", 1.0),
     "": ("switch", 1.0),
 }
-QUANTITIES = {JOBS: ["energy"], GRID_AVAILABLE: ["switch"]} | {name: ["price"] for name in PRICES}
+QUANTITIES = {JOBS: ["energy"], GRID_AVAILABLE: ["switch"], OUTDOOR: ["temperature"]} | {
+    name: ["price"] for name in PRICES
+}
 
 
 def known_unit(text: str) -> str | None:
@@ -49,13 +53,15 @@ class ImportRequest(ReadOptions):
     force_unit: bool = False
 
     def __post_init__(self) -> None:
-        if self.series not in (known := (*COLUMNS, JOBS)):
+        if self.series not in (known := (*COLUMNS, OUTDOOR, JOBS)):
             raise InputError(
                 f"--as: takes {', '.join(known)}, not {self.series!r}{suggestion(self.series, known)}"
             )
         fitting = self.fitting_units
         # A price's unit is never taken from the file, which may count in cents or in another currency.
-        if (self.unit or self.is_price or self.force_unit) and known_unit(self.unit) not in fitting:
+        if (self.unit or self.is_price or self.series == OUTDOOR or self.force_unit) and known_unit(
+            self.unit
+        ) not in fitting:
             given = f"not {self.unit!r}" if self.unit else "so name one"
             raise InputError(f"--unit: {self.series} takes {', '.join(fitting) or 'none'}, {given}")
         if self.series in (JOBS, GRID_AVAILABLE) and (self.add or self.counter or self.factor != 1):

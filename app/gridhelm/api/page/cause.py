@@ -83,6 +83,8 @@ def _chief_actions(case: Case) -> Iterator[str]:
         yield f"{battery.name} rests {why}"
     if case.state.flexible_loads:
         yield _jobs(case)
+    for kind in case.limits.kinds:
+        yield from kind.causes(case)
     if answer.curtailed_kw:
         costs = case.on_grid and min(case.state.import_price, case.state.export_price) < 0
         why = "the price is below zero" if costs else "nothing can take more"

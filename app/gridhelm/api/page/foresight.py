@@ -29,7 +29,13 @@ def coming_day(case: Case) -> list[str]:
     """At most three sentences: the batteries, what is switched, and the grid."""
     day = [row for row in case.plan if row.start < case.state.time + timedelta(days=1)]
     parts = (
-        (_batteries(case, day), [*_generators(case, day), *_jobs_done(case)], _grid(case, day)) if day else ()
+        (
+            _batteries(case, day),
+            [*_generators(case, day), *_jobs_done(case), *_of_kinds(case, day)],
+            _grid(case, day),
+        )
+        if day
+        else ()
     )
     return [sentence(listed(clauses)) for clauses in map(list, parts) if clauses]
 
@@ -130,6 +136,11 @@ def _jobs_done(case: Case) -> Iterator[str]:
     elif due and not any(left_after_kwh(case.state, name, case.plan) for name in due):
         end = max((name in planned and planned[name].finish) or job.deadline for name, job in due.items())
         yield f"{'the job is' if len(due) == 1 else 'all jobs are'} done by {case.words.when(end)}"
+
+
+def _of_kinds(case: Case, day: Run) -> Iterator[str]:
+    for kind in case.limits.kinds:
+        yield from kind.coming(case.site, day, case.words.when)
 
 
 def _grid(case: Case, day: Run) -> Iterator[str]:

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from datetime import MAXYEAR, MINYEAR, datetime, timedelta
 
 from gridhelm.assets import KINDS
-from gridhelm.assets.words import kw, percent, when
+from gridhelm.assets.words import celsius, kw, percent, when
 from gridhelm.plant.limits_ahead import Limit, LimitsWindow
 from gridhelm.plant.site import Site
 from gridhelm.runtime.override import Override, fitted, window_of
 
 LIMITS = {field: words for kind in KINDS for field, words in kind.limit_words.items()}
-UNITS = {"kw": kw}
+UNITS = {"kw": kw, "c": celsius}
 """By the last part of a limit's name. Any other is a fraction."""
 AT_ZERO = {"charge_limit_kw": "does not charge", "discharge_limit_kw": "does not discharge"}
 

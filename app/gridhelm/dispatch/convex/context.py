@@ -44,7 +44,15 @@ class ContextMaker:
         # The latest jobs are not yet in the history, and yesterday's scenario runs into today.
         jobs = np.vstack([history.jobs, recent_jobs[recent_jobs[:, 0] >= closing_h(site, history.today)]])
         days_back = history.today - np.resize(history.similar_days, self._scenarios * bool(len(history.days)))
-        past = Past(clock_h, weeks.series, PastJobs(*jobs.T), len(history.days), days_back, noted)
+        past = Past(
+            clock_h,
+            weeks.series,
+            PastJobs(*jobs.T),
+            len(history.days),
+            days_back,
+            noted,
+            observation.outdoor_ahead_c,
+        )
         outlook = outlook_for(site, state, forecast, past, history.outages)
         counted_kwh = self._counted_kwh(state) * [b.name not in tables.days.out for b in site.batteries]
         risk = Risk.unknown(site)

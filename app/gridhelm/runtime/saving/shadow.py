@@ -73,7 +73,7 @@ class _Real(BaseModel):
     has_doubted_load: bool
     held_kwh: dict[str, float]
     held_after_kwh: dict[str, float]
-    generator_kw: float
+    ordered_kw: dict[str, float] = {}
     undisturbed: dict[str, dict[str, Any]] = {}
     """By unit: where its order alone would have taken its kind's `disturbed_fields`."""
 
@@ -153,7 +153,14 @@ class Shadow(BaseModel):
             has_doubted_load=piece.has_doubted_load,
             held_kwh=real_kwh,
             held_after_kwh=real_after_kwh,
-            generator_kw=sum(point.power_kw for point in real.decision.generators.values()),
+            ordered_kw={
+                unit.name: power_kw
+                for kind in kinds_of(site)
+                if kind.measured_kw(real.state)
+                for unit, (_, power_kw) in zip(
+                    getattr(site, kind.key), kind.points(site, real.decision), strict=True
+                )
+            },
             undisturbed=_fields(site, real.after, attrgetter("disturbed_fields")),
         )
 
@@ -207,9 +214,10 @@ class Shadow(BaseModel):
             if not kind.disturbed_fields and (names := units.keys() & now_kwh):
                 ordered_kwh[kind.key] = sum(last.held_after_kwh[name] - last.held_kwh[name] for name in names)
                 moved_kwh[kind.key] = sum(now_kwh[name] - last.held_kwh[name] for name in names)
-        if now.generators:
-            ordered_kwh["generators"] = last.generator_kw * hours
-            moved_kwh["generators"] = sum(unit.power_kw for unit in now.generators.values()) * hours
+            measured_kw = kind.measured_kw(now)
+            if names := measured_kw.keys() & last.ordered_kw:
+                ordered_kwh[kind.key] = sum(last.ordered_kw[name] for name in names) * hours
+                moved_kwh[kind.key] = sum(measured_kw[name] for name in names) * hours
         drift_kw = abs(now.load_kw - last.load_kw - now.pv_kw + last.pv_kw)
         self.following.add(site, hours, ordered_kwh, moved_kwh, drift_kw)
 

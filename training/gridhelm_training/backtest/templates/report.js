@@ -1,10 +1,11 @@
-const COLORS = { pv: "#f2c029", grid: "#8795a1", flexible: "#3f51b5", unbalance: "#d7263d", ink: "#1f2933", line: "#e4e7eb" };
+const COLORS = { pv: "#f2c029", grid: "#8795a1", flexible: "#3f51b5", heat: "#d98a6c", unbalance: "#d7263d", ink: "#1f2933", line: "#e4e7eb" };
 const GENERATOR_COLORS = ["#8c564b", "#e07b39", "#7b4ea3", "#c49c94", "#b5527d"];
 const BATTERY_COLORS = ["#1b9e77", "#2b7bba", "#66c2a5", "#8ab8dd"];
 const POLICY_COLORS = ["#2b7bba", "#e07b39", "#1b9e77", "#7b4ea3", "#b5527d", "#8c564b", "#8795a1"];
 const PART_COLORS = {
   fuel: GENERATOR_COLORS[0], starts: GENERATOR_COLORS[1], grid: COLORS.grid,
   wear: BATTERY_COLORS[0], unbalance: COLORS.unbalance, demand: POLICY_COLORS[3], missed_jobs: POLICY_COLORS[4],
+  discomfort: COLORS.heat,
 };
 
 const byId = (id) => document.getElementById(id);
@@ -74,6 +75,7 @@ function drawDispatch() {
     ...data.batteries.map((name, b) => [name, of(`power_kw:${name}`), nth(BATTERY_COLORS, b)]),
     ["grid", of("grid_kw"), COLORS.grid],
     ["flexible loads", of("flexible_kw").map((kw) => -kw), COLORS.flexible],
+    ["heat", of("heat_kw").map((kw) => -kw), COLORS.heat],
     ["unbalance", of("unbalance_kw"), COLORS.unbalance],
   ];
   // Bars stack each sign by itself, which filled areas cannot.

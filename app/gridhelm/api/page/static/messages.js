@@ -13,6 +13,8 @@ const FIELDS = {
   "grid.interval_kwh": "the meter interval's energy",
   power_kw: "power reading",
   minutes_in_state: "time on or off",
+  temperature_c: "temperature",
+  outdoor_c: "the outdoor temperature",
   soc_min: "least SOC",
   flexible_loads: "jobs",
   limits_ahead: "the announced limits",
@@ -26,7 +28,7 @@ export function plainly(message) {
     .replace(/\b(same|forecast's) (\w+)/g, (_, before, name) => `${before} ${FIELDS[name]?.replace(/^the (call's )?/, "") ?? name}`)
     .replace(FIELD, (name, at, text) => (text[at + name.length] === "." && name === "flexible_loads" ? name : FIELDS[name]))
     .replace(/^./, (first) => (first === message[0] ? first : first.toUpperCase()));
-  return plain.replace(/\bflexible_loads\.(.+?)(?:\.(deadline|power reading|time on or off)\b|(?=: ))/g, (_, name, part) => (part ? `${name}'s ${part}` : name));
+  return plain.replace(/\b(?:flexible_loads|heat_stores)\.(.+?)(?:\.(deadline|temperature|power reading|time on or off)\b|(?=: ))/g, (_, name, part) => (part ? `${name}'s ${part}` : name));
 }
 
 export const warnings = (notices) => notices.map(({ code, message }) => notice(GRAVE.includes(code) ? "bad" : "warn", plainly(message)));

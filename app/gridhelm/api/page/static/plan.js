@@ -19,11 +19,11 @@ export async function ahead(site) {
 }
 
 /** In fixed words, as the chart gets no user's text. */
-function labelOf({ grid, batteries, generators }) {
+function labelOf({ grid, batteries, generators, heat_stores: stores }) {
   if (grid?.available === false) return "Outage";
   if (grid?.import_limit_kw !== undefined) return "Import cap";
   if (grid?.export_limit_kw !== undefined) return "Export cap";
-  return batteries ? "Battery limit" : generators ? "Generator limit" : "Limit";
+  return batteries ? "Battery limit" : generators ? "Generator limit" : stores ? "Heat limit" : "Limit";
 }
 
 /** A point holds the charge at its start, so the first step, which is the decision itself, only supplies that. */
@@ -47,6 +47,8 @@ function pointOf(step) {
     pv_kw: step.pv_kw,
     generator_kw: totalKw(step.generators),
     flexible_kw: totalKw(loads.filter((load) => !load.expected)),
+    heat_kw: totalKw(step.heat_stores),
+    units: { heat_stores: step.heat_stores },
     expected_kw: totalKw(loads.filter((load) => load.expected)),
     discharge_kw: Math.max(batteryKw, 0),
     charge_kw: Math.max(-batteryKw, 0),

@@ -1,4 +1,4 @@
-// Plotly, in the page's colours. It reads tags in any text that it is given, so it gets no user's text.
+// Plotly, in the page's colours. It reads tags in any text that it is given, so a user's text must go through `asText`.
 
 let loading;
 const drawn = new Set();
@@ -10,6 +10,8 @@ export function loadPlotly() {
   });
   return loading;
 }
+
+export const asText = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 
 export const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 

@@ -32,6 +32,7 @@ export function timeline(site, period, series, clock) {
   const frame = h("div", { id: "chart", class: "frame", ...slider, onkeydown, onpointermove: follow, onpointerdown }, chart, track);
   const usesMouse = !matchMedia("(pointer: coarse)").matches;
   const kinds = kindsIn(site.definition, points);
+  chart.style.setProperty("--stores", kinds.stores.length);
   let selected;
   let markerBand;
   let aim = {};

@@ -7,7 +7,7 @@ import { toDecision } from "./links.js";
 export function totals(site, { total, peaks }, clock) {
   const { currency, generators, grid } = site.definition;
   const fallbacks = total.fallbacks ? `, ${number(total.fallbacks)} by the plain rule` : "";
-  const shareOfLoad = (energy) => total.load_kwh > 0 && `${percent(energy / (total.load_kwh + total.flexible_kwh))} of the load`;
+  const shareOfLoad = (energy) => total.load_kwh > 0 && `${percent(energy / (total.load_kwh + total.flexible_kwh + total.heat_kwh))} of the load`;
   const missed = total.missed_kwh > 0 && `${kwh(total.missed_kwh)} missed, by ${count(total.missed_jobs, "job")}`;
   return h(
     "div",
@@ -18,6 +18,7 @@ export function totals(site, { total, peaks }, clock) {
       figure("Cost", money(total.paid, currency), count(total.decisions, "decision") + fallbacks),
       figure("Load", kwh(total.load_kwh), `over ${duration(total.hours)}`),
       (total.flexible_kwh > 0 || missed) && figure("Jobs", kwh(total.flexible_kwh), missed || "no deadline missed", missed ? "bad" : ""),
+      total.heat_kwh > 0 && figure("Heat", kwh(total.heat_kwh), shareOfLoad(total.heat_kwh)),
       figure("PV used", kwh(total.pv_kwh), total.curtailed_kwh ? `${kwh(total.curtailed_kwh)} curtailed` : shareOfLoad(total.pv_kwh)),
       (generators.length > 0 || total.generator_kwh > 0) && figure("Generated", kwh(total.generator_kwh), shareOfLoad(total.generator_kwh)),
       (grid || total.import_kwh + total.export_kwh > 0) && figure("Imported", kwh(total.import_kwh), `${kwh(total.export_kwh)} exported`),

@@ -1,13 +1,15 @@
 // What the timeline draws: supply stacked against load, with panels below for unbalance, the grid, charge and price.
 
-import { axis, colour } from "./plot.js";
+import { asText, axis, colour } from "./plot.js";
 
 const ABOVE = [["generator_kw", "generator"], ["import_kw", "grid"], ["pv_kw", "pv"], ["discharge_kw", "battery"], ["unserved_kw", "unbalance"]];
-const BELOW = [["flexible_kw", "flexible_load"], ["expected_kw", "expected_job"], ["charge_kw", "battery"], ["export_kw", "grid"], ["surplus_kw", "unbalance"]];
+const BELOW = [["heat_kw", "heat_store"], ["flexible_kw", "flexible_load"], ["expected_kw", "expected_job"], ["charge_kw", "battery"], ["export_kw", "grid"], ["surplus_kw", "unbalance"]];
 // More would paint over the chart, and need no pointing out.
 const MOST_GUIDES = 30;
+const MOST_STORES = 6;
 const LEAST_LABEL_SHARE = 1 / 16;
 const PANEL_GAP = 0.065;
+const USUAL_PANELS = 5;
 const TITLE = { xref: "paper", yref: "paper", xanchor: "left", yanchor: "bottom", showarrow: false };
 const ALL_PANELS = { yref: "paper", y0: 0, y1: 1 };
 // A call that is a little late leaves no hole worth drawing.
@@ -16,12 +18,14 @@ const LEAST_GAP_SHARE = 1 / 2000;
 export const isUnbalanced = (point) => point.peak_unserved_kw > 0 || point.peak_surplus_kw > 0;
 
 /** The kinds of asset to show: the site's, and those that it had then. */
-export function kindsIn({ generators, batteries, flexible_loads: loads, grid }, points) {
+export function kindsIn({ generators, batteries, flexible_loads: loads, heat_stores: stores, grid }, points) {
   const any = (...names) => points.some((point) => names.some((name) => point[name]));
   return {
     generators: generators.length > 0 || any("generator_kw"),
     batteries: batteries.length > 0 || any("soc", "charge_kw", "discharge_kw"),
     jobs: loads.length > 0 || any("flexible_kw"),
+    heat: stores.length > 0 || any("heat_kw"),
+    stores: stores.slice(0, MOST_STORES).map(({ name }) => name),
     expectedJobs: any("expected_kw"),
     meter: points.some((point) => point.metered_kw !== null),
     grid: grid !== null || points.some((point) => !point.planned && (point.import_kw || point.export_kw)),
@@ -29,7 +33,7 @@ export function kindsIn({ generators, batteries, flexible_loads: loads, grid }, 
 }
 
 /** Also where the markers of unbalance lie, as shares of the height from the bottom. */
-export function drawing({ grid, meter }, { points, peaks: billed, windows, outages }, { since, until }) {
+export function drawing({ grid, meter, stores }, { points, peaks: billed, windows, outages }, { since, until }) {
   const runs = unbrokenRuns(points, (until - since) * LEAST_GAP_SHARE);
   const unbalanced = points.filter(isUnbalanced);
   const panels = [
@@ -42,6 +46,7 @@ export function drawing({ grid, meter }, { points, peaks: billed, windows, outag
       traces: [charge(runs)],
       axis: { range: [0, 1.02], tickvals: [0, 0.5, 1], tickformat: ".0%" },
     },
+    ...stores.map((name) => ({ title: `${asText(name)}, °C`, height: 1, traces: temperature(runs, name) })),
     grid && { title: "Price per kWh", height: 1, traces: prices(runs) },
   ].filter(Boolean);
   const { layout, ...rest } = arranged(panels);
@@ -59,7 +64,8 @@ export function drawing({ grid, meter }, { points, peaks: billed, windows, outag
 }
 
 function arranged(panels) {
-  const unit = (1 - PANEL_GAP * (panels.length - 1)) / panels.reduce((sum, { height }) => sum + height, 0);
+  const gap = PANEL_GAP * Math.min(1, USUAL_PANELS / panels.length);
+  const unit = (1 - gap * (panels.length - 1)) / panels.reduce((sum, { height }) => sum + height, 0);
   const [traces, layout] = [[], { annotations: [] }];
   let top = 1;
   panels.forEach((panel, position) => {
@@ -68,7 +74,7 @@ function arranged(panels) {
     layout[`yaxis${suffix}`] = axis({ domain: [bottom, top], nticks: position ? 4 : 7, ...panel.axis });
     layout.annotations.push({ ...TITLE, x: 0, y: top, text: panel.title, font: { color: colour("ink") } });
     traces.push(...panel.traces.map((trace) => ({ mode: "lines", hoverinfo: "skip", ...trace, yaxis: `y${suffix}` })));
-    top = bottom - PANEL_GAP;
+    top = bottom - gap;
   });
   return { traces, layout, lowestAxis: `y${panels.length > 1 ? panels.length : ""}` };
 }
@@ -127,15 +133,26 @@ const prices = (runs) => [level(runs, "export_price", "edge"), level(runs, "impo
 export const middle = (point) => (point.start_ms + point.end_ms) / 2;
 
 /** One decision's charge was measured at its start; a mean belongs in the middle. */
-function charge(runs) {
+const charge = (runs) => curve(runs, "soc", "battery", (point) => point.soc, (point) => (point.decisions > 1 ? middle(point) : point.start_ms));
+
+export const storeAt = (point, name) => (Object.hasOwn(point.units.heat_stores ?? {}, name) ? point.units.heat_stores[name] : {});
+
+/** Within its band. */
+function temperature(runs, name) {
+  const edge = (key) => ({ ...steps(runs, (point) => storeAt(point, name)[key] ?? null), name: key, line: { color: colour("edge"), width: 1, dash: "dash" } });
+  const measured = curve(runs, "temperature_c", "heat_store", (point) => storeAt(point, name).temperature_c ?? null, (point) => point.start_ms);
+  return [edge("min_c"), edge("max_c"), measured];
+}
+
+function curve(runs, name, kind, valueOf, timeOf) {
   const knots = runs.flatMap((run) => [...run, null]);
   return {
-    name: "soc",
-    x: knots.map((point) => point && (point.decisions > 1 ? middle(point) : point.start_ms)),
-    y: knots.map((point) => point && point.soc),
+    name,
+    x: knots.map((point) => point && timeOf(point)),
+    y: knots.map((point) => point && valueOf(point)),
     mode: "lines+markers",
     marker: { size: runs.flatMap((run) => [...run.map(() => (run.length > 1 ? 0 : 5)), 0]), line: { width: 0 } },
-    line: { color: colour("battery"), width: 2 },
+    line: { color: colour(kind), width: 2 },
   };
 }
 

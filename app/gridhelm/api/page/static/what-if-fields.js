@@ -4,11 +4,11 @@ import { priceUnit } from "./format.js";
 
 const ON_SHARE_OF_RATING = 0.02;
 const BY_SITE_FILE = { optional: true, placeholder: "By the site file" };
-const LIVE_LIMITS = ["max_kw", "charge_limit_kw", "discharge_limit_kw", "soc_min", "soc_max", "state_of_health", "import_limit_kw", "export_limit_kw"];
+const LIVE_LIMITS = ["max_kw", "charge_limit_kw", "discharge_limit_kw", "soc_min", "soc_max", "state_of_health", "import_limit_kw", "export_limit_kw", "min_c", "max_c"];
 const BY_THE_SERVICE = { optional: true, placeholder: "As recorded", min: 0 };
 
 /** Each group is a legend and the specs of its entries. */
-export function fieldGroups({ grid, generators, batteries, flexible_loads: loads, currency }, sent) {
+export function fieldGroups({ grid, generators, batteries, flexible_loads: loads, heat_stores: stores, currency }, sent) {
   const metered = (reading) => (typeof reading === "object" ? Object.values(reading).reduce((a, b) => a + b) : reading);
   const available = (path, reading) => ({ label: "Available", path: [...path, "available"], value: reading?.available ?? true });
   const tariffHas = (key) => grid?.tariff?.some((row) => key in row);
@@ -42,12 +42,23 @@ export function fieldGroups({ grid, generators, batteries, flexible_loads: loads
       hasTimers && spec("Minutes on or off", "minutes_in_state", { min: 0 }),
     ]];
   };
+  const store = ({ name, min_up_minutes, min_down_minutes }) => {
+    const [path, reading] = [["heat_stores", name], sent.heat_stores?.[name]];
+    const spec = (label, key, rules) => ({ label, path: [...path, key], value: reading?.[key] ?? undefined, optional: true, ...rules });
+    const timers = [spec("Power now, kW", "power_kw"), spec("Minutes on or off", "minutes_in_state", { min: 0 })];
+    return [name, [
+      spec("Temperature, °C", "temperature_c", { placeholder: "Unknown" }),
+      available(path, reading),
+      ...(min_up_minutes + min_down_minutes > 0 ? timers : []),
+    ]];
+  };
   const charges = grid?.demand_charges ?? [];
   const peak = ({ name }) => ({ label: `Peak so far, ${name}, kW`, path: ["grid", "peak_kw", name], ...BY_THE_SERVICE });
   return [
     ["Site", [
       { label: "Load, kW", path: ["load_kw"], value: metered(sent.load_kw) },
       { label: "PV available, kW", path: ["pv_kw"], value: metered(sent.pv_kw) },
+      stores.length > 0 && { label: "Outdoors, °C", path: ["outdoor_c"], value: sent.outdoor_c ?? undefined, optional: true },
     ]],
     grid && ["Grid", [
       { label: `Import price, ${priceUnit(currency)}`, path: ["import_price"], value: sent.import_price, ...(tariffHas("price") && BY_SITE_FILE) },
@@ -59,6 +70,7 @@ export function fieldGroups({ grid, generators, batteries, flexible_loads: loads
     ...batteries.map(battery),
     ...generators.map(generator),
     ...loads.map(job),
+    ...stores.map(store),
   ].filter(Boolean).map(([legend, specs]) => [legend, specs.filter(Boolean)]);
 }
 
@@ -82,7 +94,7 @@ export function meterOfThen({ grid }, decision) {
 
 /** Paths and values of what the request held beyond the form's fields. */
 export function carriedOver(definition, sent) {
-  const units = ["generators", "batteries", "flexible_loads"].flatMap((kind) => definition[kind].map(({ name }) => [kind, name]));
+  const units = ["generators", "batteries", "flexible_loads", "heat_stores"].flatMap((kind) => definition[kind].map(({ name }) => [kind, name]));
   const paths = [
     ["forecast"],
     ["pv_capped"],
