@@ -15,7 +15,7 @@ START = datetime(2025, 3, 1, tzinfo=UTC)
 
 
 def timeline(site, rows, steps=None, *, start=START, outages=(), jobs=()):
-    """Each row is load, PV, import price and export price. A job is its load, rows and kWh."""
+    """Each row is load, PV, import price and export price. A job is as `PastJob`."""
     return Timeline(
         site,
         start,
@@ -54,12 +54,15 @@ def eventful(seed, count=14):
         battery(shares_pv_inverter=maybe(), backup_soc=0.3 * maybe(), charge_efficiency=0.9, capacity_kwh=40),
         battery("small", capacity_kwh=10, shares_pv_inverter=maybe()),
         *[generator(max_kw=30, min_kw=10, start_cost=1)] * maybe(),
-        flexible_loads=[car(min_kw=4 * maybe())],
+        flexible_loads=[car(min_kw=4 * maybe(), step_kw=[None, 2][seed % 4 == 1])],
         step_minutes=int(rng.choice([30, 60])),
     )
     rows = rng.uniform([5, -30, 0.1, -0.05], [70, 70, 0.5, 0.1], (count, 4)).clip([0, 0, 0, -1])
     steps = np.arange(count) + rng.integers(4) * (np.arange(count) >= 6)
-    jobs = [("car", range(first, end), rng.uniform(3, 30)) for first, end in ((0, 5), (7, 13))]
+    jobs = [
+        ("car", range(first, end), rng.uniform(3, 30), worth)
+        for first, end, worth in ((0, 5, None), (7, 13, [None, 0.3][seed % 3 == 1]))
+    ]
     outages = rng.integers(count) + np.arange(rng.integers(4))
     return timeline(
         plant, rows, steps, start=START - timedelta(hours=rng.integers(8).item()), outages=outages, jobs=jobs

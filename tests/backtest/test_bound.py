@@ -6,7 +6,7 @@ import pytest
 from gridhelm.dispatch.solver import UNTIL_PROVED, SolveLimits
 from gridhelm_training.backtest import bound
 from gridhelm_training.baselines import myopic_policy, perfect_foresight_bound, self_consumption_policy
-from gridhelm_training.closed_loop import score
+from gridhelm_training.closed_loop import day_one_policy, score
 from tests.backtest.histories import START, billed, car, eventful, sunny_rows, timeline
 from tests.dispatch.random_cases import Cases
 from tests.sites import CURTAILABLE, battery, generator, grid, site
@@ -106,3 +106,26 @@ def test_no_policy_beats_the_bound_through_peaks_jobs_gaps_and_outages(whole_and
     )
     if not history.site.generators and history.site.step_minutes == 60:
         assert cut == pytest.approx(whole, abs=1e-3)
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_a_job_with_no_deadline_costs_its_worth_where_it_goes_without(first):
+    """Of its 25 kWh, 10 cost 0.1 and the rest are not worth buying. The next job must buy at 0.4."""
+    rows = [(0, 0, price, 0) for price in (0.4, 0.3, 0.1, 0.3, 0.4)]
+    jobs = [("car", range(first, 4), 25, 0.2), ("car", range(4, 5), 5)]
+    history = timeline(site(grid(), car()), rows, jobs=jobs)
+    assert least(history) == pytest.approx(1 + 15 * 0.2 + 2)
+    for policy in (day_one_policy(history.site), self_consumption_policy(history.site)):
+        assert score(policy, history, history.stretches()).cost == pytest.approx(6)
+
+
+@pytest.mark.parametrize(("unless_needed", "bound_cost", "cost"), [(False, 56, 56), (True, 3.5, 6.5)])
+def test_a_schedule_keeps_a_load_off_in_the_bound_and_for_each_policy(unless_needed, bound_cost, cost):
+    """Outside the cheap hours of the window, the car can get 20 of its 25 kWh."""
+    quiet = {"from": "02:00", "to": "04:00", "flexible_loads": {"car": {"available": False}}}
+    home = site(grid(), car(), schedule=[quiet | {"unless_needed": unless_needed}])
+    rows = [(0, 0, price, 0) for price in (0.3, 0.3, 0.1, 0.1, 0.3)]
+    history = timeline(home, rows, jobs=[("car", range(1, 5), 25)])
+    assert least(history) == pytest.approx(bound_cost)
+    for policy in (day_one_policy(home), self_consumption_policy(home)):
+        assert score(policy, history, history.stretches()).cost == pytest.approx(cost)

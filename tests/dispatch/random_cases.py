@@ -122,7 +122,7 @@ class RealCases(Cases):
         """A tame site has sizes and prices at which an outside solver is exact, and no curved fuel cost."""
         self.rules = random.Random(f"rules {seed}")
         super().__init__(seed, most_generators=2)
-        rng, self.tame = self.rng, tame
+        rng, self.tame, self.for_chargers = self.rng, tame, random.Random(f"{seed} chargers")
         if tame:
             self.size_kw, self.price = 100, 1.0
         step_minutes = rng.choice([5, 10, 15, 60])
@@ -196,6 +196,7 @@ class RealCases(Cases):
         jobs = {unit.name: self._job(unit, hour) for unit in site.flexible_loads if rng.random() < 0.8}
         windows = [self._window(hour) for _ in range(rng.choice([0, 0, 1, 3]))]
         windows += [each.model_dump() for each in scheduled(site, sites.at(hour))]
+        windows += [self._load_window(hour) for _ in range(self.for_chargers.choice([0, 1, 3]) * bool(jobs))]
         more = {"time": sites.at(hour), "flexible_loads": jobs, "limits_ahead": windows}
         return State.model_validate(fields | more | self._heat())
 
@@ -248,6 +249,7 @@ class RealCases(Cases):
             name,
             max_kw=max_kw,
             min_kw=max_kw * rng.choice([0, 0.2, 1]),
+            step_kw=max_kw * self.for_chargers.choice([0, 0, 0.1, 0.35]) or None,
             min_up_minutes=rng.choice([0, 0, 0, 90]),
             min_down_minutes=rng.choice([0, 0, 0, 90]),
             interruptible=rng.random() < 0.8,
@@ -256,12 +258,30 @@ class RealCases(Cases):
     def _job(self, unit, hour):
         rng = self.rng
         hours = rng.choice([0.05, 0.25, 1, 2, 8])
-        return sites.job(
+        job = sites.job(
             unit.max_kw * hours * rng.choice([0.01, 0.5, 0.9, 1, 1.5]),
             hour + hours,
             on=rng.random() < 0.4,
             minutes_in_state=rng.choice([0, 60, 1e9]),
             **self._live("max_kw"),
+        )
+        if self.for_chargers.random() < 0.2:
+            job["min_kw"] = unit.max_kw * self.for_chargers.choice([0.1, 0.4, 1])
+        if self.for_chargers.random() < 0.2:
+            job["worth_per_kwh"] = self.price * self.for_chargers.choice([0, 0.33, 3])
+            # The oracle knows its worth only in the step in which it leaves.
+            job |= {"deadline": None, "leaves": sites.at(hour + 1e-3) if self.tame else None}
+        return job
+
+    def _load_window(self, hour):
+        rng = self.for_chargers
+        start, unit = hour + rng.choice([-1, 0, 0.1, 1]), rng.choice(self.site.flexible_loads)
+        limits = rng.choice([{"available": False}, {"max_kw": unit.max_kw * rng.random()}])
+        return sites.window(
+            start,
+            start + rng.choice([0.5, 1.5, 5]),
+            flexible_loads={unit.name: limits},
+            unless_needed=not self.tame and rng.random() < 0.3,
         )
 
     def _window(self, hour):

@@ -4,6 +4,7 @@ It shares no arithmetic with the product, which settles the levels above cost wi
 """
 
 import math
+import operator
 from datetime import timedelta
 
 import highspy
@@ -144,27 +145,40 @@ class RankedStep:
     def _jobs(self):
         site, state, hours, total = self.site, self.state, self.hours, 1 * self.zero
         units = [unit for unit in site.flexible_loads if unit.name in state.flexible_loads]
-        for unit in sorted(units, key=lambda unit: state.flexible_loads[unit.name].deadline):
+        for unit in sorted(units, key=lambda unit: state.flexible_loads[unit.name].deadline or state.time):
             job = state.flexible_loads[unit.name]
-            left = (job.deadline - state.time) / timedelta(hours=1)
-            cap = min(unit.max_kw, math.inf if job.max_kw is None else job.max_kw)
-            fussy = unit.min_up_minutes or unit.min_down_minutes or not unit.interruptible
-            ratings = min(max(unit.min_kw, 0.05 * unit.max_kw * bool(fussy)), cap), cap
-            span = [min(kw * min(left, hours), job.energy_kwh) / hours for kw in ratings]
-            runs = cap >= unit.min_kw and cap and (job.on or job.minutes_in_state >= unit.min_down_minutes)
+            ends = ((job.deadline or job.leaves) - state.time) / timedelta(hours=1)
+            left = ends if job.deadline else math.inf
+            points = self._set_points(unit, job, state.time, state.time)
+            means = [min(kw * min(left, hours), job.energy_kwh) / hours for kw in points]
+            runs = points and points[-1] and (job.on or job.minutes_in_state >= unit.min_down_minutes)
             held = runs and job.on and (job.minutes_in_state < unit.min_up_minutes or not unit.interruptible)
-            power, _ = self._switched(unit.name, span if runs else None, not held)
+            power, on = self._switched(unit.name, (means[0], means[-1]) if runs else None, not held)
+            if runs and unit.step_kw:
+                picks = [self.h.addBinary() for _ in means]
+                self.h.addConstrs(sum(picks) == on, sum(map(operator.mul, means, picks)) == power)
             if runs:
-                self.at_set_points += max(hours / min(left, hours), ratings[0] / span[1]) * power
+                needed = means[-1] * hours / min(left, hours)
+                sent = (
+                    min(kw for kw in points if kw >= needed - 1e-9)
+                    if unit.step_kw
+                    else max(needed, points[0])
+                )
+                self.at_set_points += sent / means[-1] * power
             total += power
-            if left <= hours + 1e-9:
-                self.cost += site.unbalance_cost_per_kwh * (job.energy_kwh - hours * power)
+            if ends <= hours + 1e-9:
+                price = site.unbalance_cost_per_kwh if job.deadline else job.worth_per_kwh
+                self.cost += price * (job.energy_kwh - hours * power)
             restart = hours
             while 60 * restart + (0 if job.on else job.minutes_in_state) < unit.min_down_minutes - 1e-6:
                 restart += site.step_minutes / 60
-            if runs and job.energy_kwh > cap * max(0, left - restart) + 1e-6:
-                due = (job.energy_kwh - cap * max(0, left - hours)) / hours
-                self._level(unit.name, min(max(due, span[0]), span[1]) - power)
+            if runs and job.deadline and job.energy_kwh > self._later_kwh(unit, job, restart) + 1e-6:
+                due = min(
+                    max((job.energy_kwh - self._later_kwh(unit, job, hours)) / hours, means[0]), means[-1]
+                )
+                self._level(
+                    unit.name, (min(kw for kw in means if kw >= due - 1e-9) if unit.step_kw else due) - power
+                )
         return total
 
     def _heat(self):
@@ -192,6 +206,31 @@ class RankedStep:
             total += power
         return total
 
+    def _set_points(self, unit, job, start, end):
+        """Rising, for the step from `start` to `end`: each of a load with steps, or else the two ends."""
+        windows = [
+            w for w in self.state.limits_ahead if start < w.until and (w.start <= start or w.start < end)
+        ]
+        limits = [w.flexible_loads.get(unit.name, {}) for w in windows]
+        caps = [each.get("max_kw", math.inf) if each.get("available", True) else 0 for each in limits]
+        low = max(unit.min_kw, job.min_kw or 0)
+        cap = min([unit.max_kw, math.inf if job.max_kw is None else job.max_kw, *caps])
+        fussy = unit.min_up_minutes or unit.min_down_minutes or not unit.interruptible
+        least = 0.05 * unit.max_kw * bool(fussy)
+        if not unit.step_kw:
+            return [min(max(low, least), cap), cap] * (cap >= low)
+        points = [kw for k in range(99) if (kw := low + k * unit.step_kw) <= cap + 1e-9]
+        return [kw for kw in points if kw >= least] or points[-1:]
+
+    def _later_kwh(self, unit, job, hours):
+        """At full power, step by step, from so many hours on."""
+        kwh, start = 0, (self.state.time + timedelta(hours=hours, seconds=0.5)).replace(microsecond=0)
+        while start < job.deadline:
+            end = start + self.site.step_length
+            cap = max(self._set_points(unit, job, start, end), default=0)
+            kwh, start = kwh + cap * ((min(end, job.deadline) - start) / timedelta(hours=1)), end
+        return kwh
+
     def _batteries(self, pv):
         site, state, total, shared, top, floors = self.site, self.state, 1 * self.zero, 1 * pv, 1 * pv, []
         most_shared = self.most_pv
@@ -212,7 +251,7 @@ class RankedStep:
             aims = [
                 (w.start, w.batteries[unit.name]["soc_min"])
                 for w in begun
-                if "soc_min" in w.batteries[unit.name]
+                if "soc_min" in w.batteries.get(unit.name, {})
             ]
             backup = min(now.soc, unit.backup_soc or 0) if site.grid else 0
             kwh = (

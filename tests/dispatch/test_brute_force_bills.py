@@ -67,7 +67,9 @@ class Case:
             limits_ahead=[outage],
             **({} if self.arrival else {"car": job}),
         )
-        coming = Arrivals(scenario=0, load=0, start_h=1, deadline_h=self.deadline, energy_kwh=self.energy_kwh)
+        coming = Arrivals(
+            0, 0, start_h=1, deadline_h=self.deadline, energy_kwh=self.energy_kwh, worth_per_kwh=np.inf
+        )
         arrivals = np.array([coming] * self.arrival, float)
         later = Outlook.of_steps(self.site, np.array(self.rows[1:], float), arrivals=arrivals)
         plan = planner.plan(state.with_readings(self.rows[0]), later)

@@ -15,7 +15,7 @@ class QuarterHours(World):
 
     def rows(self, time, first, count):
         steps = (time - at(0)) // self.site.step_length + first + np.arange(count)
-        return np.column_stack([each.take(steps, mode="wrap") for each in self._series]).astype(float)
+        return np.column_stack([each.take(steps, mode="wrap") for each in self.series]).astype(float)
 
 
 def home(*assets):

@@ -67,7 +67,7 @@ def series(cases, rng, count, unknown_share=0.0):
 
 def moved(state, by):
     jobs = {
-        name: job.model_copy(update={"deadline": job.deadline + by})
+        name: job.model_copy(update={"deadline": job.deadline and job.deadline + by})
         for name, job in state.flexible_loads.items()
     }
     windows = [

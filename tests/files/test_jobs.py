@@ -163,3 +163,10 @@ def test_a_failed_import_leaves_the_jobs_untouched(tmp_path, text, options, mess
     with pytest.raises(InputError, match=re.escape(message)):
         import_visits(tmp_path, text, **options)
     assert jobs.read_text() == CLEAN
+
+
+def test_a_job_may_name_a_worth(tmp_path):
+    text = f"{HEADER},worth_per_kwh\n{ROWS[0]},\n{ROWS[1]},0.12\n"
+    assert read(tmp_path, text)["worth_per_kwh"].fillna(-1).tolist() == [-1, 0.12]
+    with pytest.raises(InputError, match="unbalance_cost_per_kwh"):
+        read(tmp_path, text.replace("0.12", "-1"))

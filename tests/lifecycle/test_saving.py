@@ -244,3 +244,14 @@ def test_the_owners_report_gives_the_month_in_an_owners_words(tmp_path):
     ):
         assert words in text
     assert not re.search(r"regret|reward|\bv\d|model|http", page.text, re.IGNORECASE)
+
+
+def test_energy_for_a_job_with_no_deadline_counts_at_its_worth(tmp_path):
+    """The rule takes all 10 kWh at 0.2. The real car takes 6 at 0.1, and goes without 4, worth 0.25 each."""
+    of = site(LINK, load())
+    with running(tmp_path, of) as client:
+        sent = {"flexible_loads": {"car": {"energy_kwh": 10, "worth_per_kwh": 0.25}}}
+        order(client, of, 0, sent=sent, load_kw=0, price=0.2, car=0)
+        order(client, of, 1, sent=sent, load_kw=0, price=0.1, car=6)
+        total = summary(client)["total"]
+    assert figures(total, "paid", "baseline_cost", "stored_value", "saving") == [0.6, 2, -1, 0.4]

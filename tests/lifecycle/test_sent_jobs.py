@@ -55,3 +55,16 @@ def test_a_jobs_file_is_extended_and_no_job_counts_twice():
     earlier = read_sent_jobs(parse_url(SQLITE), DEPOT).assign(energy_kwh=21.0)
     send(SQLITE, [call(2, car=(9, 6), van=(4, 5)), call(7, car=(5, 9))], DEPOT)
     assert past_jobs(SQLITE, earlier) == [("car", 1, 6, 21), ("van", 2, 5, 4), ("car", 7, 9, 5)]
+
+
+def test_a_job_with_no_deadline_leaves_a_step_after_its_last_call():
+    def spare(hour, energy_kwh):
+        request = json.dumps({"flexible_loads": {"car": {"energy_kwh": energy_kwh, "worth_per_kwh": 0.1}}})
+        return 60 * hour, {"request": request, "in_profile": True, "flexible_kw": 0.0}
+
+    send(SQLITE, [spare(1, 20), spare(2, 15), spare(3, 15), call(4), call(6, car=(5, 9))], DEPOT)
+    jobs = read_sent_jobs(parse_url(SQLITE), DEPOT).fillna({"worth_per_kwh": -1})
+    found = [
+        ((start - START) / HOUR, (end - START) / HOUR, *rest) for _, start, end, *rest in jobs.to_numpy()
+    ]
+    assert found == [(1, 4, 20, 0.1), (6, 9, 5, -1)]

@@ -71,7 +71,7 @@ class Step:
         return sum(
             max(0.0, job.energy_kwh - self.decision.flexible_kw.get(name, 0.0) * self.hours)
             for name, job in self.state.flexible_loads.items()
-            if job.deadline <= self.outcome.after.time
+            if job.deadline and job.has_ended(self.outcome.after.time)
         )
 
 

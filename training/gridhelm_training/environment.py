@@ -11,14 +11,14 @@ from gridhelm.dispatch.arrays import Array, Indices
 from gridhelm.dispatch.dqn.actions import decision_for
 from gridhelm.dispatch.dqn.encoding import MOST_SCALED, context_of
 from gridhelm.plant.balance import least_unbalance_kw
-from gridhelm.plant.decision import Outcome
+from gridhelm.plant.decision import Decision, Outcome
 from gridhelm.plant.errors import InputError
 from gridhelm.plant.limits import step_limits
 from gridhelm.plant.physics import step
 from gridhelm.plant.site import Generator
 from gridhelm.plant.site_file import read_site
 from gridhelm.plant.state import BatteryState, GeneratorState, State, cold_state
-from gridhelm_training.closed_loop import Policy
+from gridhelm_training.closed_loop import Policy, Step
 from gridhelm_training.dqn.policies import agent_policy
 from gridhelm_training.dqn.rewards import (
     baseline_costs,
@@ -95,7 +95,7 @@ class MicrogridEnv(gymnasium.Env[Array, Array]):
             "unbalance_kwh": abs(outcome.unbalance_kw) * hours,
             "plain_reward": earned,
             "executed_action": done,
-            **self._events(before, outcome),
+            **self._events(before, decision, outcome),
         }
         return observation, shaped, ended, over and not ended, info
 
@@ -103,11 +103,11 @@ class MicrogridEnv(gymnasium.Env[Array, Array]):
         """An agent of this environment, which maps an observation to an action, as a policy to backtest."""
         return agent_policy(self.encoding, agent, repair=self.settings.repair)
 
-    def _events(self, before: State, outcome: Outcome) -> dict[str, Any]:
+    def _events(self, before: State, decision: Decision, outcome: Outcome) -> dict[str, Any]:
         """What `info` adds for a site with jobs, demand charges or outages."""
         site, found = self.site, dict[str, Any]()
         if site.flexible_loads:
-            found["missed_kwh"] = outcome.costs.missed_jobs / site.unbalance_cost_per_kwh
+            found["missed_kwh"] = Step(self._at, before, decision, outcome, 0.0).missed_kwh
         if site.demand_charges:
             found |= {"demand_cost": outcome.costs.demand, "peak_kw": dict(outcome.after.grid.peak_kw)}
         if self._has_outages:

@@ -12,6 +12,7 @@ from gridhelm_training.importing.numbers import read_numbers
 from gridhelm_training.importing.options import PLAIN_FILE
 from gridhelm_training.importing.spelling import name_key
 from gridhelm_training.importing.table import TextTable, dated_rows, quoted, table_headed
+from gridhelm_training.past_jobs import WORTH
 
 JOB_COLUMNS = ("name", "start", "deadline", "energy_kwh")
 WRONG_UNIT_RATIO = 20
@@ -19,7 +20,7 @@ WRONG_UNIT_RATIO = 20
 
 
 def read_jobs(site: Site, path: Path) -> pd.DataFrame:
-    """The JOB_COLUMNS, with times in UTC, sorted by start. No two jobs of one load overlap."""
+    """The JOB_COLUMNS and any WORTH, with times in UTC, sorted by start. No two jobs of one load overlap."""
     return jobs_in(site, jobs_table(path))
 
 
@@ -40,6 +41,10 @@ def jobs_in(site: Site, table: TextTable) -> pd.DataFrame:
     jobs = pd.DataFrame(dict(zip(JOB_COLUMNS, columns, strict=True)))
     table.refuse(jobs["deadline"] <= jobs["start"], deadline, "is not after the job's start")
     table.refuse(~jobs["energy_kwh"].between(0, MAX_KW), energy, f"is not an energy from 0 to {MAX_KW:g} kWh")
+    if (worth := table.find(WORTH)) is not None:
+        jobs[WORTH], most = read_numbers(table, worth), site.unbalance_cost_per_kwh
+        complaint = f"is not from 0 to below the site's unbalance_cost_per_kwh of {most:g}"
+        table.refuse((jobs[WORTH] < 0) | (jobs[WORTH] >= most), worth, complaint)
     jobs = jobs.drop_duplicates().sort_values("start", kind="stable")
     if (overlaps := overlapping(jobs)).any():
         load = quoted(jobs["name"][overlaps].iloc[0])

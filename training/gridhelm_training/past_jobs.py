@@ -10,6 +10,9 @@ from gridhelm.dispatch.arrays import Indices
 from gridhelm.plant.errors import InputError
 from gridhelm.plant.site import Site
 
+WORTH = "worth_per_kwh"
+"""The optional column of a jobs file."""
+
 
 @dataclass(frozen=True, slots=True)
 class PastJob:
@@ -18,12 +21,15 @@ class PastJob:
     rows: range
     """It arrives at the start of the first, and is due at the end of the last."""
     energy_kwh: float
+    worth_per_kwh: float | None = None
+    """If it names one it has no deadline, and only leaves at that end."""
 
 
 class _Visit(NamedTuple):
     first_step: int
     end_step: int
     energy_kwh: float
+    worth_per_kwh: float | None
 
 
 def jobs_on_rows(site: Site, jobs: pd.DataFrame, origin: pd.Timestamp, steps: Indices) -> list[PastJob]:
@@ -32,10 +38,10 @@ def jobs_on_rows(site: Site, jobs: pd.DataFrame, origin: pd.Timestamp, steps: In
     for name, of_load in jobs[jobs["energy_kwh"] > 0].sort_values("start").groupby("name"):
         if name not in ratings_kw:
             raise InputError(f"there are jobs of '{name}', and the site has no such flexible load")
-        for first, end, energy_kwh in _visits(site, of_load, origin, ratings_kw[str(name)]):
+        for first, end, energy_kwh, worth in _visits(site, of_load, origin, ratings_kw[str(name)]):
             row, stop = steps.searchsorted([first, end]).tolist()
             if stop - row == end - first:
-                placed.append(PastJob(str(name), range(row, stop), energy_kwh))
+                placed.append(PastJob(str(name), range(row, stop), energy_kwh, worth))
     return sorted(placed, key=lambda job: job.rows.start)
 
 
@@ -51,7 +57,8 @@ def _visits(site: Site, jobs: pd.DataFrame, origin: pd.Timestamp, max_kw: float)
 
     starts, deadlines = ((jobs[column] - origin) / step for column in ("start", "deadline"))
     visits: list[_Visit] = []
-    for start, deadline, energy_kwh in zip(starts, deadlines, jobs["energy_kwh"], strict=True):
+    worths = [None if math.isnan(each) else each for each in jobs.reindex(columns=[WORTH])[WORTH]]
+    for start, deadline, energy_kwh, worth in zip(starts, deadlines, jobs["energy_kwh"], worths, strict=True):
         first = round(start)
         end = max(round(deadline), first + steps_needed(energy_kwh, deadline - start))
         if visits and first < visits[-1].end_step:
@@ -62,6 +69,7 @@ def _visits(site: Site, jobs: pd.DataFrame, origin: pd.Timestamp, max_kw: float)
             else:
                 had += end - first
                 first, energy_kwh = earlier.first_step, energy_kwh + earlier.energy_kwh
+                worth = None if earlier.worth_per_kwh is None else worth
                 end = max(end, earlier.end_step, first + steps_needed(energy_kwh, had))
-        visits.append(_Visit(first, end, energy_kwh))
+        visits.append(_Visit(first, end, energy_kwh, worth))
     return visits

@@ -7,6 +7,7 @@ from typing import Any
 
 from tqdm import tqdm
 
+from gridhelm.assets.flexible_load import JobReading
 from gridhelm.client import Answer, Client, DispatchRequest
 from gridhelm.dispatch.observation import Observation
 from gridhelm.dispatch.order import GridBand, Order
@@ -78,7 +79,7 @@ def request_for(site: Site, state: State, observation: Observation) -> DispatchR
     optional = {
         "grid": _grid(site, state),
         "flexible_loads": {
-            name: job.model_dump(include={"energy_kwh", "deadline", "power_kw", "minutes_in_state"})
+            name: job.model_dump(include=JobReading.__annotations__.keys() & dict(job), exclude_none=True)
             for name, job in state.flexible_loads.items()
         },
         "heat_stores": {

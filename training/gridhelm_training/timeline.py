@@ -119,7 +119,7 @@ class Timeline:
         state = with_grid(state, bool(self.grid_available[row]))
         for job in self.jobs_arriving(range(row, row + 1)):
             if job.rows.stop <= stop:
-                state = with_job(state, job.name, job.energy_kwh, self.period(job.rows)[1])
+                state = with_job(state, job.name, job.energy_kwh, self.period(job.rows)[1], job.worth_per_kwh)
         if self.heat:
             state = self.heat.entered(site, state, row)
         return state.with_readings(self.values[row].tolist())
@@ -197,6 +197,7 @@ class Timeline:
                 job.rows.start,
             )
             for job in self.jobs
+            if job.worth_per_kwh is None
         ]
         return np.array(rows).reshape(-1, 5)
 

@@ -2,23 +2,24 @@
 
 energy left' = energy left − power × Δt
 cost = unbalance cost × the energy left, in the step that holds the deadline
-due = (energy left − full power × the hours that remain after this step) / Δt
 
-Here power is what a load draws. Its offer has the bus's sign, and so is negative.
+A job with no deadline owes nothing: it takes the energy that costs less than it is worth.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Annotated, Any, Required
+from typing import TYPE_CHECKING, Annotated, Any, Required, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, Field, with_config
+from pydantic import BaseModel, Field, model_validator, with_config
 from typing_extensions import TypedDict
 
 from gridhelm.assets.job_cuts import add_job_cuts, cut_inputs
+from gridhelm.assets.job_limits import ROUNDING_KWH, JobLimits, job_offers, left_kwh
 from gridhelm.assets.job_outlook import arrivals, learned_rates, rates_kw
 from gridhelm.assets.job_rows import add_job_rows, job_inputs, staged_jobs
 from gridhelm.assets.job_timers import add_job_timers, job_timer_inputs
@@ -39,7 +40,7 @@ from gridhelm.assets.kind import (
     Terms,
     by_name,
 )
-from gridhelm.assets.offer import IDLE, ROUNDING_KW, Merit, Need, Offer, Point, Span
+from gridhelm.assets.offer import ROUNDING_KW, Offer, Point, Span, tighter
 from gridhelm.assets.past import Past
 from gridhelm.assets.readings import (
     LEAST_NOISE_KW,
@@ -48,7 +49,7 @@ from gridhelm.assets.readings import (
     checked_kw,
     refuse_unknown,
 )
-from gridhelm.assets.records import HOUR, STRICT, Kw, Kwh, Notice, UtcTime
+from gridhelm.assets.records import HOUR, STRICT, Kw, Kwh, Notice, PositiveKw, UtcTime
 from gridhelm.assets.switched import SWITCHED_FIELDS, SwitchedState, SwitchedUnit
 from gridhelm.assets.words import Words, kw, kwh, meets, when
 from gridhelm.plant.errors import FieldError
@@ -60,10 +61,7 @@ if TYPE_CHECKING:
     from gridhelm.plant.state import State
 
 MAX_FLEXIBLE_LOADS = 1000
-MERIT = (Merit.DRAW_LESS, Merit.DRAW_LESS)
-ROUNDING_KWH, ROUNDING_SHARE = 1e-6, 1e-6
-LEAST_RUNNING_SHARE = 0.05
-"""A load that must stay on draws at least this share of its rating, so that its meter shows it running."""
+MOST_STEPS = 1000
 LONGEST_PLAUSIBLE_HOURS = 48
 MOST_DEADLINE_BREAKS = 6
 """Later deadlines may fall within a stage, whose power they then cut in proportion."""
@@ -73,6 +71,19 @@ SHORT_SHARE = 1e-3
 
 class FlexibleLoad(SwitchedUnit):
     interruptible: bool = True
+    step_kw: PositiveKw | None = None
+
+    @model_validator(mode="after")
+    def _steps_fit(self) -> Self:
+        if self.step_kw and (fault := self.fault_in_step(self.step_kw)):
+            raise ValueError(f"step_kw ({self.step_kw:g}) {fault}")
+        return self
+
+    def fault_in_step(self, step_kw: float) -> str | None:
+        range_kw = self.max_kw - self.min_kw
+        if step_kw > range_kw + ROUNDING_KW and range_kw:
+            return f"is more than the {kw(range_kw)} from min_kw to max_kw"
+        return f"makes more than {MOST_STEPS:,} steps" if range_kw > MOST_STEPS * step_kw else None
 
     @property
     def is_on_or_off(self) -> bool:
@@ -82,28 +93,53 @@ class FlexibleLoad(SwitchedUnit):
     def minds_switching(self) -> bool:
         return self.has_timers or not self.interruptible
 
-    @property
-    def least_running_kw(self) -> float:
-        return max(self.min_kw, LEAST_RUNNING_SHARE * self.max_kw) if self.minds_switching else self.min_kw
+
+@with_config(STRICT)
+class LoadLimits(TypedDict, total=False):
+    available: bool
+    max_kw: Annotated[Kw, Field(description="Cap, kW; below `min_kw` the load is off")]
 
 
 @with_config(STRICT)
 class JobReading(TypedDict, total=False):
     energy_kwh: Required[Annotated[Kwh, Field(description="Still owed, kWh")]]
-    deadline: Required[Annotated[UtcTime, Field(description="ISO 8601 with an offset")]]
+    deadline: Annotated[
+        UtcTime, Field(description="ISO 8601 with an offset. Required without `worth_per_kwh`")
+    ]
+    worth_per_kwh: Annotated[
+        float, Field(ge=0, description="In place of a deadline: it takes only energy that costs less")
+    ]
+    min_kw: Annotated[Kw, Field(description="Live minimum, kW, where it is above the site file's")]
     max_kw: Annotated[Kw, Field(description="Live cap, kW; below `min_kw` the load is off")]
+    step_kw: Annotated[PositiveKw, Field(description="Live step between set-points, kW")]
     power_kw: Annotated[float, Field(description="Measured draw, kW; above 2% of the rating it is on")]
     minutes_in_state: Annotated[float, Field(ge=0, description="Since it was last switched on or off")]
 
 
 class Job(SwitchedState):
     energy_kwh: Kwh
-    deadline: UtcTime
+    deadline: UtcTime | None = None
+    worth_per_kwh: float | None = None
+    """A job has this or a deadline."""
+    leaves: UtcTime | None = None
+    """When a backtest ends a job that has no deadline. Only hindsight reads it."""
+    min_kw: Kw | None = None
+    step_kw: PositiveKw | None = None
     is_measured: bool = False
     """Whether `power_kw` comes from a meter."""
 
+    @classmethod
+    def ending(cls, end: datetime, energy_kwh: float, worth_per_kwh: float | None) -> Self:
+        """A past job: due at that time or, if it names a worth, gone then."""
+        if worth_per_kwh is None:
+            return cls(energy_kwh=energy_kwh, deadline=end)
+        return cls(energy_kwh=energy_kwh, worth_per_kwh=worth_per_kwh, leaves=end)
+
     def hours_left(self, now: datetime) -> float:
-        return (self.deadline - now) / HOUR
+        return (self.deadline - now) / HOUR if self.deadline else math.inf
+
+    def has_ended(self, time: datetime) -> bool:
+        return (end := self.deadline or self.leaves) is not None and end <= time
 
     def pace_kw(self, now: datetime, least_hours: float) -> float:
         """The steady power that just finishes it."""
@@ -112,7 +148,7 @@ class Job(SwitchedState):
 
 class LoadSetPoint(BaseModel):
     power_kw: float = Field(description="Mean draw until `valid_until`, kW, as a positive number")
-    set_point_kw: float = Field(description="What to send: 0, or `min_kw` to `max_kw`")
+    set_point_kw: float = Field(description="What to send: 0, or `min_kw` to `max_kw` in any steps")
     missed_kwh: float = Field(description="Still owed at a deadline that falls within this step")
     short_kwh: float = Field(description="What the job is expected to miss, for want of time or of supply")
 
@@ -140,7 +176,8 @@ class FlexibleLoadKind(Kind):
         units = {unit.name: unit for unit in site.flexible_loads}
         refuse_unknown("flexible_loads", request.flexible_loads, units)
         jobs = {
-            name: _read(units[name], sent, request.timestamp) for name, sent in request.flexible_loads.items()
+            name: _read(site, units[name], sent, request.timestamp)
+            for name, sent in request.flexible_loads.items()
         }
         return {"flexible_loads": _open(jobs, request.timestamp)}
 
@@ -149,7 +186,13 @@ class FlexibleLoadKind(Kind):
             field, sent = f"flexible_loads.{unit.name}", request.flexible_loads.get(unit.name)
             if not sent or sent["energy_kwh"] <= ROUNDING_KWH:
                 continue
-            if sent["deadline"] <= state.time:
+            if "deadline" in sent and "worth_per_kwh" in sent:
+                message = f"{field}.worth_per_kwh has no effect, as the job has a deadline."
+                yield Notice(code="reading_ignored", message=message)
+            if sent.get("min_kw", math.inf) < unit.min_kw:
+                message = f"{field}.min_kw has no effect, as it is below the site file's {kw(unit.min_kw)}."
+                yield Notice(code="reading_ignored", message=message)
+            if "deadline" in sent and sent["deadline"] <= state.time:
                 message = f"{field}.deadline has passed with {kwh(sent['energy_kwh'])} owed; the load is off."
                 yield Notice(code="deadline_passed", message=message)
             elif unit.minds_switching and "power_kw" not in sent:
@@ -162,8 +205,7 @@ class FlexibleLoadKind(Kind):
                 yield Notice(code="load_state_unknown", message=message)
 
     def offers(self, site: Site, state: State, hours: float) -> list[Offer]:
-        jobs = state.flexible_loads
-        return [_offer(site, unit, jobs.get(unit.name), state.time, hours) for unit in site.flexible_loads]
+        return job_offers(site, state, hours)
 
     def decide(self, site: Site, state: State, points: list[Point]) -> Fields:
         units = zip(site.flexible_loads, points, strict=True)
@@ -178,18 +220,21 @@ class FlexibleLoadKind(Kind):
         jobs = {}
         for name, job in state.flexible_loads.items():
             power_kw = decision.flexible_kw.get(name, 0.0)
-            on, left_kwh = power_kw > 0, _left_kwh(job, power_kw, hours)
+            on, owed_kwh = power_kw > 0, left_kwh(job, power_kw * hours)
             now = {"on": on, "power_kw": power_kw, "minutes_in_state": job.minutes_after(on, hours)}
-            jobs[name] = job.model_copy(update={"energy_kwh": left_kwh, **now})
+            jobs[name] = job.model_copy(update={"energy_kwh": owed_kwh, **now})
         return {"flexible_loads": _open(jobs, state.time + hours * HOUR)}
 
     def jump(self, site: Site, state: State, time: datetime) -> Fields:
         return {"flexible_loads": _open(state.flexible_loads, time)}
 
     def costs(self, site: Site, state: State, decision: Decision, hours: float) -> dict[str, float]:
-        end, jobs = state.time + hours * HOUR, state.flexible_loads.items()
-        ending = [(job, decision.flexible_kw.get(name, 0.0)) for name, job in jobs if job.deadline <= end]
-        return {"missed_jobs": site.unbalance_cost_per_kwh * sum(_left_kwh(*each, hours) for each in ending)}
+        cost = 0.0
+        for name, job in state.flexible_loads.items():
+            if job.has_ended(state.time + hours * HOUR):
+                price = site.unbalance_cost_per_kwh if job.worth_per_kwh is None else job.worth_per_kwh
+                cost += price * left_kwh(job, decision.flexible_kw.get(name, 0.0) * hours)
+        return {"missed_jobs": cost}
 
     def held_kwh(self, site: Site, state: State) -> dict[str, float]:
         """A job holds the energy that it is still owed, as a debt."""
@@ -222,9 +267,8 @@ class FlexibleLoadKind(Kind):
         return [_point(power_kw if power_kw > ROUNDING_KW else 0.0) for power_kw in first("flexible_kw")]
 
     def breaks_s(self, site: Site, state: State, times_s: Array) -> list[float]:
-        return sorted({job.deadline.timestamp() for job in state.flexible_loads.values()})[
-            :MOST_DEADLINE_BREAKS
-        ]
+        deadlines_s = {job.deadline.timestamp() for job in state.flexible_loads.values() if job.deadline}
+        return sorted(deadlines_s)[:MOST_DEADLINE_BREAKS]
 
     def expect(self, site: Site, state: State, past: Past, edges_hours: Array) -> dict[str, Array]:
         return {
@@ -240,7 +284,8 @@ class FlexibleLoadKind(Kind):
         return learned_rates(site, state, last, noted, minutes)
 
     def news(self, site: Site, state: State) -> object:
-        return [(name, job.deadline, job.max_kw) for name, job in sorted(state.flexible_loads.items())]
+        jobs = sorted(state.flexible_loads.items())
+        return [(name, j.deadline, j.worth_per_kwh, j.min_kw, j.max_kw, j.step_kw) for name, j in jobs]
 
     def levels(self, site: Site, state: State) -> list[float]:
         jobs = state.flexible_loads
@@ -254,11 +299,13 @@ class FlexibleLoadKind(Kind):
         return {
             f"{unit.name}.short": [each]
             for unit, job, each in units
-            if job and each > SHORT_SHARE * job.energy_kwh
+            if job and job.deadline and each > SHORT_SHARE * job.energy_kwh
         }
 
     def answer(self, case: Decided) -> Fields:
-        return {self.key: {unit.name: _set_point(case, unit) for unit in case.site.flexible_loads}}
+        idle = LoadSetPoint(power_kw=0.0, set_point_kw=0.0, missed_kwh=0.0, short_kwh=0.0)
+        busy = {limits.unit.name: _set_point(case, limits, power_kw) for limits, power_kw in _decided(case)}
+        return {self.key: {unit.name: busy.get(unit.name, idle) for unit in case.site.flexible_loads}}
 
     def stored(self, state: State, answer: Any) -> Fields:
         loads = answer.flexible_loads.values()
@@ -278,11 +325,9 @@ class FlexibleLoadKind(Kind):
         for f, name in enumerate(names):
             if job := state.flexible_loads.get(name):
                 is_done = drawn_kwh[f] >= (1 - SHORT_SHARE) * job.energy_kwh
-                finish = (
-                    min(job.deadline, datetime.fromtimestamp(rows.edges_s[1 + is_done.argmax()], UTC))
-                    if is_done.any()
-                    else None
-                )
+                done = datetime.fromtimestamp(rows.edges_s[1 + is_done.argmax()], UTC)
+                finish = min(done, job.deadline or done) if is_done.any() else None
+                missed_kwh[f] *= job.deadline is not None
                 jobs[name] = {"finish": finish, "short_kwh": float(missed_kwh[f] @ is_due[f])}
         units = by_name(names, power_kw=power_kw, expected=(power_kw > 0) & ~is_due)
         return Planned(
@@ -296,25 +341,19 @@ class FlexibleLoadKind(Kind):
 
     def warnings(self, case: Decided) -> Iterator[Notice]:
         by_supply = []
-        for unit in case.site.flexible_loads:
-            if job := case.state.flexible_loads.get(unit.name):
-                power_kw, due = (
-                    case.decision.flexible_kw.get(unit.name, 0.0),
-                    when(job.deadline, case.site.zone),
-                )
-                if short_kwh := _short_kwh(
-                    case.site, unit, job, case.state.time, case.limits.hours, power_kw
-                ):
-                    message = (
-                        f"flexible_loads.{unit.name}: {kwh(short_kwh)} of {kwh(job.energy_kwh)} cannot be"
-                    )
-                    yield Notice(
-                        code="job_cannot_finish", message=f"{message} delivered by the deadline, {due}."
-                    )
-                if (
-                    foreseen_kwh := _foreseen_short_kwh(case, unit)
-                ) > short_kwh + SHORT_SHARE * job.energy_kwh:
-                    by_supply.append(f"{unit.name} by {kwh(foreseen_kwh)} at {due}")
+        for limits, power_kw in _decided(case):
+            unit, job, field = limits.unit, limits.job, f"flexible_loads.{limits.unit.name}"
+            if job.deadline is None:
+                continue
+            due = when(job.deadline, case.site.zone)
+            if short_kwh := limits.short_kwh(power_kw):
+                message = f"{field}: {kwh(short_kwh)} of {kwh(job.energy_kwh)} cannot be delivered"
+                yield Notice(code="job_cannot_finish", message=f"{message} by the deadline, {due}.")
+            if power_kw and limits.cap_kw > limits.kept.caps_kw[0]:
+                message = f"{field}: a window gives way, as the job could not otherwise finish by {due}."
+                yield Notice(code="window_gave_way", message=message)
+            if (foreseen_kwh := _foreseen_short_kwh(case, unit)) > short_kwh + SHORT_SHARE * job.energy_kwh:
+                by_supply.append(f"{unit.name} by {kwh(foreseen_kwh)} at {due}")
         if by_supply:
             message = "flexible_loads: the supply, or the power that a load takes, cannot finish every job."
             yield Notice(
@@ -322,116 +361,108 @@ class FlexibleLoadKind(Kind):
             )
 
     def words(self, case: Decided) -> Iterator[Words]:
-        for unit, offer in zip(case.site.flexible_loads, case.limits.by_kind[self.key], strict=True):
-            if job := case.state.flexible_loads.get(unit.name):
-                power_kw = case.decision.flexible_kw.get(unit.name, 0.0)
-                words = f"Draws {kw(power_kw)}" if power_kw else "Waits"
+        offers = {offer.name: offer for offer in case.limits.by_kind[self.key]}
+        for limits, power_kw in _decided(case):
+            job, offer = limits.job, offers[limits.unit.name]
+            words = f"Draws {kw(power_kw)}" if power_kw else "Waits"
+            if job.deadline:
                 words += f", with {kwh(job.energy_kwh)} owed by {when(job.deadline, case.site.zone)}"
-                binding = list(_binding(unit, job, offer, power_kw, case.limits.hours))
-                yield Words(unit.name, 0.0 - power_kw, offer.running, words, binding)
+            else:
+                words += (
+                    f", and takes up to {kwh(job.energy_kwh)} that cost under {job.worth_per_kwh:g} a kWh"
+                )
+            yield Words(
+                offer.name, 0.0 - power_kw, offer.running, words, [*_binding(limits, offer, power_kw)]
+            )
 
 
-def _read(unit: FlexibleLoad, sent: JobReading, now: datetime) -> Job:
-    field, hours = f"flexible_loads.{unit.name}", (sent["deadline"] - now) / HOUR
+def _read(site: Site, unit: FlexibleLoad, sent: JobReading, now: datetime) -> Job:
+    field, fields = f"flexible_loads.{unit.name}", dict(sent)
+    if "deadline" in sent:
+        fields.pop("worth_per_kwh", None)
+    elif "worth_per_kwh" not in sent:
+        raise FieldError(f"{field}.deadline", "is required, unless the job has a worth_per_kwh")
+    elif sent["worth_per_kwh"] >= site.unbalance_cost_per_kwh:
+        reason = f"is not below the site's unbalance_cost_per_kwh of {site.unbalance_cost_per_kwh:g}"
+        raise FieldError(f"{field}.worth_per_kwh", f"{sent['worth_per_kwh']:g} {reason}; is it in cents?")
+    hours = (sent["deadline"] - now) / HOUR if "deadline" in sent else 24
     if sent["energy_kwh"] > unit.max_kw * max(LONGEST_PLAUSIBLE_HOURS, WATTS_FACTOR * min(hours, 24), hours):
         reason = f"is far more than {kw(unit.max_kw)} can deliver in time; it looks like Wh, send kWh"
         raise FieldError(f"{field}.energy_kwh", f"{sent['energy_kwh']:g} {reason}")
+    if sent.get("min_kw", 0) > unit.max_kw:
+        raise FieldError(
+            f"{field}.min_kw", f"{sent['min_kw']:g} is above the load's max_kw of {unit.max_kw:g}"
+        )
+    if "step_kw" in sent and (fault := unit.fault_in_step(sent["step_kw"])):
+        raise FieldError(f"{field}.step_kw", f"{sent['step_kw']:g} {fault}")
     lowest_kw = -max(LEAST_NOISE_KW, ON_SHARE_OF_RATING * unit.max_kw)
     power_kw = checked_kw(
         f"{field}.power_kw", sent.get("power_kw", 0.0), lowest_kw, WATTS_FACTOR * unit.max_kw
     )
     return Job.model_validate(
-        {**sent, "on": power_kw > ON_SHARE_OF_RATING * unit.max_kw, "is_measured": "power_kw" in sent}
+        {**fields, "on": power_kw > ON_SHARE_OF_RATING * unit.max_kw, "is_measured": "power_kw" in sent}
     )
 
 
 def _open(jobs: dict[str, Job], time: datetime) -> dict[str, Job]:
-    return {name: job for name, job in jobs.items() if job.energy_kwh > ROUNDING_KWH and job.deadline > time}
+    return {
+        name: job for name, job in jobs.items() if job.energy_kwh > ROUNDING_KWH and not job.has_ended(time)
+    }
 
 
 def _point(drawn_kw: float) -> Point:
     return drawn_kw > 0, 0.0 - drawn_kw
 
 
-def _left_kwh(job: Job, power_kw: float, hours: float) -> float:
-    left_kwh = job.energy_kwh - power_kw * hours
-    return left_kwh if left_kwh > ROUNDING_KWH else 0.0
-
-
-def _short_kwh(
-    site: Site, unit: FlexibleLoad, job: Job, now: datetime, hours: float, power_kw: float
-) -> float:
-    """What the job misses if it draws that power now, and full power from the first step that it may."""
-    resting_minutes = 0.0 if power_kw else unit.min_down_minutes - job.minutes_after(False, hours)
-    resting_hours = site.whole_steps(resting_minutes) * site.step_hours if resting_minutes > 0 else 0.0
-    later_kwh = unit.cap_kw(job) * max(0.0, (job.deadline - now) / HOUR - hours - resting_hours)
-    return _left_kwh(job, power_kw + later_kwh / hours, hours)
-
-
-def _offer(site: Site, unit: FlexibleLoad, job: Job | None, now: datetime, hours: float) -> Offer:
-    """Powers are means over the step. The job's end wins over a live cap, and that over timers."""
-    if job is None:
-        return Offer(unit.name, IDLE, None, MERIT, 0.0, False, True, False, True, False)
-    cap_kw, hours_left, locked = unit.cap_kw(job), (job.deadline - now) / HOUR, unit.minutes_locked(job) > 0
-    usable_hours = min(hours, hours_left)
-    most_kw = min(cap_kw * usable_hours, job.energy_kwh) / hours
-    if most_kw <= ROUNDING_KW or (locked and not job.on):
-        return Offer(unit.name, IDLE, None, MERIT, 0.0, False, True, job.on, True, False)
-    may_stop = not job.on or (unit.interruptible and not locked)
-    drawn = Span(min(unit.least_running_kw * usable_hours / hours, most_kw), most_kw)
-    due_kw = None
-    if _short_kwh(site, unit, job, now, hours, 0.0):
-        due_kw = -drawn.clip((job.energy_kwh - cap_kw * (hours_left - usable_hours)) / hours)
-    need = Need(due_kw, hours_left, -most_kw, hours_left - job.energy_kwh / cap_kw)
-    burst = max(hours / usable_hours, min(unit.least_running_kw, cap_kw) / most_kw)
-    burst = burst if burst > 1 + ROUNDING_SHARE else 1.0
-    running = Span(-most_kw, -drawn.low_kw)
-    return Offer(unit.name, running, None, MERIT, 0.0, False, True, job.on, may_stop, True, need, burst)
+def _decided(case: Decided) -> Iterator[tuple[JobLimits, float]]:
+    """For each job, with the power that it gets."""
+    for unit in case.site.flexible_loads:
+        if job := case.state.flexible_loads.get(unit.name):
+            limits = JobLimits.of(case.site, case.state, unit, job, case.limits.hours)
+            yield limits, case.decision.flexible_kw.get(unit.name, 0.0)
 
 
 def _is_due(site: Site, state: State, edges_hours: Array) -> NDArray[np.bool_]:
     """[load][span between two edges]: whether it begins before the present job's deadline."""
     jobs = (state.flexible_loads.get(unit.name) for unit in site.flexible_loads)
-    return edges_hours[:-1] + 1e-6 < np.array(
-        [[(job.deadline - state.time) / HOUR if job else 0.0] for job in jobs]
-    )
+    return edges_hours[:-1] + 1e-6 < np.array([[job.hours_left(state.time) if job else 0.0] for job in jobs])
 
 
 def _foreseen_short_kwh(case: Decided, unit: FlexibleLoad) -> float:
     return case.notes.get(f"{unit.name}.short", [0.0])[0]
 
 
-def _set_point(case: Decided, unit: FlexibleLoad) -> LoadSetPoint:
-    state, hours = case.state, case.limits.hours
-    job, power_kw = state.flexible_loads.get(unit.name), case.decision.flexible_kw.get(unit.name, 0.0)
-    if job is None:
-        return LoadSetPoint(power_kw=0.0, set_point_kw=0.0, missed_kwh=0.0, short_kwh=0.0)
-    hours_left = (job.deadline - state.time) / HOUR
-    running = Span(unit.least_running_kw, unit.cap_kw(job))
-    short_kwh = _short_kwh(case.site, unit, job, state.time, hours, power_kw)
+def _set_point(case: Decided, limits: JobLimits, power_kw: float) -> LoadSetPoint:
+    short_kwh = limits.short_kwh(power_kw)
     return LoadSetPoint(
         power_kw=power_kw,
-        set_point_kw=power_kw and running.clip(power_kw * max(1.0, hours / hours_left)),
-        missed_kwh=short_kwh if hours_left <= hours else 0.0,
-        short_kwh=max(short_kwh, round(_foreseen_short_kwh(case, unit), 6)),
+        set_point_kw=limits.set_point_kw(power_kw),
+        missed_kwh=short_kwh if limits.hours_left <= limits.hours else 0.0,
+        short_kwh=max(short_kwh, round(_foreseen_short_kwh(case, limits.unit), 6)),
     )
 
 
-def _binding(unit: FlexibleLoad, job: Job, offer: Offer, power_kw: float, hours: float) -> Iterator[str]:
+def _binding(limits: JobLimits, offer: Offer, power_kw: float) -> Iterator[str]:
+    unit, job, points, cap_kw = limits.unit, limits.job, limits.points, limits.cap_kw
     due_kw = -(offer.need.due_kw or 0.0) if offer.need else 0.0
+    by_window = cap_kw < points.at_most(tighter(unit.max_kw, job.max_kw))
     if offer.need is None:
-        yield unit.why_it_may_not_run(job)
+        yield "A window keeps it off." if by_window and not cap_kw else unit.why_it_may_not_run(job)
     elif power_kw < due_kw and not meets(power_kw, due_kw):
         yield f"It needs {kw(due_kw)} to finish in time, and the supply cannot give that."
-    elif not _left_kwh(job, power_kw, hours):
+    elif not left_kwh(job, power_kw * limits.hours):
         yield "This finishes its job."
     elif power_kw:
-        if meets(power_kw, unit.cap_kw(job)):
-            yield unit.at_its_cap(job)
+        if meets(power_kw, cap_kw) and by_window:
+            yield f"A window keeps it to {kw(cap_kw)}."
+        elif meets(power_kw, cap_kw):
+            yield unit.at_its_cap(job) if meets(cap_kw, unit.cap_kw(job)) else "It is at its highest step."
         if meets(power_kw, due_kw):
             yield "With any less it could not finish in time."
-        elif meets(power_kw, unit.least_running_kw):
+        elif meets(power_kw, limits.least_kw):
             yield f"It is at its minimum power of {kw(power_kw)}."
+        elif points.step_kw and not meets(power_kw, cap_kw):
+            yield f"It moves in steps of {points.step_kw:g} kW."
         if job.on and (
             held := unit.timer_in_words(job) if unit.interruptible else "It may not be interrupted."
         ):

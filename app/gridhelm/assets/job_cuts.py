@@ -87,7 +87,7 @@ def _at_once_inputs(site: Site, horizon: Horizon, jobs: StagedJobs, supply_kw: A
 
 def _last_step_inputs(horizon: Horizon, jobs: StagedJobs, on_off: list[int], *, is_crowded: bool) -> Fields:
     """The unused time depends on whether the load runs now. Missing the job's remainder spares it."""
-    _, cap_kw, ready_h, deadline_h, energy_kwh = (each[on_off] for each in jobs.present)
+    _, cap_kw, ready_h, deadline_h, energy_kwh, _ = (each[on_off] for each in jobs.present)
     now_kw, step_kwh = jobs.most_kw[0, on_off, :1], np.maximum(cap_kw, ROUNDING_KW) * horizon.step_hours
     steps = (energy_kwh - now_kw * [0, horizon.hours[0]]) / step_kwh
     used = steps % 1
@@ -110,17 +110,19 @@ def _margin_inputs(site: Site, horizon: Horizon, jobs: StagedJobs, steady_kw: Ar
     """Jobs that share a full link end a step early, unless their powers are free and the load is certain."""
     present, edges_hours = jobs.present, horizon.edges_hours
     has_job, spare_kw = present.energy_kwh > 0, np.maximum(steady_kw.mean(axis=0), ROUNDING_KW)
-    is_tight = jobs.most_kw.mean(axis=0).sum(axis=0) > spare_kw
+    must_finish = np.isinf(present.worth_per_kwh)
+    is_tight = (jobs.most_kw.mean(axis=0) * must_finish).sum(axis=0) > spare_kw
     is_tight &= horizon.on_grid.all(axis=0) | (site.grid is None)
     is_tight &= (np.ptp(steady_kw, axis=0) > SLIVER * spare_kw) | present.least_kw.any()
     shares_link = ((present.deadline_h > edges_hours[:-1]) & is_tight)[:, 1:].any(axis=1, keepdims=True)
     rated_kw = np.array([unit.max_kw for unit in site.flexible_loads])
     sure_kw = present.cap_kw * np.where(shares_link, SURE_SHARE, 1)
     if unseen_kw := float(horizon.expected["unseen_share"][0] * rated_kw @ ~has_job[:, 0]):
-        sure_kw *= min(1.0, np.median(spare_kw) / (present.cap_kw.sum() + unseen_kw))
-    sure_hours = (present.deadline_h - edges_hours[1:] - horizon.step_hours * shares_link).clip(min=0)
+        sure_kw *= min(1.0, np.median(spare_kw) / (present.cap_kw[must_finish].sum() + unseen_kw))
+    hours_at_cap = jobs.reach_kwh / np.maximum(present.cap_kw, ROUNDING_KW)
+    sure_hours = (hours_at_cap - horizon.step_hours * shares_link).clip(min=0)
     sure_kwh = np.minimum(horizon.expected["rates_kw"][:, 1:], sure_kw) * sure_hours
-    has_margin = sure_kwh < np.minimum(jobs.reach_kwh, present.energy_kwh) - ROUNDING_KW
+    has_margin = must_finish & (sure_kwh < np.minimum(jobs.reach_kwh, present.energy_kwh) - ROUNDING_KW)
     return {
         "sure_kwh": sure_kwh,
         "job_margin.applies": has_margin.ravel(),

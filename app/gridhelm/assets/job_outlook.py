@@ -10,10 +10,9 @@ import numpy as np
 from gridhelm.assets.job_cuts import SURE_SHARE
 from gridhelm.assets.kind import Array, Notes
 from gridhelm.assets.past import Past, is_same_job, load_key
-from gridhelm.assets.records import HOUR
 
 if TYPE_CHECKING:
-    from gridhelm.assets.flexible_load import FlexibleLoad, Job
+    from gridhelm.assets.flexible_load import FlexibleLoad
     from gridhelm.plant.decision import Decision
     from gridhelm.plant.site import Site
     from gridhelm.plant.state import State
@@ -40,7 +39,8 @@ def learned_rates(
     for name, job in state.flexible_loads.items():
         if job.is_measured:
             rate = Rate(*noted.get(f"{name}.rate", (math.inf, 0.0, 0.0)))
-            if not is_same_job(job.deadline.timestamp(), rate.deadline_s):
+            deadline_s = job.deadline.timestamp() if job.deadline else 0.0
+            if not is_same_job(deadline_s, rate.deadline_s):
                 rate, ordered_kw = Rate(0.0, 0.0, 0.0), 0.0
             else:
                 ordered_kw = last.flexible_kw.get(name, 0.0) if last and minutes >= SETTLING_MINUTES else 0.0
@@ -50,7 +50,7 @@ def learned_rates(
                 rate = Rate(
                     0.0, job.power_kw, float(rate.is_limit and FOLLOWS_SHARE * job.power_kw < rate.shown_kw)
                 )
-            rates[f"{name}.rate"] = [job.deadline.timestamp(), *rate[1:]]
+            rates[f"{name}.rate"] = [deadline_s, *rate[1:]]
     return rates
 
 
@@ -65,7 +65,7 @@ def rates_kw(site: Site, state: State, noted: Notes) -> Array:
             return max(
                 rate.shown_kw, unit.min_kw if unit.min_kw < unit.max_kw else 0
             ), SURE_SHARE * rate.shown_kw
-        if unit.min_kw == unit.max_kw:
+        if unit.is_on_or_off:
             return math.inf, math.inf
         return math.inf, SURE_SHARE * max(rate.shown_kw, UNPROVEN_SHARE * unit.max_kw)
 
@@ -81,7 +81,10 @@ def arrivals(site: Site, state: State, past: Past, edges_hours: Array) -> Array:
     keys = np.array([load_key(unit.name) for unit in site.flexible_loads])
     load = keys.argsort()[np.sort(keys).searchsorted(jobs.load_key[rows]).clip(max=len(keys) - 1)]
     busy_h = np.array(
-        [_hours_left(state, state.flexible_loads.get(unit.name)) for unit in site.flexible_loads]
+        [
+            job.hours_left(state.time) if (job := state.flexible_loads.get(u.name)) else 0
+            for u in site.flexible_loads
+        ]
     )
     start_h, deadline_h = (each[rows] - then_h[scenario] for each in (jobs.start_h, jobs.deadline_h))
     # What a past job could not get, it cannot be blamed on this plan.
@@ -90,9 +93,12 @@ def arrivals(site: Site, state: State, past: Past, edges_hours: Array) -> Array:
         np.array([u.max_kw for u in site.flexible_loads])[load] * (deadline_h - start_h),
     )
     comes = (keys[load] == jobs.load_key[rows]) & (start_h >= busy_h[load] - 1e-6)
-    columns = scenario, load, start_h.clip(min=edges_hours[1]), deadline_h, energy_kwh
+    columns = (
+        scenario,
+        load,
+        start_h.clip(min=edges_hours[1]),
+        deadline_h,
+        energy_kwh,
+        np.full(len(load), np.inf),
+    )
     return np.column_stack([each[comes] for each in columns])
-
-
-def _hours_left(state: State, job: Job | None) -> float:
-    return (job.deadline - state.time) / HOUR if job else 0.0

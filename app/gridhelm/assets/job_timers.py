@@ -53,15 +53,20 @@ def job_timer_inputs(
     units, begins = [site.flexible_loads[f] for f in timed], horizon.edges_hours[:-1]
     up_h, down_h, locked_h = np.array([_minutes(unit, state) for unit in units]).T[:, :, None] / 60
     is_on, may_stop = np.array([(offers[f].is_on, offers[f].may_stop) for f in timed]).T
-    least_kw, cap_kw, _, deadline_h, energy_kwh = (each[timed] for each in jobs.present)
+    least_kw, cap_kw, _, deadline_h, energy_kwh, _ = (each[timed] for each in jobs.present)
     most_kw, is_present = jobs.most_kw[:, timed], begins < deadline_h
     run_h = energy_kwh / np.maximum(cap_kw, ROUNDING_KW)
     up_until = np.minimum(horizon.on_step(begins + up_h), begins + run_h)
-    up_until = np.minimum(up_until, next_out_hours(horizon, is_present))
+    # A window ends a run. A load that may not be interrupted keeps clear of that, unless it must start now.
+    out_h = next_out_hours(horizon, is_present & (most_kw[0] > 0))
+    keeps_clear = np.isinf(up_h) & ((begins > 0) | may_stop[:, None])
+    up_until = np.minimum(up_until, np.where(keeps_clear, next_out_hours(horizon, is_present), out_h))
     down_until = np.minimum(horizon.on_step(begins + down_h), deadline_h)
-    held_h = np.minimum(np.minimum(horizon.on_step(locked_h), run_h), deadline_h)[:, 0] * (is_on & ~may_stop)
+    held_h = np.min([horizon.on_step(locked_h), run_h, deadline_h, out_h[:, :1]], axis=0)[:, 0] * (
+        is_on & ~may_stop
+    )
     least_on = horizon.share_before(held_h) * (most_kw[0] > 0)
-    least_kw = least_kw / np.array([[unit.max_kw] for unit in units]) * most_kw
+    least_kw = (least_kw / np.where(cap_kw, cap_kw, [[unit.max_kw] for unit in units])).clip(max=1) * most_kw
     least_on[:, 0], least_kw[:, :, 0] = ~may_stop, [-offers[f].running.high_kw for f in timed]
     # The power of an on/off load already says whether it runs.
     is_vague = least_kw[0] < most_kw[0]

@@ -1,5 +1,6 @@
 """What one unit can do in the coming step, in the same terms for every kind."""
 
+import math
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -66,6 +67,22 @@ class Offer(NamedTuple):
     need: Need | None = None
     burst: float = 1.0
     """Its power while it runs, over its mean. It is above 1 for a load that stops within the step."""
+    step_kw: float = 0.0
+    """If above 0, it runs only at whole steps below the top of `running`, or at the bottom."""
+
+    def running_spans(self, slack_kw: float = 0.0) -> list[Span]:
+        """Beside other units whose power can move by `slack_kw`, steps that are no larger leave no gap."""
+        if self.step_kw <= slack_kw:
+            return [self.running]
+        low_kw, high_kw = self.running
+        count = math.ceil((high_kw - low_kw - ROUNDING_KW) / self.step_kw)
+        return [Span(each, each) for each in (*(high_kw - k * self.step_kw for k in range(count)), low_kw)]
+
+    def at_least(self, power_kw: float) -> float:
+        """That power or, if it lies between two steps, the higher one."""
+        if not self.step_kw or not self.running.low_kw < power_kw < self.running.high_kw:
+            return power_kw
+        return min(each for each, _ in self.running_spans() if each >= power_kw - ROUNDING_KW)
 
     def only(self, point: "Point") -> "Offer":
         on, power_kw = point

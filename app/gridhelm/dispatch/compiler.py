@@ -37,6 +37,8 @@ class Program:
     """1 for a binary column, else 0."""
     least_on: Array | None = None
     """Where it is above 0 the column is semi-continuous: 0, or at least this."""
+    step: Array | None = None
+    """Where it is above 0, a column that is on is `least_on` plus whole steps, or at its upper bound."""
     start: Any = None
     """A `Solution.basis` to start from."""
 
@@ -54,6 +56,7 @@ class Paths:
     coefficients: Array
     integer: Indices
     least_on: Array | None = None
+    step: Array | None = None
 
 
 class CompiledModel:
@@ -100,7 +103,7 @@ class CompiledModel:
     def paths(self, inputs: Inputs, scenarios: int = 1) -> Paths:
         """Every parameter must be given, in a shape that broadcasts to [scenario][its indices].
 
-        "VARIABLE.lower", ".upper", ".integer" and ".least_on" set a variable; ".cost" adds to the model's.
+        "VARIABLE.lower", ".upper", ".integer", ".least_on" and ".step" set a variable; ".cost" is added.
         "ROW.applies" is flat for each scenario, and lifts the rows of that name for which it is False.
         """
         numbers = self._numbers(inputs, scenarios)
@@ -114,8 +117,8 @@ class CompiledModel:
                     np.copyto(paths.row_lower[:, rows], -math.inf, where=lifted)
                     np.copyto(paths.row_upper[:, rows], math.inf, where=lifted)
                 continue
-            if part == "least_on" and paths.least_on is None:
-                paths.least_on = np.zeros(paths.cost.shape)
+            if getattr(paths, part) is None:
+                setattr(paths, part, np.zeros(paths.cost.shape))
             columns, shape = self._families[family]
             view = getattr(paths, part)[:, columns].reshape(scenarios, *shape)
             view[...] = view + inputs[name] if part == "cost" else inputs[name]
@@ -128,7 +131,7 @@ class CompiledModel:
         return Program(
             float(paths.offset[0]), paths.cost[0], paths.lower[0], paths.upper[0], paths.row_lower[0],
             paths.row_upper[0], paths.coefficients[0], self.row_starts, self.row_columns, paths.integer[0],
-            None if paths.least_on is None else paths.least_on[0],
+            *(None if each is None else each[0] for each in (paths.least_on, paths.step)),
         )  # fmt: skip
 
 

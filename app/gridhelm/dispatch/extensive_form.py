@@ -83,7 +83,7 @@ class Joiner:
             np.concatenate([[0], counts.cumsum()], dtype=np.int32),
             column_of.take(columns, axis=1)[is_entry].astype(np.int32),
             (paths.integer * first)[kept],
-            None if paths.least_on is None else (paths.least_on * first)[kept],
+            *(None if each is None else (each * first)[kept] for each in (paths.least_on, paths.step)),
         )
         row_of = np.where(may_bind, may_bind.cumsum().reshape(may_bind.shape) - 1, -1)
         return ExtensiveForm(program, column_of, row_of, fixed)

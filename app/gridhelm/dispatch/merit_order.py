@@ -111,7 +111,19 @@ def _settled(site: Site, state: State, limits: Limits, ceiling_kw: float) -> Lim
     if keeps_balance(settled) and (wishes := _wishes(site, state, settled, ceiling_kw)):
         settled = granted(settled, state.load_kw, wishes)
     # Where the search for the least unbalance was thinned, only retracing it backwards is sure to find it.
-    return settled if keeps_balance(settled) else in_order(reversed(range(len(switched))))
+    if keeps_balance(settled):
+        return settled
+    return _on_steps(in_order(reversed(range(len(switched)))), state.load_kw)
+
+
+def _on_steps(limits: Limits, load_kw: float) -> Limits:
+    """Each load with steps at the lowest one that keeps the balance of the mean powers."""
+    stepped = {at: IDLE for at, offer in reversed([*enumerate(limits.offers)]) if offer.step_kw}
+    means = granted(
+        limits.with_offers([offer._replace(burst=1.0) for offer in limits.offers]), load_kw, stepped
+    )
+    units = zip(limits.offers, means.offers, strict=True)
+    return limits.with_offers([offer._replace(running=mean.running) for offer, mean in units])
 
 
 def _wishes(site: Site, state: State, limits: Limits, ceiling_kw: float) -> dict[int, Span]:
@@ -131,7 +143,7 @@ def _wishes(site: Site, state: State, limits: Limits, ceiling_kw: float) -> dict
         unit = limits.offers[position]
         power_kw = max(need.wish_kw, unit.running.low_kw, sure_kw[position] - max(spare_kw, 0.0) / unit.burst)
         if unit.switched:
-            power_kw = power_kw if power_kw <= unit.running.high_kw else sure_kw[position]
+            power_kw = unit.at_least(power_kw) if power_kw <= unit.running.high_kw else sure_kw[position]
             wishes[position] = Span(power_kw, power_kw)
         else:
             wishes[position] = Span(-math.inf, power_kw)

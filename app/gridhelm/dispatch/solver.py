@@ -70,7 +70,7 @@ def solve(problem: Program, solve_limits: SolveLimits = UNTIL_PROVED) -> Solutio
     best, finished = _branch(problem, binaries, solve_limits)
     if finished and best is None:
         raise InfeasibleError("no decision keeps every limit")
-    if best is not None and (finished or len(_semi_continuous(problem)) > MOST_LOADS_TO_PROVE):
+    if best is not None and (finished or _is_rounded(problem)):
         return best if finished else replace(best, proved=False)
     if best is not None and (
         not solve_limits.seconds_left or solve_limits.most_nodes <= MOST_NODES_TO_BRANCH
@@ -135,7 +135,7 @@ def solve_by_branch_and_cut(
     lower[loads], upper[loads] = _least_on(problem, loads) * on, upper[loads] * on
     exact, _ = _branch(replace(problem, lower=lower, upper=upper), np.zeros(0, np.int32), UNTIL_PROVED)
     found = exact or Solution(values, objective, objective, proved=False)
-    proved = status == _STATUS.kOptimal
+    proved = status == _STATUS.kOptimal and not len(_stepped(problem))
     # HiGHS leaves its MIP bound unset when nothing is integer.
     lower_bound = info.mip_dual_bound if kinds.any() else found.objective if proved else -math.inf
     return replace(found, lower_bound=lower_bound, proved=proved)
@@ -148,6 +148,23 @@ def _semi_continuous(problem: Program) -> Indices:
     return np.flatnonzero((problem.lower < problem.least_on) & (problem.upper > 0)).astype(np.int32)
 
 
+def _stepped(problem: Program) -> Indices:
+    if problem.step is None:
+        return np.zeros(0, np.int32)
+    return np.flatnonzero((problem.step > 0) & (problem.lower < problem.upper)).astype(np.int32)
+
+
+def _is_rounded(problem: Program) -> bool:
+    return len(_semi_continuous(problem)) > MOST_LOADS_TO_PROVE or len(_stepped(problem)) > 1
+
+
+def _neighbours(values: Array, least: Array, step: Array, upper: Array) -> tuple[Array, Array]:
+    """The nearest allowed values below and above."""
+    steps = np.floor((values - least) / np.where(step, step, 1) + INTEGRALITY_TOLERANCE)
+    below = np.where((step > 0) & (values < upper), least + steps * step, values)
+    return below * (values >= least), np.where(values < least, least, np.minimum(below + step, upper))
+
+
 def _least_on(problem: Program, loads: Indices) -> Array:
     return np.zeros(0) if problem.least_on is None else problem.least_on[loads]
 
@@ -155,13 +172,14 @@ def _least_on(problem: Program, loads: Indices) -> Array:
 def _branch(problem: Program, binaries: Indices, solve_limits: SolveLimits) -> tuple[Solution | None, bool]:
     """Depth-first on a warm LP: with few binaries it ends before HiGHS's MIP solver has set itself up.
 
-    Each branch sets a column to 0, or to at least its least value when on, which for a binary is 1.
+    Each branch keeps a column below or above a gap: from 0 to its least value when on, or between two steps.
     """
-    highs, loads = relaxation(problem, solve_limits), _semi_continuous(problem)
+    highs, loads = relaxation(problem, solve_limits), np.union1d(_semi_continuous(problem), _stepped(problem))
     columns, least = binaries, np.ones(len(binaries))
     if len(loads):
         columns, least = np.concatenate([columns, loads]), np.concatenate([least, _least_on(problem, loads)])
-    dives, last_node = len(loads) > MOST_LOADS_TO_PROVE, MOST_NODES_TO_BRANCH
+    step = np.zeros(len(columns)) if problem.step is None else problem.step[columns]
+    dives, last_node = _is_rounded(problem), MOST_NODES_TO_BRANCH
     best, cutoff, lowest_leaf = None, math.inf, math.inf
     nodes = [(-math.inf, problem.lower[columns], problem.upper[columns])]
     for visited in range(min(solve_limits.most_nodes, MOST_NODES_TO_BRANCH)):
@@ -184,8 +202,9 @@ def _branch(problem: Program, binaries: Indices, solve_limits: SolveLimits) -> t
             continue
         solved = highs.getSolution()
         values = np.array(solved.col_value)
-        chosen = values[columns]
-        gaps = np.minimum(chosen, least - chosen) * ((lower < least) & (upper > 0))
+        chosen = values[columns].clip(lower, upper)
+        below, above = _neighbours(chosen, least, step, upper)
+        gaps = np.minimum(chosen - below, above - chosen)
         if not len(columns) or gaps.max() <= INTEGRALITY_TOLERANCE:
             cutoff = objective - solve_limits.relative_gap * abs(objective)
             best = Solution(values, objective, objective, True, np.array(solved.row_dual), highs.getBasis())
@@ -197,12 +216,14 @@ def _branch(problem: Program, binaries: Indices, solve_limits: SolveLimits) -> t
             gaps[: len(binaries)] if gaps[: len(binaries)].max(initial=0) > INTEGRALITY_TOLERANCE else gaps
         ).argmax()
         on, off = (objective, lower.copy(), upper), (objective, lower, upper.copy())
-        on[1][split], off[2][split] = least[split], 0.0
-        nodes += [off, on] if chosen[split] > least[split] / 2 else [on, off]
+        on[1][split], off[2][split] = above[split], below[split]
+        nodes += [off, on] if 2 * chosen[split] > below[split] + above[split] else [on, off]
         if dives and best is None and split >= len(binaries):
-            # Loads that run stay on, and all others go off: less load nearly always keeps every limit.
-            runs = chosen >= least - INTEGRALITY_TOLERANCE
-            nodes.append((objective, np.where(runs, np.maximum(lower, least), lower), upper * runs))
+            # Loads that run stay on, and all else is rounded down: less load nearly always keeps every limit.
+            rounded = np.where(above - chosen <= INTEGRALITY_TOLERANCE, above, below)
+            is_free = (rounded > 0) & (step == 0)
+            low, high = np.where(is_free, [np.maximum(lower, least), upper], rounded)
+            nodes.append((objective, low, high))
     if best is not None:
         best = replace(best, lower_bound=min(best.objective, lowest_leaf, *(bound for bound, _, _ in nodes)))
     return best, all(bound >= cutoff for bound, _, _ in nodes)

@@ -27,7 +27,8 @@ class Reach(NamedTuple):
 
     def plus(self, unit: Offer, on: bool | None = None) -> Reach:
         off_kw = [IDLE] if unit.may_stop and on is not True else []
-        on_kw = [unit.running] if unit.may_run and on is not False else []
+        slack_kw = unit.step_kw and min((high - low for low, high in self.formed + self.unformed), default=0)
+        on_kw = unit.running_spans(slack_kw) if unit.may_run and on is not False else []
         if off_kw and not on_kw:
             return self
         formed, unformed = _sums(self.formed, off_kw + on_kw), self.unformed

@@ -25,9 +25,11 @@ def without_draws(site: Site, state: State) -> State:
     return state.model_copy(update=fields)
 
 
-def with_job(state: State, name: str, energy_kwh: float, deadline: datetime) -> State:
+def with_job(
+    state: State, name: str, energy_kwh: float, end: datetime, worth_per_kwh: float | None = None
+) -> State:
     """A job arrives at a load that has none."""
-    job = Job(energy_kwh=energy_kwh, deadline=deadline)
+    job = Job.ending(end, energy_kwh, worth_per_kwh)
     return state.model_copy(update={"flexible_loads": {**state.flexible_loads, name: job}})
 
 

@@ -63,7 +63,8 @@ def _narrow_switched(limits: Limits, offers: list[Offer], load_kw: float, wishes
 
     A load counts with its set-point.
     """
-    reach = Reach.of(steady_span(offers, limits.joint), limits)
+    steady = steady_span(offers, limits.joint)
+    reach = Reach.of(steady, limits)
     for position, unit in enumerate(offers):
         if unit.switched and position not in wishes:
             reach = reach.plus(at_set_point(unit))
@@ -76,10 +77,18 @@ def _narrow_switched(limits: Limits, offers: list[Offer], load_kw: float, wishes
     low_kw, high_kw = load_kw - least_kw, load_kw + least_kw
     for (position, wish), rest in zip(wishes.items(), reversed(rests), strict=True):
         unit = offers[position]
-        choices = [IDLE] * unit.may_stop + [at_set_point(unit).running] * unit.may_run
+        bursting = at_set_point(unit)
+        choices = [IDLE] * unit.may_stop + bursting.running_spans() * unit.may_run
         needed = [Span(low_kw - high, high_kw - low) for low, high in rest]
         wished = scaled(wish, unit.burst)
-        span = min(_nearest(choice, each, wished) for choice in choices for each in needed)[-1]
+        found = sorted(_nearest(choice, each, wished) for choice in choices for each in needed)
+        # Of steps that do equally well, the lowest leaves the most for later loads.
+        _, apart_kw, span = (
+            max(each for each in found if each[:2] == found[0][:2]) if unit.step_kw else found[0]
+        )
+        if span != IDLE and not apart_kw and 0 < bursting.step_kw <= steady.high_kw - steady.low_kw:
+            # The other units fill the gaps between its steps, so it keeps all steps that meet the wish.
+            span = Span(*map(bursting.running.clip, wished))
         runs = span != IDLE or not unit.may_stop
         offers[position] = unit._replace(
             running=scaled(span, 1 / unit.burst), may_stop=not runs, may_run=runs

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field, with_config
 from typing_extensions import TypedDict
 
 from gridhelm.assets.battery import BatteryLimits
+from gridhelm.assets.flexible_load import LoadLimits
 from gridhelm.assets.generator import GeneratorLimits
 from gridhelm.assets.grid import GridLimits
 from gridhelm.assets.heat.store import HeatLimits
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from gridhelm.plant.site import Site
 
 MAX_WINDOWS = 500
-NAMED_KINDS = ("generators", "batteries", "heat_stores")
+NAMED_KINDS = ("generators", "batteries", "flexible_loads", "heat_stores")
 FLOORS = {"run_at_kw", "min_c"}
 """For these more is tighter, and for all other limits less is."""
 
@@ -38,6 +39,7 @@ class WindowLimits(TypedDict, total=False):
     generators: dict[str, GeneratorLimits]
     batteries: dict[str, BatteryLimits]
     heat_stores: dict[str, HeatLimits]
+    flexible_loads: dict[str, LoadLimits]
     unless_needed: Annotated[bool, Field(description="It gives way where load would otherwise go unserved")]
 
 
@@ -64,6 +66,7 @@ class LimitsWindow(Record):
     generators: dict[str, GeneratorLimits] = Field(default_factory=dict)
     batteries: dict[str, BatteryLimits] = Field(default_factory=dict)
     heat_stores: dict[str, HeatLimits] = Field(default_factory=dict)
+    flexible_loads: dict[str, LoadLimits] = Field(default_factory=dict)
     unless_needed: bool = False
     schedule_row: int | None = None
     """Its place in the site's schedule, if it comes from there."""
@@ -82,8 +85,9 @@ class LimitsWindow(Record):
                 yield from (Limit(kind, unit, *item) for item in limits.items())
 
     def live_limits(self) -> Iterator[Limit]:
-        """A `soc_min` is none: it is a target, which the battery keeps by itself."""
-        return (limit for limit in self.announced() if limit.field != "soc_min")
+        """A battery keeps a `soc_min` by itself, as a target. So does a flexible load keep its limits."""
+        limits = self.announced()
+        return (each for each in limits if each.field != "soc_min" and each.kind != "flexible_loads")
 
     def hard_limits(self) -> Iterator[Limit]:
         return (limit for limit in self.live_limits() if not self._is_soft(limit))
@@ -141,7 +145,7 @@ def window_warnings(
         field = f"limits_ahead[{position}]"
         if window.until <= start:
             found.setdefault("window_passed", f"{field}.until has passed, so the window has no effect.")
-        if start < window.start < end and any(window.live_limits()):
+        if start < window.start < end and any([*window.live_limits(), *window.flexible_loads.values()]):
             message = f"{field}.from is {when(window.start, site.zone)}, within this step; call again then."
             found.setdefault("window_within_step", message)
         for limit in window.announced():

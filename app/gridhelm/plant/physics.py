@@ -86,6 +86,8 @@ def _broken_limits(limits: Limits, points: list[Point]) -> Iterator[str]:
         low_kw, high_kw = offer.running if on else IDLE
         if not low_kw - TOLERANCE_KW <= power_kw <= high_kw + TOLERANCE_KW:
             yield f"{offer.name} at {power_kw:.4f} kW is outside {low_kw:.4f} to {high_kw:.4f} kW"
+        elif on and offer.step_kw and offer.at_least(power_kw - TOLERANCE_KW) > power_kw + TOLERANCE_KW:
+            yield f"{offer.name} at {power_kw:.4f} kW is between two of its steps"
     for limit in limits.joint:
         total_kw = sum(points[unit][1] for unit in limit.members)
         if not abs(total_kw - limit.span.clip(total_kw)) <= TOLERANCE_KW:

@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 
 
 def at_set_point(offer: Offer) -> Offer:
-    return offer if offer.burst == 1 else offer._replace(running=scaled(offer.running, offer.burst))
+    if offer.burst == 1:
+        return offer
+    return offer._replace(running=scaled(offer.running, offer.burst), step_kw=offer.step_kw * offer.burst)
 
 
 def scaled(span: Span, factor: float) -> Span:

@@ -179,8 +179,10 @@ class Intake:
         site, state, series = self.served.site, self.state, noted_forecasts(self.served.site, observation)
         for kind in kinds_of(site):
             series |= kind.remembered(site, state, notes)
+        # A job with no deadline asks for no room in later plans.
         jobs = state.flexible_loads.items()
-        return noted_columns(series, ((name, job.deadline.timestamp(), job.energy_kwh) for name, job in jobs))
+        due = [(name, job.deadline.timestamp(), job.energy_kwh) for name, job in jobs if job.deadline]
+        return noted_columns(series, due)
 
     def _stored_share(self) -> float | None:
         units = [(b.capacity_kwh, self.state.batteries[b.name]) for b in self.served.site.batteries]

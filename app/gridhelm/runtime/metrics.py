@@ -26,7 +26,7 @@ WARNING_CODES = (
     "soc_out_of_range", "generator_out_of_range", "negative_load", "odd_timestamp", "clock_skew",
     "job_cannot_finish", "jobs_exceed_supply", "deadline_passed", "load_state_unknown", "soc_target_missed",
     "windows_overlap", "window_passed", "window_within_step", "window_gave_way", "override_unused",
-    "wild_reading", "wild_forecast", "forecast_unused", "no_plan",
+    "reading_ignored", "wild_reading", "wild_forecast", "forecast_unused", "no_plan",
     "out_of_training_range", "profile_incomplete", "model_refused", "model_misfit", "site_file_refused",
 )  # fmt: skip
 

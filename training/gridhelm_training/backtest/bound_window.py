@@ -51,7 +51,7 @@ def window_problem(timeline: Timeline, rows: range, run: list[range]) -> Window:
         state = timeline.heat.entered(site, state, rows.start)
     built = planner.problem(state, Outlook.of_steps(site, series[1:], arrivals=arrivals, **known))
     problem, turned = built.form.program, _turned_in_gap(timeline, rows, run, start)
-    problem.least_on = None
+    problem.least_on = problem.step = None
     # Not every policy puts the balance first, so the first step too may miss it at its price.
     for name in ("unserved_kw", "surplus_kw"):
         problem.upper[columns[name][0]] = abs(state.load_kw) + state.pv_kw + site.supply_kw
@@ -99,10 +99,11 @@ def _jobs(timeline: Timeline, rows: range, stretch: range, start: datetime) -> t
         if job.rows.stop > rows.start and job.rows.start < rows.stop:
             since, deadline = timeline.period(job.rows)
             if since <= start:
-                present[job.name] = Job(energy_kwh=job.energy_kwh, deadline=deadline)
+                present[job.name] = Job.ending(deadline, job.energy_kwh, job.worth_per_kwh)
             else:
                 hours = ((time - start) / HOUR for time in (since, deadline))
-                later.append((0, names.index(job.name), *hours, job.energy_kwh))
+                worth = math.inf if job.worth_per_kwh is None else job.worth_per_kwh
+                later.append((0, names.index(job.name), *hours, job.energy_kwh, worth))
     return present, np.array(later, float).reshape(-1, len(Arrivals._fields))
 
 

@@ -129,7 +129,7 @@ def _done(
     for name, job in state.flexible_loads.items():
         # A job that the site no longer names has got what it could.
         still = later.flexible_loads.get(name)
-        left_kwh = still.energy_kwh if still and job.deadline > state.end(site) else 0.0
+        left_kwh = still.energy_kwh if still and not job.has_ended(state.end(site)) else 0.0
         flexible_kw[name] = min(max(0.0, job.energy_kwh - left_kwh) / hours, ratings_kw[name])
     rest_kw = (
         state.load_kw

@@ -88,11 +88,14 @@ def sum_up(site: Site, runs: list[pd.DataFrame], bound: float | None, ems: str) 
     totals: dict[str, float] = {str(name): float(total) for name, total in steps.sum().items()}
     costs = Costs(**{part: totals[f"cost_{part}"] for part in Costs.model_fields})
     gained_kwh = {name: totals[f"gained_kwh:{name}"] for name in held_kwh(site, cold_state(site))}
+    # What jobs with no deadline did not get counts at the worth that they name.
+    forgone = costs.missed_jobs - site.unbalance_cost_per_kwh * totals["missed_kwh"]
     return Result(
         bill=costs.paid + sum(parts[FLOORS] for parts in months.values()),
         stored_value=worth(
             site, gained_kwh | {"": -totals["missed_kwh"]}, float(steps["import_price"].mean())
-        ),
+        )
+        - forgone,
         months=months,
         peaks_kw=peaks_kw(site, steps),
         ems=ems,

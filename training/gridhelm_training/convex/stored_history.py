@@ -23,6 +23,7 @@ def stored_history(timeline: Timeline, stretches: list[range]) -> StoredHistory:
     jobs = [
         (start_h, start_h + len(job.rows) * site.step_hours, job.energy_kwh, load_key(job.name))
         for job in timeline.jobs_arriving(range(first, len(timeline)))
+        if job.worth_per_kwh is None
         for start_h in [clock_h[job.rows.start]]
     ]
     series = Series(*timeline.values[first:].T.astype(np.float32))

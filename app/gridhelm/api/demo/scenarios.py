@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from gridhelm.assets.flexible_load import ROUNDING_KWH
+from gridhelm.assets.job_limits import ROUNDING_KWH
 from gridhelm.assets.records import HOUR
 from gridhelm.plant.request import DispatchRequest
 from gridhelm.plant.site import Site

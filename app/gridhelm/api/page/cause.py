@@ -210,6 +210,8 @@ def _jobs(case: Case) -> str:
     jobs_kw = sum(case.decision.flexible_kw.values())
     if meets(jobs_kw, 0.0):
         behind = any(point.short_kwh for point in case.answer.flexible_loads.values())
+        if not any(job.deadline for job in case.state.flexible_loads.values()):
+            return "The jobs have no deadline, and wait for cheaper energy"
         return f"The jobs wait because {'they can get no power' if behind else 'their deadlines leave time'}"
     offers = case.limits.by_kind["flexible_loads"]
     due_kw = -sum(offer.need.due_kw or 0.0 for offer in offers if offer.need)

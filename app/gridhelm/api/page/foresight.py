@@ -50,10 +50,16 @@ def short_kwh(case: Case, name: str) -> float:
 def jobs(case: Case) -> Iterator[str]:
     """Those that will be short first, then by deadline."""
     due = case.state.flexible_loads
-    for name in sorted(due, key=lambda name: (not short_kwh(case, name), due[name].deadline)):
+    for name in sorted(
+        due, key=lambda name: (not short_kwh(case, name), due[name].hours_left(case.state.time))
+    ):
         job = due[name]
-        owed = f"{kwh(job.energy_kwh)} by {case.words.when(job.deadline)}"
-        yield f"{name}: {owed}, in {duration(job.deadline - case.state.time)}. It {_course(case, name)}."
+        if job.deadline:
+            left = duration(job.deadline - case.state.time)
+            terms = f"{kwh(job.energy_kwh)} by {case.words.when(job.deadline)}, in {left}"
+        else:
+            terms = f"up to {kwh(job.energy_kwh)}, at under {case.words.price(job.worth_per_kwh or 0.0)}"
+        yield f"{name}: {terms}. It {_course(case, name)}."
 
 
 def _course(case: Case, name: str) -> str:
@@ -62,18 +68,19 @@ def _course(case: Case, name: str) -> str:
         case.answer.flexible_loads[name],
         _job_runs(case, name),
     )
+    ends = [min(run[-1].end, job.deadline or run[-1].end) for run in found]
     if not found:
         course = f"draws {kw(point.set_point_kw)}" if point.power_kw else "waits"
     elif len(found) > MOST_RUNS_TOLD:
-        end = min(found[-1][-1].end, job.deadline)
-        course = f"runs {len(found)} times {case.words.span(found[0][0].start, end)}"
+        course = f"runs {len(found)} times {case.words.span(found[0][0].start, ends[-1])}"
     else:
-        course = (
-            f"runs {listed([case.words.span(run[0].start, min(run[-1].end, job.deadline)) for run in found])}"
-        )
+        spans = [case.words.span(run[0].start, end) for run, end in zip(found, ends, strict=True)]
+        course = f"runs {listed(spans)}"
     if missing_kwh := short_kwh(case, name):
         return f"{course}, and will be {kwh(missing_kwh)} short"
     if left_kwh := left_after_kwh(case.state, name, case.plan):
+        if job.deadline is None:
+            return f"{course}, and leaves {kwh(left_kwh)} until energy is that cheap"
         return (
             f"{course}, and gets {kwh(left_kwh)} after {case.words.when(case.plan[-1].end)}"
             if case.plan
@@ -134,7 +141,8 @@ def _jobs_done(case: Case) -> Iterator[str]:
     if short := sum(short_kwh(case, name) > 0 for name in due):
         yield f"{short} {'job falls' if short == 1 else 'jobs fall'} short"
     elif due and not any(left_after_kwh(case.state, name, case.plan) for name in due):
-        end = max((name in planned and planned[name].finish) or job.deadline for name, job in due.items())
+        ends = ((name in planned and planned[name].finish) or job.deadline for name, job in due.items())
+        end = max(each or case.plan[-1].end for each in ends)
         yield f"{'the job is' if len(due) == 1 else 'all jobs are'} done by {case.words.when(end)}"
 
 

@@ -15,7 +15,7 @@ from gridhelm.plant.errors import InputError
 from gridhelm.plant.request import DispatchRequest
 from gridhelm.runtime.errors import UnavailableError
 from gridhelm.runtime.fleet import ServedSite
-from gridhelm.runtime.held_energy import difference_kwh, held_kwh, worth
+from gridhelm.runtime.held_energy import difference_kwh, held_kwh, stated_worths, worth
 from gridhelm.runtime.intake import Intake
 from gridhelm.runtime.override import Override
 from gridhelm.runtime.plans import PlannedAnswer
@@ -43,6 +43,7 @@ class _Course(NamedTuple):
     summary: PlanSummary
     held_kwh: dict[str, float]
     """As it ends."""
+    stated_worths: dict[str, float]
 
     @property
     def unserved_kwh(self) -> float:
@@ -73,7 +74,7 @@ async def expected_cost(service: Service, served: ServedSite, override: Override
     if until <= override["from"]:
         return _unknown(f"the plan of the site's last call ends at {words.when(until)}, before it begins")
     price = sum(row.import_price * hours_of(row) for row in usual.rows) / sum(map(hours_of, usual.rows))
-    held_worth = worth(site, difference_kwh(overridden.held_kwh, usual.held_kwh), price)
+    held_worth = worth(site, difference_kwh(overridden.held_kwh, usual.held_kwh), price, usual.stated_worths)
     extra_cost = overridden.summary.costs.paid - usual.summary.costs.paid - held_worth
     sentences = [_cost_in_words(words, extra_cost, until), *_consequences(words, usual, overridden)]
     if override["until"] > until:
@@ -106,7 +107,7 @@ async def _planned(
     }
     owed_kwh = {name: -left_after_kwh(state, name, answer.plan) for name in state.flexible_loads}
     stored_kwh = held_kwh(served.site, state.model_copy(update={"batteries": batteries}))
-    return _Course(answer, answer.plan, answer.plan_summary, stored_kwh | owed_kwh)
+    return _Course(answer, answer.plan, answer.plan_summary, stored_kwh | owed_kwh, stated_worths(state))
 
 
 def _cost_in_words(words: Wording, extra_cost: float, until: datetime) -> str:

@@ -23,7 +23,7 @@ def drawn_kw(row: PlanStep, name: str) -> float:
 def left_after_kwh(state: State, name: str, plan: Sequence[PlanStep]) -> float:
     """What a job that outlasts the plan is still owed as the plan ends."""
     job = state.flexible_loads[name]
-    if plan and job.deadline <= plan[-1].end:
+    if plan and job.has_ended(plan[-1].end):
         return 0.0
     left_kwh = job.energy_kwh - sum(drawn_kw(row, name) * hours_of(row) for row in plan)
     return left_kwh if left_kwh > ROUNDING_SHARE * job.energy_kwh else 0.0

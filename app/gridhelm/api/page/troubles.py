@@ -97,8 +97,9 @@ def _short_jobs(case: Case) -> str | None:
     due = case.state.flexible_loads
     short = sorted(((lack_kwh, name) for name in due if (lack_kwh := short_kwh(case, name))), reverse=True)
     parts = [
-        f"{name} will be {kwh(energy_kwh)} short at {case.words.when(due[name].deadline)}"
+        f"{name} will be {kwh(energy_kwh)} short at {case.words.when(deadline)}"
         for energy_kwh, name in short[:MOST_JOBS_NAMED]
+        if (deadline := due[name].deadline)
     ]
     if rest := short[MOST_JOBS_NAMED:]:
         parts.append(f"{len(rest)} more will lack {kwh(sum(energy_kwh for energy_kwh, _ in rest))}")

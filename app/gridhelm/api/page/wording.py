@@ -76,4 +76,5 @@ def _limit(limit: Limit) -> str:
     if limit.field == "available":
         return f"{unit} is out"
     amount = UNITS.get(limit.field.rpartition("_")[2], percent)(limit.value)
-    return f"{unit} {LIMITS[limit.field]} {amount}"
+    verb = "draws at most" if limit.kind == "flexible_loads" else LIMITS[limit.field]
+    return f"{unit} {verb} {amount}"

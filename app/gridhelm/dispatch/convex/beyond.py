@@ -48,6 +48,8 @@ def _owed_price(site: Site, unit: FlexibleLoad, state: State, outlook: Outlook, 
     job = state.flexible_loads.get(unit.name)
     if job is None or (hours_left := job.hours_left(state.time)) <= outlook.hours.sum():
         return usual
+    if job.worth_per_kwh is not None:
+        return job.worth_per_kwh
     surplus_kw = (outlook.series[1] - outlook.series[0]).clip(0, unit.max_kw).mean(axis=0)
     first_day_hours = np.diff(outlook.hours.cumsum().clip(max=24), prepend=0)
     offered_kwh = np.ravel(np.array([unit.max_kw - surplus_kw, surplus_kw]) * first_day_hours)

@@ -9,7 +9,7 @@ from gridhelm.dispatch.dqn.powers import Powers
 from gridhelm.dispatch.merit_order import merit_order_decision
 from gridhelm.plant.balance import least_unbalance_kw
 from gridhelm.plant.decision import Decision
-from gridhelm.plant.granting import without
+from gridhelm.plant.granting import granted, without
 from gridhelm.plant.limits import IDLE, ROUNDING_KW, Limits, Span, step_limits
 from gridhelm.plant.physics import decision_of
 from gridhelm.plant.set_points import optional_bursts, overload_kw
@@ -29,6 +29,10 @@ def decision_for(encoding: Encoding, state: State, action: Array, *, repair: boo
 def _points(encoding: Encoding, state: State, limits: Limits, action: Array, repair: bool) -> list[Point]:
     units, switched = acting_units(limits), [at for at, offer in enumerate(limits.offers) if offer.switched]
     asked_kw = dict(zip(units, encoding.asked_kw(state, action), strict=True))
+    if levels_kw := {
+        at: limits.offers[at].at_least(asked_kw[at]) for at in switched if limits.offers[at].step_kw
+    }:
+        limits = _on_steps(limits, state.load_kw, levels_kw, repair=repair)
     wanted = _commitment(encoding, limits, action, [asked_kw[at] for at in switched])
     if repair:
         wanted = _repaired_commitment(limits, state.load_kw, wanted)
@@ -38,6 +42,16 @@ def _points(encoding: Encoding, state: State, limits: Limits, action: Array, rep
     if repair:
         powers.balance(units)
     return [(at not in off, kw) for at, kw in enumerate(powers.kw)]
+
+
+def _on_steps(limits: Limits, load_kw: float, levels_kw: dict[int, float], *, repair: bool) -> Limits:
+    """With each load that has steps held at one, by position."""
+    if repair:
+        return granted(limits, load_kw, {at: Span(kw, kw) for at, kw in levels_kw.items()})
+    offers = list(limits.offers)
+    for at, level_kw in levels_kw.items():
+        offers[at] = offers[at]._replace(running=Span(*[offers[at].running.clip(level_kw)] * 2))
+    return limits.with_offers(offers)
 
 
 def acting_units(limits: Limits) -> list[int]:

@@ -79,7 +79,8 @@ def _jobs(site: Site, state: State) -> Iterator[float]:
     """For each load: the kWh owed, the hours to the deadline, on and timer. All are 0 without a job."""
     for load in site.flexible_loads:
         if job := state.flexible_loads.get(load.name):
-            yield from (job.energy_kwh, (job.deadline - state.time) / HOUR, job.on, load.minutes_locked(job))
+            hours_left = job.hours_left(state.time) if job.deadline else 0.0
+            yield from (job.energy_kwh, hours_left, job.on, load.minutes_locked(job))
         else:
             yield from (0.0,) * 4
 

@@ -18,7 +18,7 @@ from gridhelm.plant.decision import Decision
 from gridhelm.plant.physics import step
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import State
-from gridhelm.runtime.held_energy import difference_kwh, held_kwh, worth
+from gridhelm.runtime.held_energy import difference_kwh, held_kwh, stated_worths, worth
 from gridhelm.runtime.saving.following import Following
 from gridhelm.runtime.saving.ordered import Ordered
 from gridhelm.runtime.saving.shadow_meter import ShadowMeter
@@ -57,7 +57,7 @@ class Accounts(BaseModel):
 
 
 class _Job(BaseModel):
-    deadline: datetime
+    deadline: datetime | None
     whole_kwh: float
     """The most that the real one was owed."""
     left_kwh: float
@@ -124,11 +124,12 @@ class Shadow(BaseModel):
         lead_kwh = difference_kwh(real_kwh, held_kwh(site, state)) | {
             name: self.lead_kwh[name] for name in unbroken
         }
-        accounts.stored_value -= worth(site, lead_kwh, self.mean_price)
+        stated = stated_worths(real.state)
+        accounts.stored_value -= worth(site, lead_kwh, self.mean_price, stated)
         self.priced_hours = min(self.priced_hours + hours, PRICE_MEMORY_HOURS)
         self.mean_price += (state.import_price - self.mean_price) * hours / self.priced_hours
         self.lead_kwh = difference_kwh(real_after_kwh, after_kwh)
-        accounts.stored_value += worth(site, self.lead_kwh, self.mean_price)
+        accounts.stored_value += worth(site, self.lead_kwh, self.mean_price, stated)
 
         accounts.add_costs(outcome.costs)
         accounts.hours += hours
@@ -169,8 +170,9 @@ class Shadow(BaseModel):
         for name, job in real.flexible_loads.items():
             if self.real and (known := self.jobs.get(name)):
                 rise_kwh = job.energy_kwh + self.real.held_after_kwh[name]
-                is_same = known.deadline > real.time and rise_kwh <= NEW_JOB_SHARE * known.whole_kwh
-                if job.deadline == known.deadline or is_same:
+                is_open = known.deadline is None or known.deadline > real.time
+                is_same = is_open and rise_kwh <= NEW_JOB_SHARE * known.whole_kwh
+                if is_same or (job.deadline and job.deadline == known.deadline):
                     found[name] = known
         return found
 

@@ -4,7 +4,7 @@ import { priceUnit } from "./format.js";
 
 const ON_SHARE_OF_RATING = 0.02;
 const BY_SITE_FILE = { optional: true, placeholder: "By the site file" };
-const LIVE_LIMITS = ["max_kw", "charge_limit_kw", "discharge_limit_kw", "soc_min", "soc_max", "state_of_health", "import_limit_kw", "export_limit_kw", "min_c", "max_c"];
+const LIVE_LIMITS = ["min_kw", "max_kw", "step_kw", "charge_limit_kw", "discharge_limit_kw", "soc_min", "soc_max", "state_of_health", "import_limit_kw", "export_limit_kw", "min_c", "max_c"];
 const BY_THE_SERVICE = { optional: true, placeholder: "As recorded", min: 0 };
 
 /** Each group is a legend and the specs of its entries. */
@@ -37,7 +37,8 @@ export function fieldGroups({ grid, generators, batteries, flexible_loads: loads
     const spec = (label, key, rules) => ({ label, path: ["flexible_loads", name, key], value: reading?.[key], optional: true, ...rules });
     return [name, [
       spec("Energy owed, kWh", "energy_kwh", { min: 0, placeholder: "No job" }),
-      spec("Deadline", "deadline", { time: true, value: reading && Date.parse(reading.deadline) }),
+      spec("Deadline", "deadline", { time: true, value: reading?.deadline && Date.parse(reading.deadline) }),
+      spec("Without a deadline, worth per kWh", "worth_per_kwh", { min: 0 }),
       (hasTimers || !interruptible) && spec("Power now, kW", "power_kw"),
       hasTimers && spec("Minutes on or off", "minutes_in_state", { min: 0 }),
     ]];
