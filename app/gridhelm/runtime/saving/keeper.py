@@ -49,7 +49,11 @@ class Keeper:
         """The work goes on after the timeout."""
         self._waiting += 1
         try:
-            await asyncio.wait([self.start(site, until_ms)], timeout=timeout_s)
+            give_up = time.monotonic() + timeout_s
+            # A run that is under way may have looked before the latest calls came, so another follows it.
+            if (under_way := self._tasks.get(site.name)) is not None:
+                await asyncio.wait([under_way], timeout=timeout_s)
+            await asyncio.wait([self.start(site, until_ms)], timeout=max(0.0, give_up - time.monotonic()))
         finally:
             self._waiting -= 1
 
