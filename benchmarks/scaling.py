@@ -143,7 +143,7 @@ def endpoints(load: Workload, server: Server) -> Iterator[tuple[str, float]]:
     period = f"since={max(START, now - timedelta(days=MOST_DAYS - 1)):%Y-%m-%d}&until={now:%Y-%m-%d}"
     for path, methods in server.client.get("/openapi.json").json()["paths"].items():
         for method, operation in methods.items():
-            if "requestBody" not in operation:
+            if "requestBody" not in operation and method != "delete":
                 names = {parameter["name"] for parameter in operation.get("parameters", ())}
                 query = [period] * ("since" in names) + [f"limit={load.scaled(PAGE)}"] * ("limit" in names)
                 url = f"{path.format(**values)}?{'&'.join(query)}"

@@ -22,7 +22,7 @@ SHARED_COUNTS_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
 """Names the folder through which prometheus_client adds up the counts of several workers."""
 DISPATCH_CODES = (200, 401, 403, 404, 409, 422, 500, 503)
 WARNING_CODES = (
-    "unserved_load", "surplus", "reserve_miss", "no_grid_former", "fallback",
+    "unserved_load", "unserved_ahead", "surplus", "reserve_miss", "no_grid_former", "fallback",
     "soc_out_of_range", "generator_out_of_range", "negative_load", "odd_timestamp", "clock_skew",
     "job_cannot_finish", "jobs_exceed_supply", "deadline_passed", "load_state_unknown", "soc_target_missed",
     "windows_overlap", "window_passed", "window_within_step", "window_gave_way", "override_unused",
