@@ -44,7 +44,7 @@ def store(name="tank", **keys) -> HeatStore:
 
 
 def charge(name="peak", **keys) -> DemandCharge:
-    return DemandCharge(**{"name": name, "price_per_kw": 10} | keys)
+    return DemandCharge(**{"name": name, "price_per_kw": None if "tiers" in keys else 10} | keys)
 
 
 def site(*assets, **keys) -> Site:

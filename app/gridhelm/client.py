@@ -84,6 +84,8 @@ class DemandMeter(BaseModel):
 
     peak_kw: dict[str, float]
     interval_kwh: float
+    day_peaks_kw: dict[str, list[float]] = {}
+    month_peaks_kw: dict[str, list[float]] = {}
 
 
 class Remark(BaseModel):
@@ -129,11 +131,18 @@ class PlannedJob(BaseModel):
     short_kwh: float
 
 
+class PlannedTier(BaseModel):
+    up_to_kw: float | None
+    price: float
+
+
 class PlanSummary(BaseModel):
     jobs: dict[str, PlannedJob]
     """By load: the job that it has now."""
     peak_kw: dict[str, float]
     unserved_kwh: float
+    tiers: dict[str, PlannedTier] = {}
+    """By demand charge with tiers: the one that is aimed for."""
     costs: dict[str, float]
 
 

@@ -23,7 +23,7 @@ def upgrade() -> None:
     op.add_column("decisions", sa.Column("jobs_key", sa.BigInteger))
     for name in ("noted", "jobs", "standing"):
         op.add_column("decisions", sa.Column(name, sa.Text))
-    for name in ("heat_kw", "discomfort_cost"):
+    for name in ("heat_kw", "discomfort_cost", "demand_response_cost"):
         op.add_column("decisions", sa.Column(name, sa.Double))
     op.create_table(
         "overrides",

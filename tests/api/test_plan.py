@@ -36,7 +36,7 @@ def test_a_site_with_no_model_follows_prices_and_its_decisions_replay(client):
 def test_the_plan_begins_with_the_answer_covers_a_day_and_is_not_stored(client):
     answer = client.post("/dispatch?plan=true", json=ASKED).json()
     now, next_hour, *_, last = answer.pop("plan")
-    assert answer.pop("plan_summary").keys() == {"jobs", "peak_kw", "unserved_kwh", "costs"}
+    assert answer.pop("plan_summary").keys() == {"jobs", "peak_kw", "unserved_kwh", "tiers", "costs"}
     assert (now["start"], now["grid_kw"]) == (answer["valid_from"], answer["grid_kw"])
     assert next_hour["import_price"] == pytest.approx(0.9)
     assert next_hour["batteries"]["ess"]["power_kw"] > 50

@@ -91,7 +91,7 @@ def test_load_above_all_supply_leaves_the_least_unserved(client):
     assert answer["unbalance_kw"] == pytest.approx(5000 - 500 - 30)
     assert answer["costs"] == pytest.approx(
         {"fuel": 62, "starts": 5, "grid": 40, "wear": 0, "unbalance": 44_700, "demand": 0}
-        | {"missed_jobs": 0, "discomfort": 0}
+        | {"missed_jobs": 0, "discomfort": 0, "demand_response": 0}
     )
     assert "unserved_load" in codes(answer)
 

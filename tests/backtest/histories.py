@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
-from gridhelm.assets.demand_charge import DemandCharge
+from gridhelm.assets.charge_terms import DemandCharge
 from gridhelm.assets.flexible_load import FlexibleLoad
 from gridhelm.plant.site import Pv
 from gridhelm_training.past_jobs import PastJob
@@ -47,6 +47,10 @@ def eventful(seed, count=14):
         DemandCharge(name="month", price_per_kw=2, floor_kw=20 * maybe(), minutes=60),
         DemandCharge(name="day", price_per_kw=1, period="day", hours=[22, 1], minutes=60),
     ]
+    tiers = [{"up_to_kw": 10, "price": 5}, {"up_to_kw": 30, "price": 40}, {"price": 90}]
+    forms = [{}, {"mean_of_days": 2}, {"ratchet_share": 0.9}, {"tiers": tiers, "price_per_kw": None}]
+    forms.append(forms[1] | forms[2] | forms[3])
+    charges[0] = DemandCharge(**charges[0].model_dump() | forms[seed % len(forms)])
     rules = {key: maybe() for key in ("allow_grid_charging", "allow_battery_export", "outages_announced")}
     plant = site(
         grid(import_limit_kw=60, export_limit_kw=20, demand_charges=charges[: rng.integers(3)], **rules),

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from gridhelm.assets.peaks import Peaks
 from gridhelm.dispatch.order import GridBand, Order
 from gridhelm.plant.errors import InputError
 from gridhelm.plant.limits import step_limits
@@ -191,8 +192,8 @@ def test_what_simulate_sends_tells_the_service_the_state_that_a_backtests_policy
         read = read_state(plant, DispatchRequest.model_validate_json(body), ANY_POWER)
         assert step_limits(plant, read).offers == step_limits(plant, state).offers
         assert (read.limits_ahead, read.grid.interval_kwh) == (state.limits_ahead, state.grid.interval_kwh)
-        assert [c.billed_kw(read) for c in plant.demand_charges] == [
-            c.billed_kw(state) for c in plant.demand_charges
+        assert [Peaks.of(c, read.grid).own_kw for c in plant.demand_charges] == [
+            Peaks.of(c, state.grid).own_kw for c in plant.demand_charges
         ]
         return rule(state, observation)
 

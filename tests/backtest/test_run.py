@@ -31,7 +31,7 @@ def test_every_figure_of_a_day_solved_by_hand():
     found = backtest(timeline(plant, rows), {"rule": self_consumption_policy(plant)})
     result = found.results["rule"]
     costs = {"fuel": 150, "starts": 7, "grid": -2.5 + 20, "wear": 2.5, "unbalance": 50}
-    costs |= {"demand": 0, "missed_jobs": 0, "discomfort": 0}
+    costs |= {"demand": 0, "missed_jobs": 0, "discomfort": 0, "demand_response": 0}
     assert result.costs.model_dump() == pytest.approx(costs)
     assert (result.cost, result.unbalance_kwh, result.curtailed_kwh, result.starts) == (227, 5, 10, 1)
     assert result.reward == pytest.approx(-(177 + 20 * 5) / 2000)

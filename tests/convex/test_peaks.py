@@ -168,6 +168,9 @@ def test_no_tariff_rule_step_or_gap_defeats_it(seed, solves):
             start_day=28,
         ),
     ]
+    tiers = {"price_per_kw": None, "tiers": [{"up_to_kw": 40, "price": 90}, {"price": 90 + 50 * (seed % 4)}]}
+    forms = [{}, tiers, {"mean_of_days": 3, "ratchet_share": 0.8}, tiers | {"mean_of_days": 3}]
+    charges[1] = charge(**charges[1].model_dump() | forms[seed // 2 % 4])
     rules = {key: any_of(True, False) for key in ("allow_grid_charging", "allow_battery_export")}
     of = site(
         grid(export_limit_kw=any_of(0, 20), demand_charges=charges, **rules),

@@ -123,6 +123,7 @@ class RealCases(Cases):
         self.rules = random.Random(f"rules {seed}")
         super().__init__(seed, most_generators=2)
         rng, self.tame, self.for_chargers = self.rng, tame, random.Random(f"{seed} chargers")
+        self.billing = random.Random(f"billing {seed}")
         if tame:
             self.size_kw, self.price = 100, 1.0
         step_minutes = rng.choice([5, 10, 15, 60])
@@ -131,6 +132,7 @@ class RealCases(Cases):
             "allow_grid_charging": rng.random() < 0.6,
             "allow_battery_export": rng.random() < 0.6,
             "demand_charges": [self._charge(f"c{i}", minutes) for i in range(rng.choice([0, 1, 2]))],
+            "holidays": self.billing.choice([None, [sites.at(0).date()]]),
         }
         link = sites.grid(import_limit_kw=self._kw(0.05), export_limit_kw=self._kw(0.3), **rules)
         self.site = sites.site(
@@ -190,6 +192,7 @@ class RealCases(Cases):
             hour = int(hour)
         fields = super().state().model_dump()
         fields["grid"]["peak_kw"] = {charge.name: self._kw(0.3) for charge in site.demand_charges}
+        self._earlier_peaks(fields["grid"])
         fields["grid"]["interval_kwh"] = self._kw(0.5) * site.interval_minutes / 60
         for now in fields["generators"].values():
             now["fuel_price"] = rng.choice([None, None, 0, 3])
@@ -234,14 +237,47 @@ class RealCases(Cases):
         return rows
 
     def _charge(self, name, minutes):
-        return sites.charge(
+        # A generator of its own, so that the seeds keep the sites that they had without these keys.
+        rng, price = self.billing, self._money(0.1) * 10
+        tiers = [
+            {"up_to_kw": self.size_kw * k / 8, "price": price * self.size_kw * k**2 / 64} for k in (1, 3, 8)
+        ]
+        plain = sites.charge(
             name,
-            price_per_kw=self._money(0.1) * 10,
+            price_per_kw=price,
             floor_kw=self._kw(0.6),
             minutes=minutes,
             period=self.rng.choice(["day", "month"]),
             hours=self.rng.choice([[0, 24], [8, 12], [22, 6]]),
         )
+        forms = [
+            {"tiers": tiers, "price_per_kw": None},
+            {"hours": [[0, 1], [11, 12]]},
+            {"weekdays_only": True},
+        ]
+        if plain.period == "month":
+            forms += [{"mean_of_days": 3}, {"ratchet_share": 0.8, "ratchet_months": 2}]
+        keys = {key: each for form in forms if rng.random() < 0.45 for key, each in form.items()}
+        return sites.charge(**plain.model_dump() | keys)
+
+    def _earlier_peaks(self, grid):
+        rng = self.billing
+        for charge in self.site.demand_charges:
+            name, count = charge.name, charge.mean_of_days
+            if count > 1:
+                today, *earlier = (
+                    rng.choice([0, 1, 1]) * rng.random() * self.size_kw / 2 for _ in range(count + 1)
+                )
+                grid["day_peaks_kw"][name] = [today, *sorted(earlier, reverse=True)]
+                grid["peak_kw"][name] = sum(sorted([today, *earlier])[1:]) / count
+            if charge.ratchet_share:
+                months = [grid["peak_kw"][name], *(rng.random() * self.size_kw / 2 for _ in range(2))]
+                grid["month_peaks_kw"][name] = months
+                grid["peak_kw"][name] = max(months[0], charge.ratchet_share * max(months[1:]))
+
+    def _reward(self):
+        offer = {"reward_below_kw": self.billing.random() * self.size_kw, "reward_per_kwh": 2 * self.price}
+        return offer if self.billing.random() < 0.4 else {}
 
     def _load(self, name):
         rng, max_kw = self.rng, self._kw() / 2
@@ -293,7 +329,7 @@ class RealCases(Cases):
         return sites.window(
             start,
             start + rng.choice([0.5, 1.5, 5]),
-            grid=rng.choice([{}, {}, {"available": False}, {"import_limit_kw": self._kw()}]),
+            grid=rng.choice([{}, {}, {"available": False}, {"import_limit_kw": self._kw()}]) | self._reward(),
             generators={
                 g.name: rng.choice([{}, {"available": False}, {"max_kw": self._kw()}])
                 for g in site.generators

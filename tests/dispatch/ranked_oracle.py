@@ -100,17 +100,38 @@ class RankedStep:
         self.spare += high - bought + sold
         self.most_supply += high
         for charge in site.grid.demand_charges if site.grid else ():
-            minutes = charge.minutes or max(15, site.step_minutes)
-            rise, billed = self.h.addVariable(), max(charge.floor_kw, state.grid.peak_kw[charge.name])
-            first, until = charge.hours
-            hours_to_close, kwh = _hours_to_next(state.time, minutes), state.grid.interval_kwh
-            if (state.time.hour - first) % 24 < (until - first) % 24 or until - first == 24:
-                if hours_to_close <= self.hours + 1e-9:
-                    self.h.addConstr(billed + rise >= (kwh + hours_to_close * bought) * (60 / minutes))
-                if hours_to_close + minutes / 60 <= self.hours + 1e-9:
-                    self.h.addConstr(billed + rise >= bought)
-            self.cost += charge.price_per_kw * rise
+            self._demand(charge, bought)
+        if site.grid and state.grid.available and state.grid.reward_per_kwh:
+            under, _ = self._one_way("under the level", -high, state.grid.reward_below_kw)
+            self.h.addConstr(self.power.pop("under the level") == state.grid.reward_below_kw - bought)
+            self.cost -= self.hours * state.grid.reward_per_kwh * under
         return bought - sold
+
+    def _demand(self, charge, bought):
+        site, state, name = self.site, self.state, charge.name
+        minutes, count = charge.minutes or max(15, site.step_minutes), charge.mean_of_days
+        windows = charge.hours if isinstance(charge.hours[0], list) else [charge.hours]
+        counts = any((state.time.hour - a) % 24 < (b - a) % 24 or b - a == 24 for a, b in windows)
+        if not counts or (charge.weekdays_only and state.time.date() in (site.grid.holidays or ())):
+            return
+        billed = max(charge.floor_kw, state.grid.peak_kw[name])
+        level, others_kw = self.h.addVariable(billed), sum(state.grid.day_peaks_kw.get(name, [])[1:count])
+        hours_to_close, kwh = _hours_to_next(state.time, minutes), state.grid.interval_kwh
+        if hours_to_close <= self.hours + 1e-9:
+            self.h.addConstr(count * level >= others_kw + (kwh + hours_to_close * bought) * (60 / minutes))
+        if hours_to_close + minutes / 60 <= self.hours + 1e-9:
+            self.h.addConstr(count * level >= others_kw + bought)
+        if not charge.tiers:
+            self.cost += charge.price_per_kw * (level - billed)
+            return
+        tops_kw = [*(tier.up_to_kw for tier in charge.tiers[:-1]), 1000]
+        chosen = [self.h.addBinary() for _ in tops_kw]
+        self.h.addConstr(sum(chosen) == 1)
+        self.h.addConstr(
+            level <= sum(kw * each for kw, each in zip(tops_kw, chosen, strict=True)) + 2 * SLACK_KW
+        )
+        paid = next(tier.price for tier, kw in zip(charge.tiers, tops_kw, strict=True) if billed <= kw)
+        self.cost += sum(tier.price * each for tier, each in zip(charge.tiers, chosen, strict=True)) - paid
 
     def _pv(self):
         site, state = self.site, self.state

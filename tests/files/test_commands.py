@@ -23,7 +23,7 @@ def gridhelm(line):
     return result.output
 
 
-@pytest.mark.parametrize("template", ["home", "business", "island", "lodge"])
+@pytest.mark.parametrize("template", ["home", "business", "island", "lodge", "store", "norway"])
 def test_each_template_is_a_site(tmp_path, template):
     gridhelm(f"init sites/a.toml --template {template} --name mill --timezone Asia/Kolkata")
     site = read_site(tmp_path / "sites" / "a.toml")

@@ -67,7 +67,7 @@ def test_many_times_at_once_agree_with_one_at_a_time(days):
     plant = billed(*charges, timezone="America/New_York")
     times = [datetime(2027, 3, 13, 20, tzinfo=UTC) + timedelta(hours=days * k / 8) for k in range(192)]
     found = charges_at(plant, np.array([time.timestamp() for time in times]))
-    assert found.applies.tolist() == [[c.applies(plant.zone, time) for time in times] for c in charges]
+    assert found.applies.tolist() == [[c.applies(plant, time) for time in times] for c in charges]
     assert found.applies.any(axis=1).all()
     ends_s = [[c.period_of(plant.zone, time)[1].timestamp() for time in times] for c in charges]
     assert found.period_end_s.tolist() == ends_s
@@ -96,7 +96,7 @@ def test_the_first_steps_of_a_long_interval_do_not_use_it_up():
 def test_a_critic_may_replace_the_price_of_a_peak_while_the_cost_stays_true():
     plant = billed(charge(), units=[battery()])
     now = state(plant, load_kw=60, grid={"peak_kw": {"peak": 40}}, ess={"soc": 1})
-    chosen = Planner(plant).plan(now, critic_inputs={"peak_price": 0}).decision
+    chosen = Planner(plant).plan(now, critic_inputs={"bill0_level_kw.cost": -10}).decision
     assert (chosen.grid_kw, step(plant, now, chosen).costs.demand) == (60, 200)
     assert Planner(plant).plan(now).decision.grid_kw == pytest.approx(40)
 

@@ -28,6 +28,7 @@ def test_each_part_of_the_cost():
         "demand": 0,
         "missed_jobs": 0,
         "discomfort": 0,
+        "demand_response": 0,
     }
     assert outcome.costs.model_dump() == pytest.approx(expected)
     assert (outcome.costs.total, outcome.unbalance_kw, outcome.faults) == (332.5, 4, [])

@@ -25,6 +25,8 @@ def works(minutes=15, zone="UTC", step_minutes=15):
     charges = [
         charge("month", minutes=minutes),
         charge("late", minutes=minutes, hours=[12, 24], period="year"),
+        charge("days", minutes=minutes, period="year", mean_of_days=3),
+        charge("ratchet", minutes=minutes, ratchet_share=1, ratchet_months=2),
     ]
     return site(grid(import_limit_kw=1000, demand_charges=charges), timezone=zone, step_minutes=step_minutes)
 
@@ -116,10 +118,14 @@ def test_it_is_the_same_from_decisions_from_stored_minutes_and_after_pruning(eng
     expected = [each for each in by_the_second(of, calls, days) if each[1]]
 
     def check():
-        found = meter_at(engine, of, end).days
-        assert [each.day for each in found] == [day for day, *_ in expected]
-        for (_, highest_kw, period_kw), (_, highest, peaks) in zip(found, expected, strict=True):
-            assert (highest_kw, period_kw) == (pytest.approx(highest), pytest.approx(peaks))
+        month, late, of_days, ratchet = meter_at(engine, of, end).peaks
+        assert {"month": month.peak_kw, "late": late.peak_kw} == pytest.approx(expected[-1][2])
+        highest_kw = sorted((highest["month"] for _, highest, _ in expected), reverse=True)
+        assert of_days.days_kw == pytest.approx([0, *highest_kw[:3]])
+        assert of_days.peak_kw == pytest.approx(sum(highest_kw[:3]) / 3)
+        by_month_kw = [max(each["month"] for day, each, _ in expected if day.month == m) for m in (11, 10)]
+        assert ratchet.months_kw == pytest.approx([*by_month_kw, 0])
+        assert ratchet.peak_kw == pytest.approx(max(by_month_kw))
 
     # Some are wrong at first, and some come only after their days were stored.
     late = rng.sample(range(len(calls)), 6)
@@ -136,7 +142,7 @@ def test_it_is_the_same_from_decisions_from_stored_minutes_and_after_pruning(eng
     october, november = (
         [peaks for day, _, peaks in expected if day.month == month][-1] for month in (10, 11)
     )
-    assert [each.peak_kw for each in billed] == pytest.approx(
+    assert [each.peak_kw for each in billed if each.name in ("late", "month")] == pytest.approx(
         [november["late"], october["month"], november["month"]]
     )
     settle_all(engine)

@@ -117,6 +117,13 @@ def _prices(partial: pd.DataFrame, site: Site) -> pd.DataFrame:
     return prices
 
 
+def fees(site: Site, index: pd.Index) -> Floats:
+    """By step. A history's import prices are without them, as a request's are."""
+    if not (site.grid and site.grid.fees):
+        return np.zeros(len(index))
+    return tariff_prices(site.grid.fees, site.zone, site.step_minutes, to_seconds(pd.DatetimeIndex(index)))
+
+
 def tariff_prices(tariff: Tariff, zone: tzinfo, step_minutes: int, starts: Floats) -> Floats:
     """Of the steps that start at these rising Unix times."""
     runs = np.split(starts, np.flatnonzero(np.diff(starts) != 60 * step_minutes) + 1)

@@ -16,7 +16,7 @@ from gridhelm.storage.periods import local_date, midnight_ms
 from gridhelm.storage.queries import Row
 from gridhelm.storage.readings import held_readings, noted_series
 from gridhelm.storage.tables import MS_PER_DAY, MS_PER_MINUTE
-from gridhelm_training.history import GRID_AVAILABLE, complete_rows
+from gridhelm_training.history import GRID_AVAILABLE, complete_rows, fees
 from gridhelm_training.past_heat import sent_balances, sent_heat
 
 LEAST_SHARE_OF_STEP = 0.5
@@ -57,6 +57,7 @@ def read_sent_history(url: sa.URL, site: Site, earlier: pd.DataFrame | None = No
         del means[GRID_AVAILABLE]
     means = means.assign(**_forecasts(noted, site, means.index[0]), **heat)
     means.index = pd.to_datetime(means.index, unit="ms", utc=True).rename("timestamp")
+    means["import_price"] -= fees(site, means.index)
     sent = complete_rows(means, site, f"database {describe(url)}")
     if earlier is None:
         return sent

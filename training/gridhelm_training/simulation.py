@@ -8,6 +8,7 @@ from typing import Any
 from tqdm import tqdm
 
 from gridhelm.assets.flexible_load import JobReading
+from gridhelm.assets.peaks import Peaks
 from gridhelm.client import Answer, Client, DispatchRequest
 from gridhelm.dispatch.observation import Observation
 from gridhelm.dispatch.order import GridBand, Order
@@ -73,6 +74,7 @@ def request_for(site: Site, state: State, observation: Observation) -> DispatchR
     measured = {"on", "power_kw", "minutes_in_state"}
     fields: dict[str, Any] = {
         **dict(zip(SERIES, state.readings, strict=True)),
+        "import_price": state.import_price - site.fee_at(state.time),
         "generators": {name: now.model_dump(include=measured) for name, now in state.generators.items()},
         "batteries": {name: {"soc": now.soc} for name, now in state.batteries.items()},
     }
@@ -102,17 +104,21 @@ def request_for(site: Site, state: State, observation: Observation) -> DispatchR
 def _grid(site: Site, state: State) -> dict[str, object]:
     sent: dict[str, object] = {} if state.grid.available else {"available": False}
     if site.demand_charges:
-        sent["peak_kw"] = {c.name: state.grid.peak_kw.get(c.name, 0.0) for c in site.demand_charges}
+        sent["peak_kw"] = {c.name: Peaks.of(c, state.grid).own_kw for c in site.demand_charges}
         sent["interval_kwh"] = state.grid.interval_kwh
     return sent
 
 
 def _forecast(site: Site, observation: Observation) -> list[dict[str, object]]:
-    """Prices that are published by then, and the history's forecast of load and PV."""
+    """Prices that are published by then, without their fees, and the history's forecast of load and PV."""
     start, step = step_start(site, observation.timestamp), site.step_length
+    sent = observation.ahead.copy()
+    if site.grid:
+        fees = site.grid.step_fees(site.zone, site.step_minutes, (start + step).timestamp(), len(sent))
+        sent[:, SERIES.index("import_price")] -= fees
     return [
         {"timestamp": start + ahead * step, **known}
-        for ahead, values in enumerate(observation.ahead.tolist(), start=1)
+        for ahead, values in enumerate(sent.tolist(), start=1)
         if (known := {name: each for name, each in zip(SERIES, values, strict=True) if not math.isnan(each)})
     ]
 

@@ -26,6 +26,7 @@ from gridhelm.plant.events import at_time, with_grid, with_job
 from gridhelm.plant.schedule import scheduled
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import SERIES, LimitsWindow, State
+from gridhelm_training.history import fees
 from gridhelm_training.past_heat import PastHeat
 from gridhelm_training.past_jobs import PastJob, jobs_on_rows
 
@@ -61,7 +62,8 @@ class Timeline:
         """`jobs` has the columns name, start, deadline and energy_kwh."""
         index = pd.DatetimeIndex(history.index)
         steps = np.asarray((index - index[0]) // pd.Timedelta(minutes=site.step_minutes))
-        values = history[list(SERIES)].to_numpy(float)
+        values = history[list(SERIES)].to_numpy(float, copy=True)
+        values[:, SERIES.index("import_price")] += fees(site, index)
         forecasts = history.reindex(columns=list(FORECAST_COLUMNS)).to_numpy(float)
         return cls(
             site,
@@ -97,7 +99,7 @@ class Timeline:
         return [range(run[0], run[-1] + 1) for run in runs if len(run)]
 
     def runs(self, stretches: Iterable[range]) -> list[list[range]]:
-        """Stretches that meet one billing period make one run, so that its peak is billed once."""
+        """Stretches that bear on one bill make one run, so that its peak is billed once."""
         runs: list[list[range]] = []
         for rows in stretches:
             if runs and runs[-1][-1].stop <= rows.start and self._billed_together(runs[-1][-1][-1], rows[0]):
@@ -160,7 +162,10 @@ class Timeline:
             ahead[:published, PRICES] = self.window(row, 1, published)[:, PRICES]
         for column in self.by_tariff:
             ahead[:, column] = self.window(row, 1, len(ahead))[:, column]
-        add_tariff(self.site, self.time(row), ahead)
+        # The rows hold their fees already.
+        by_tariff = np.full_like(ahead, np.nan)
+        add_tariff(self.site, self.time(row), by_tariff)
+        np.copyto(ahead, by_tariff, where=np.isnan(ahead))
         return Observation(
             self.time(row),
             self.values[row],
@@ -206,8 +211,8 @@ class Timeline:
         return self.stretches(np.flatnonzero(~self.grid_available))
 
     def _billed_together(self, row: int, later_row: int) -> bool:
-        ends = (charge.period_of(self.site.zone, self.time(row))[1] for charge in self.site.demand_charges)
-        return any(self.time(later_row) < end for end in ends)
+        zone, later = self.site.zone, self.time(later_row)
+        return any(c.bears_on_since(zone, later) <= self.time(row) for c in self.site.demand_charges)
 
     def _published_steps(self, row: int) -> int:
         if not (self.site.grid and self.site.grid.day_ahead_prices):

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from gridhelm.assets.battery import BatteryKind
 from gridhelm.assets.demand_charge import DemandChargeKind
+from gridhelm.assets.demand_response import DemandResponseKind
 from gridhelm.assets.flexible_load import FlexibleLoadKind
 from gridhelm.assets.generator import GeneratorKind
 from gridhelm.assets.grid import GridKind
@@ -22,6 +23,7 @@ KINDS: tuple[Kind, ...] = (
     GeneratorKind(),
     GridKind(),
     DemandChargeKind(),
+    DemandResponseKind(),
     FlexibleLoadKind(),
     HeatStoreKind(),
 )

@@ -1,22 +1,21 @@
 """Demand charges: each bills, for a period, the highest mean import over a meter interval in its window.
 
 mean = energy imported in the interval / the interval's length
-cost = price × max(0, mean − max(floor, peak so far)), in the step in which the interval closes
+cost = bill(peak after) − bill(peak before), in the step in which the interval closes
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from datetime import UTC, date, datetime, timedelta
-from functools import lru_cache
-from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, Self
-from zoneinfo import ZoneInfo
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, model_validator
+from pydantic import BaseModel, Field
 
+from gridhelm.assets.bill_rows import add_bill, bill_inputs
 from gridhelm.assets.kind import (
     PATH,
     Array,
@@ -31,10 +30,11 @@ from gridhelm.assets.kind import (
     Terms,
     median,
 )
-from gridhelm.assets.local_time import EPOCH_WEEKDAY, SATURDAY, SECONDS_PER_DAY, local_seconds
+from gridhelm.assets.local_time import SECONDS_PER_DAY, local_seconds
 from gridhelm.assets.offer import IDLE, TOLERANCE_KW, Offer, Span
+from gridhelm.assets.peaks import Peaks, grid_fields, peaks_of
 from gridhelm.assets.readings import WATTS_FACTOR, checked_kw, refuse_unknown
-from gridhelm.assets.records import HOUR, MINUTES_PER_DAY, AssetName, Kw, Money, SiteTable
+from gridhelm.assets.records import HOUR
 from gridhelm.assets.words import kw, meets
 from gridhelm.plant.errors import FieldError
 
@@ -44,59 +44,13 @@ if TYPE_CHECKING:
     from gridhelm.plant.site import Site
     from gridhelm.plant.state import State
 
-MAX_DEMAND_CHARGES = 24
-USUAL_INTERVAL_MINUTES = 15
+AIMED_TIERS = "aimed_tiers"
+"""In `Horizon.expected`, by charge: the position of the tier that the look-ahead keeps to in this period."""
 
 
-class DemandCharge(SiteTable):
-    name: AssetName
-    price_per_kw: Money
-    period: Literal["day", "month", "year"] = "month"
-    start_day: Annotated[int, Field(ge=1, le=28)] = 1
-    minutes: Annotated[int, Field(ge=1, le=MINUTES_PER_DAY)] | None = None
-    floor_kw: Kw = 0
-    months: list[Annotated[int, Field(ge=1, le=12)]] = Field(default=[*range(1, 13)], min_length=1)
-    weekdays_only: bool = False
-    hours: list[Annotated[float, Field(ge=0, le=24)]] = Field(default=[0.0, 24.0], min_length=2, max_length=2)
-
-    @model_validator(mode="after")
-    def _window_is_not_empty(self) -> Self:
-        if self.hours[0] == self.hours[1] or self.hours == [24, 0]:
-            raise ValueError("hours: the window is empty; the whole day is [0, 24]")
-        return self
-
-    def covers(self, month: Any, weekday: Any, hour: Any) -> Any:
-        """Local time, as numbers or as arrays. A window such as [22, 6] runs past midnight."""
-        first, last = self.hours
-        in_hours = (first <= hour) & (hour < last) if first < last else (first <= hour) | (hour < last)
-        in_months = (
-            month in self.months if isinstance(month, int) else np.equal.outer(month, self.months).any(-1)
-        )
-        return in_hours & in_months & ((weekday < SATURDAY) | (not self.weekdays_only))
-
-    def applies(self, zone: ZoneInfo, time: datetime) -> bool:
-        """Whether an interval that starts then counts."""
-        local = time.astimezone(zone)
-        return bool(self.covers(local.month, local.weekday(), local.hour + local.minute / 60))
-
-    def period_of(self, zone: ZoneInfo, time: datetime) -> tuple[datetime, datetime]:
-        """Its start and end, in UTC."""
-        return _period(self.period, self.start_day, zone, time.astimezone(zone).date())
-
-    def billed_kw(self, state: State) -> float:
-        """The level that this period's bill has reached."""
-        return max(self.floor_kw, state.grid.peak_kw.get(self.name, 0.0))
-
-
-@lru_cache(maxsize=1024)
-def _period(length: str, start_day: int, zone: ZoneInfo, day: date) -> tuple[datetime, datetime]:
-    days = [day, day + timedelta(days=1)]
-    if length != "day":
-        months = 12 if length == "year" else 1
-        first = (12 * day.year + day.month - 1 - (day.day < start_day)) // months * months
-        days = [date(month // 12, month % 12 + 1, start_day) for month in (first, first + months)]
-    start, end = (datetime(each.year, each.month, each.day, tzinfo=zone).astimezone(UTC) for each in days)
-    return start, end
+class PlannedTier(BaseModel):
+    up_to_kw: float | None = Field(description="Null for the last tier")
+    price: float
 
 
 class ChargesAt(NamedTuple):
@@ -106,24 +60,23 @@ class ChargesAt(NamedTuple):
     period_end_s: NDArray[np.float64]
 
 
-def charges_at(site: Site, times_s: Array) -> ChargesAt:
-    """For many rising Unix times at once."""
+def charges_at(site: Site, times_s: Array, *, by_slot: bool = False) -> ChargesAt:
+    """For many rising Unix times at once. `by_slot` gives the ends of `DemandCharge.slot_of`."""
     zone, shape = site.zone, (len(site.demand_charges), len(times_s))
     local_s = local_seconds(zone, times_s)
     days = (local_s // SECONDS_PER_DAY).astype(np.int64)
-    months = days.astype("datetime64[D]").astype("datetime64[M]").astype(np.int64) % 12 + 1
     found = ChargesAt(np.empty(shape, bool), np.empty(shape))
     for c, charge in enumerate(site.demand_charges):
-        found.applies[c] = charge.covers(months, (days + EPOCH_WEEKDAY) % 7, local_s % SECONDS_PER_DAY / 3600)
-        ends_s = [float(times_s[0])]
+        found.applies[c] = charge.covers(site, days, local_s % SECONDS_PER_DAY / 3600)
+        ends_s, span_of = [float(times_s[0])], charge.slot_of if by_slot else charge.period_of
         while ends_s[-1] <= times_s[-1]:
-            ends_s.append(charge.period_of(zone, datetime.fromtimestamp(ends_s[-1], UTC))[1].timestamp())
+            ends_s.append(span_of(zone, datetime.fromtimestamp(ends_s[-1], UTC))[1].timestamp())
         found.period_end_s[c] = np.take(ends_s, np.searchsorted(ends_s, times_s, "right"))
     return found
 
 
 class Meter(NamedTuple):
-    peak_kw: dict[str, float]
+    peaks: list[Peaks]
     interval_kwh: float
     cost: float
     reached_kw: dict[str, float]
@@ -132,31 +85,30 @@ class Meter(NamedTuple):
 
 def metered(site: Site, state: State, import_kw: float, end: datetime) -> Meter:
     """After a steady import until `end`. Intervals close, and periods turn, on the way."""
-    zone, length = site.zone, timedelta(minutes=site.interval_minutes)
-    peaks_kw = {charge.name: state.grid.peak_kw.get(charge.name, 0.0) for charge in site.demand_charges}
+    zone, length, peaks = site.zone, timedelta(minutes=site.interval_minutes), peaks_of(site, state)
     time, energy_kwh, cost = state.time, state.grid.interval_kwh, 0.0
     reached_kw: dict[str, float] = {}
     minutes = site.interval_minutes
     while (close := site.start_of((start := site.start_of(time, minutes)) + length, minutes)) <= end:
         mean_kw = (energy_kwh + import_kw * ((close - time) / HOUR)) / (length / HOUR)
-        for charge in site.demand_charges:
-            if mean_kw > peaks_kw[charge.name] and charge.applies(zone, start):
-                cost += charge.price_per_kw * max(0.0, mean_kw - max(charge.floor_kw, peaks_kw[charge.name]))
-                peaks_kw[charge.name] = mean_kw
-                reached_kw[charge.name] = max(mean_kw, reached_kw.get(charge.name, 0.0))
-            if close >= charge.period_of(zone, time)[1]:
-                peaks_kw[charge.name] = 0.0
+        for c, charge in enumerate(site.demand_charges):
+            if (after := peaks[c].closed(mean_kw)) is not peaks[c] and charge.applies(site, start):
+                if after.peak_kw > peaks[c].peak_kw:
+                    cost += charge.bill(after.peak_kw) - charge.bill(peaks[c].peak_kw)
+                    reached_kw[charge.name] = max(after.peak_kw, reached_kw.get(charge.name, 0.0))
+                peaks[c] = after
+            peaks[c] = peaks[c].moved(zone, time, close)
         time, energy_kwh = close, 0.0
         if time == end:
             break
-    return Meter(peaks_kw, energy_kwh + import_kw * ((end - time) / HOUR), cost, reached_kw)
+    return Meter(peaks, energy_kwh + import_kw * ((end - time) / HOUR), cost, reached_kw)
 
 
 def import_ceilings_kw(site: Site, state: State, level_kw: float = 0.0) -> dict[str, float]:
-    """For each charge that applies: the most steady import that keeps its billed peak, or that level."""
+    """For each charge that applies: the most steady import that is free, or that keeps that level."""
     return {
-        charge.name: interval.ceiling_kw(max(charge.billed_kw(state), level_kw))
-        for charge, interval in zip(site.demand_charges, first_interval(site, state), strict=True)
+        peaks.charge.name: interval.ceiling_kw(max(peaks.free_kw, level_kw))
+        for peaks, interval in zip(peaks_of(site, state), first_interval(site, state), strict=True)
         if interval.applies or interval.more_apply
     }
 
@@ -164,7 +116,7 @@ def import_ceilings_kw(site: Site, state: State, level_kw: float = 0.0) -> dict[
 def assumed_import_kw(site: Site, peaks_kw: dict[str, float], time: datetime) -> float:
     """A part of the running interval of which nothing is known is taken to have run at the billed level."""
     start = site.start_of(time, site.interval_minutes)
-    charges = [charge for charge in site.demand_charges if charge.applies(site.zone, start)]
+    charges = [charge for charge in site.demand_charges if charge.applies(site, start)]
     return min((max(charge.floor_kw, peaks_kw[charge.name]) for charge in charges), default=0.0)
 
 
@@ -184,7 +136,8 @@ def read_meter(site: Site, request: DispatchRequest) -> Fields:
     if sent.get("interval_kwh", 0.0) > most_kw * site.interval_minutes / 60:
         reason = "is more than one interval can hold; send kWh since its start, not Wh or the meter's total"
         raise FieldError("grid.interval_kwh", f"{energy_kwh:g} {reason}")
-    return {"peak_kw": peaks_kw, "interval_kwh": energy_kwh}
+    peaks = [Peaks.empty(charge).told(peaks_kw[charge.name]) for charge in charges]
+    return {**grid_fields(peaks), "interval_kwh": energy_kwh}
 
 
 class FirstInterval(NamedTuple):
@@ -205,13 +158,13 @@ class FirstInterval(NamedTuple):
 def first_interval(site: Site, state: State) -> list[FirstInterval]:
     if not site.demand_charges:
         return []
-    zone, length = site.zone, timedelta(minutes=site.interval_minutes)
+    length = timedelta(minutes=site.interval_minutes)
     start = site.start_of(state.time, site.interval_minutes)
     later = [start + k * length for k in range(1, (state.end(site) - start) // length)]
     so_far_kw, share_left = state.grid.interval_kwh / (length / HOUR), (start + length - state.time) / length
     return [
         FirstInterval(
-            so_far_kw, share_left, c.applies(zone, start), any(c.applies(zone, each) for each in later)
+            so_far_kw, share_left, c.applies(site, start), any(c.applies(site, each) for each in later)
         )
         for c in site.demand_charges
     ]
@@ -225,19 +178,17 @@ class DemandChargeKind(Kind):
 
     def advance(self, site: Site, state: State, decision: Decision, hours: float) -> Fields:
         meter = metered(site, state, max(decision.grid_kw, 0.0), state.time + hours * HOUR)
-        reading = {"peak_kw": meter.peak_kw, "interval_kwh": meter.interval_kwh}
+        reading = {**grid_fields(meter.peaks), "interval_kwh": meter.interval_kwh}
         return {"grid": state.grid.model_copy(update=reading)}
 
     def jump(self, site: Site, state: State, time: datetime) -> Fields:
-        minutes, zone = site.interval_minutes, site.zone
+        minutes = site.interval_minutes
         start = site.start_of(state.time, minutes)
         if site.start_of(time, minutes) == start:
             return {}
-        peaks_kw = metered(site, state, 0.0, start + timedelta(minutes=minutes)).peak_kw
-        for charge in site.demand_charges:
-            if charge.period_of(zone, time) != charge.period_of(zone, state.time):
-                peaks_kw[charge.name] = 0.0
-        return {"grid": state.grid.model_copy(update={"peak_kw": peaks_kw, "interval_kwh": 0.0})}
+        close = start + timedelta(minutes=minutes)
+        peaks = [each.moved(site.zone, close, time) for each in metered(site, state, 0.0, close).peaks]
+        return {"grid": state.grid.model_copy(update={**grid_fields(peaks), "interval_kwh": 0.0})}
 
     def costs(self, site: Site, state: State, decision: Decision, hours: float) -> dict[str, float]:
         return {"demand": metered(site, state, max(decision.grid_kw, 0.0), state.time + hours * HOUR).cost}
@@ -249,19 +200,20 @@ class DemandChargeKind(Kind):
         return len(site.demand_charges)
 
     def breaks_s(self, site: Site, state: State, times_s: Array) -> list[float]:
-        changes = np.diff(np.vstack(charges_at(site, times_s), dtype=float)).any(axis=0)
+        changes = np.diff(np.vstack(charges_at(site, times_s, by_slot=True), dtype=float)).any(axis=0)
         return list(times_s[1:][changes].tolist())
 
     def add_rows(self, m: Model, site: Site) -> Terms:
-        """peak of a period ≥ the mean of each interval in its window, and ≥ the level that is already billed
+        """peak of a slot ≥ the mean of each interval in its window, and ≥ the level that is already billed
 
-        A stage may close one interval that began before it, and hold whole ones. `peak_kw` is the peak after
-        the first step. `period_peak_kw` is that of each period of the horizon, and is never below the floor.
+        A slot is a billing period, or a day under a mean of days. A stage may close one interval that began
+        before it, and hold whole ones. `peak_kw` is the peak after the first step, and `period_peak_kw` that
+        of each slot. A look-ahead ends before the bill is made, so its critic prices the peaks.
         """
         m.demand_charges = charges = range(len(site.demand_charges))
         steps, m.periods = m.steps if charges else range(0), range(periods_within(site, m.most_hours))
         carried = steps[:-1] if site.step_minutes % site.interval_minutes else range(0)
-        m.peak_price, m.billed_kw = m.parameter(charges, m.periods), m.parameter(charges, m.periods)
+        m.billed_kw = m.parameter(charges, m.periods)
         m.in_period = m.parameter(charges, steps, m.periods)
         m.so_far_kw, m.closing_share = m.parameter(), m.parameter(steps)
         m.carry_kept, m.carry_share, m.first_carry_kw = (
@@ -291,15 +243,15 @@ class DemandChargeKind(Kind):
                     m.row(
                         "peak_of_closed_interval", peak_kw >= so_far_kw + m.closing_share[t] * m.import_kw[t]
                     )
-        rises_kw = {(c, p): m.period_peak_kw[c, p, PATH] for c, p in m.peak_price}
-        m.billed_cost = m.parameter(charges)
-        return Terms(
-            cost=sum(m.peak_price[at] * each for at, each in rises_kw.items()) - sum(m.billed_cost.values())
-        )
+        bills = [
+            add_bill(m, c, charge, m.most_hours, [m.period_peak_kw[c, p, PATH] for p in m.periods])
+            for c, charge in enumerate(() if m.looks_ahead else site.demand_charges)
+        ]
+        return Terms(cost=sum(bill.cost for bill in bills))
 
     def inputs(self, site: Site, state: State, offers: list[Offer], horizon: Horizon) -> Fields:
         """An interval that outlasts the horizon counts as if its last import went on."""
-        charges, length_s = site.demand_charges, 60 * site.interval_minutes
+        length_s = 60 * site.interval_minutes
         edges_s = (state.time.timestamp() + 3600 * horizon.edges_hours).round(3)
         # Later intervals follow on from the next, as stages do: a clock change moves neither.
         now_s, next_s = (
@@ -312,23 +264,23 @@ class DemandChargeKind(Kind):
         closes[-1] |= horizon.steers
         running, (applies, period_end_s) = (
             charges_at(site, starts_s[:-1]).applies,
-            charges_at(site, np.maximum(starts_s[1:] - length_s, starts_s[:-1])),
+            charges_at(site, np.maximum(starts_s[1:] - length_s, starts_s[:-1]), by_slot=True),
         )
         if site.interval_minutes < site.step_minutes:
             applies = applies | running & ~is_cut
         holds_whole = np.where(is_cut, closes_s + length_s <= edges_s[1:], closes)
         period = _period_numbers(period_end_s)
         periods = np.arange(periods_within(site, horizon.most_hours))
-        billed_kw = np.where(
-            periods, *np.array([(c.floor_kw, c.billed_kw(state)) for c in charges]).T[:, :, None]
-        )
-        prices = np.array([[charge.price_per_kw] for charge in charges])
+        slots = [each.ahead(site.zone, state.time, len(periods)) for each in peaks_of(site, state)]
+        billed_kw = np.array([[slot.peaks.reached_kw for slot in own] for own in slots])
         so_far_kw = state.grid.interval_kwh * 3600 / length_s
+        bills: Fields = {}
+        for c, own in enumerate(() if horizon.looks_ahead else slots):
+            bills |= bill_inputs(c, horizon.most_hours, own, so_far_kw + site.supply_kw)
         closed_stages = slice(None if site.step_minutes % site.interval_minutes else 1)
         return {
-            "peak_price": prices,
+            **bills,
             "billed_kw": billed_kw,
-            "billed_cost": (prices * billed_kw).sum(axis=1),
             "period_peak_kw.upper": np.where(periods <= period[:, -1:], np.inf, billed_kw)[:, :, None],
             "in_period": period[:, :, None] == periods,
             "so_far_kw": so_far_kw,
@@ -342,33 +294,44 @@ class DemandChargeKind(Kind):
 
     def planned(self, site: Site, state: State, rows: Rows) -> Planned:
         """In each scenario, a later row costs the rise that its own import makes."""
-        (applies, period_end_s), costs = charges_at(site, rows.edges_s[:-1]), np.zeros(len(rows.stage))
-        grid_kw = (rows.solved("import_kw") - rows.solved("export_kw"))[:, rows.stage] * (rows.stage > 0)
-        for c, charge in enumerate(site.demand_charges):
-            for period, end_s in enumerate(np.unique(period_end_s[c])):
-                within = period_end_s[c] == end_s
-                billed_kw = rows.solved("peak_kw")[0, c, 0] if within[0] else charge.floor_kw
-                peaks_kw = np.maximum.accumulate(
-                    (grid_kw * applies[c])[:, within].clip(min=billed_kw), axis=1
+        grid_kw = (rows.solved("import_kw") - rows.solved("export_kw"))[:, rows.stage]
+        first = metered(site, state, max(grid_kw[0, 0], 0.0), state.end(site))
+        (applies, slot_end_s), costs = (
+            charges_at(site, rows.edges_s[:-1], by_slot=True),
+            np.zeros(grid_kw.shape),
+        )
+        times = [datetime.fromtimestamp(each, UTC) for each in rows.edges_s.tolist()]
+        peaks_kw, tiers = {}, {}
+        for c, now in enumerate(peaks_of(site, state)):
+            charge, period_end = now.charge, now.charge.period_of(site.zone, state.time)[1]
+            billed_kw = np.full(len(grid_kw), max(now.billed_kw, first.reached_kw.get(charge.name, 0.0)))
+            # A row may be shorter than the meter's interval, whose mean is then lower.
+            most_kw = rows.solved("period_peak_kw")[:, c, _period_numbers(slot_end_s)[c], 0]
+            for s, imports_kw in enumerate(np.minimum(grid_kw, most_kw).tolist()):
+                peaks, time = first.peaks[c], times[1]
+                for row in (np.flatnonzero(applies[c, 1:]) + 1).tolist():
+                    before, time = peaks.moved(site.zone, time, times[row]), times[row]
+                    if (peaks := before.closed(imports_kw[row])) is not before:
+                        costs[s, row] += charge.bill(peaks.peak_kw) - charge.bill(before.peak_kw)
+                        billed_kw[s] = peaks.billed_kw if time < period_end else billed_kw[s]
+            peaks_kw[charge.name] = round(float(rows.expected(billed_kw)), 6)
+            if charge.tiers:
+                likely = charge.tier_of(float(median(billed_kw, rows.chances)))
+                aimed = max(likely, int(rows.horizon.expected[AIMED_TIERS][c]))
+                tiers[charge.name] = PlannedTier(
+                    up_to_kw=[*charge.tops_kw, None][aimed], price=charge.tiers[aimed].price
                 )
-                # A row may be shorter than the meter's interval, whose mean is then lower.
-                peaks_kw = np.minimum(peaks_kw, rows.solved("period_peak_kw")[:, c, period])
-                costs[within] += charge.price_per_kw * rows.expected(np.diff(peaks_kw, prepend=billed_kw))
-        peaks_kw = rows.expected(rows.solved("period_peak_kw")[:, :, 0, 0]).round(6)
-        by_charge = dict(zip((c.name for c in site.demand_charges), peaks_kw.tolist(), strict=True))
-        return Planned({}, {"demand": costs}, {"peak_kw": by_charge})
+        return Planned({}, {"demand": rows.expected(costs)}, {"peak_kw": peaks_kw, "tiers": tiers})
 
 
 def planned_caps_kw(site: Site, state: State, rows: Rows) -> Array:
-    """[the level that is billed, the peak of the plan's middle scenario][row], where a charge applies."""
-    applies, period_end_s = charges_at(site, rows.edges_s[:-1])
+    """[the level that is free, the peak of the plan's middle scenario][row], where a charge applies."""
+    applies, period_end_s = charges_at(site, rows.edges_s[:-1], by_slot=True)
     period = _period_numbers(period_end_s)
-    levels_kw = np.reshape([(c.floor_kw, c.billed_kw(state)) for c in site.demand_charges], (-1, 2))
     peaks_kw = median(rows.solved("period_peak_kw")[..., 0], rows.chances)
-    caps_kw = [
-        np.where(period, levels_kw[:, :1], levels_kw[:, 1:]),
-        np.take_along_axis(peaks_kw, period, axis=1),
-    ]
+    slots = (each.ahead(site.zone, state.time, peaks_kw.shape[1]) for each in peaks_of(site, state))
+    free_kw = np.reshape([[slot.peaks.free_kw for slot in own] for own in slots], peaks_kw.shape)
+    caps_kw = [np.take_along_axis(each, period, axis=1) for each in (free_kw, np.maximum(free_kw, peaks_kw))]
     return np.asarray(np.where(applies, caps_kw, np.inf).min(axis=1, initial=np.inf).round(6))
 
 
@@ -378,16 +341,17 @@ def _period_numbers(period_end_s: Array) -> NDArray[np.intp]:
 
 
 def periods_within(site: Site, hours: float) -> int:
-    """The most billing periods of one charge that so many hours can meet."""
-    shortest_hours = 23 if any(charge.period == "day" for charge in site.demand_charges) else 27 * 24
-    return 1 + math.ceil(hours / shortest_hours)
+    """The most slots of one charge that so many hours can meet."""
+    return max((charge.slots_within(hours) for charge in site.demand_charges), default=1)
 
 
 def peaks_in_words(case: Decided) -> Iterator[str]:
     ceilings_kw, power_kw = import_ceilings_kw(case.site, case.state), case.decision.grid_kw
-    for charge in case.site.demand_charges:
-        ceiling_kw = ceilings_kw.get(charge.name, math.inf)
-        peak = f"the {kw(charge.billed_kw(case.state))} that the demand charge {charge.name} already bills"
+    for peaks in peaks_of(case.site, case.state):
+        charge, ceiling_kw = peaks.charge, ceilings_kw.get(peaks.charge.name, math.inf)
+        peak = f"the {kw(peaks.free_kw)} that the demand charge {charge.name} already bills"
+        if charge.tiers or charge.mean_of_days > 1:
+            peak = f"the {kw(peaks.free_kw)} that each day may reach at no more cost under {charge.name}"
         if meets(power_kw, ceiling_kw):
             yield f"Any more would raise the interval's mean above {peak}."
         elif power_kw > ceiling_kw + TOLERANCE_KW:

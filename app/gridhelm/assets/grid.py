@@ -10,10 +10,11 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
-from pydantic import Field, with_config
+from pydantic import AfterValidator, Field, with_config
 from typing_extensions import TypedDict
 
-from gridhelm.assets.demand_charge import MAX_DEMAND_CHARGES, DemandCharge, peaks_in_words, read_meter
+from gridhelm.assets.charge_terms import MAX_DEMAND_CHARGES, DemandCharge
+from gridhelm.assets.demand_charge import peaks_in_words, read_meter
 from gridhelm.assets.grid_prices import GridPrices
 from gridhelm.assets.kind import (
     CostPart,
@@ -28,7 +29,7 @@ from gridhelm.assets.kind import (
     Terms,
 )
 from gridhelm.assets.offer import IDLE, Merit, Offer, Point, Span, tighter
-from gridhelm.assets.records import STRICT, Kw, Kwh, Record
+from gridhelm.assets.records import STRICT, Kw, Kwh, Money, Record
 from gridhelm.assets.words import UNAVAILABLE, Words, at_limit, by_sign, kw, meets
 
 if TYPE_CHECKING:
@@ -56,6 +57,21 @@ class GridLimits(TypedDict, total=False):
 
 
 @with_config(STRICT)
+class GridWindow(GridLimits, total=False):
+    reward_below_kw: Annotated[Kw, Field(description="Demand response: the level of import, kW")]
+    reward_per_kwh: Annotated[Money, Field(description="Earned for each kWh under that level")]
+
+
+def _has_a_whole_reward(window: GridWindow) -> GridWindow:
+    if ("reward_below_kw" in window) != ("reward_per_kwh" in window):
+        raise ValueError("reward_below_kw and reward_per_kwh go together; give both")
+    return window
+
+
+CheckedGridWindow = Annotated[GridWindow, AfterValidator(_has_a_whole_reward)]
+
+
+@with_config(STRICT)
 class GridReading(GridLimits, total=False):
     peak_kw: Annotated[
         dict[str, Kw], Field(description="By demand charge: its peak so far in this period, kW")
@@ -68,7 +84,12 @@ class GridState(Record):
     available: bool = True
     import_limit_kw: Kw | None = None
     export_limit_kw: Kw | None = None
+    reward_below_kw: Kw | None = None
+    reward_per_kwh: Money | None = None
     peak_kw: dict[str, Kw] = Field(default_factory=dict)
+    day_peaks_kw: dict[str, list[Kw]] = Field(default_factory=dict)
+    month_peaks_kw: dict[str, list[Kw]] = Field(default_factory=dict)
+    """These three are by demand charge, as in `gridhelm.assets.peaks.Peaks`."""
     interval_kwh: Kwh = 0.0
     power_kw: float | None = None
 

@@ -20,6 +20,8 @@ MONTHS = [name.lower() for name in calendar.month_name[1:]]
 SUNDAY, HOLIDAY = 6, 7
 SHORTHANDS = {"weekdays": "mon-fri", "weekend": "sat-sun", "weekends": "sat-sun", "holidays": "holiday"}
 CLOCK = re.compile(r"(\d\d?)(?:[:.](\d\d)(?::(\d\d(?:[.,]\d+)?))?)?\s?([ap]m)?", re.IGNORECASE)
+Holidays = str | frozenset[date] | None
+"""A region, or the days themselves."""
 NO_RULE = -1
 MAX_RULES = 2500
 """Enough for a price for each hour of each kind of day in each month."""
@@ -41,7 +43,7 @@ class Rule:
     """One row of a tariff, as its user wrote it. Empty text means always."""
 
     price: float | None
-    """None in a row that only sets the price of the other direction."""
+    """None in a row that only sets another price."""
     start: str = ""
     end: str = ""
     days: str = ""
@@ -54,11 +56,11 @@ class Tariff:
     """The minutes of the day at which a price may change, from 0."""
     prices: Floats
     """By month, kind of day and edge."""
-    holidays: str | None
+    holidays: Holidays
 
     @classmethod
-    def of(cls, rules: Sequence[Rule], holidays: str | None) -> Self:
-        """A later rule overrides an earlier one. Raises RuleError unless they price every minute."""
+    def of(cls, rules: Sequence[Rule], holidays: Holidays, default: float | None = None) -> Self:
+        """A later rule overrides an earlier one. Without a default, they must price every minute."""
         winners = np.full((len(MONTHS), len(DAYS), MINUTES_PER_DAY), NO_RULE, np.int16)
         priced = [place for place, rule in enumerate(rules) if rule.price is not None]
         for place in priced:
@@ -69,12 +71,12 @@ class Tariff:
         changes = (winners[:, :, 1:] != winners[:, :, :-1]).any(axis=(0, 1))
         edges = np.flatnonzero(np.append(True, changes))
         winners = winners[:, :, edges]
-        for month, day, edge in np.argwhere(winners == NO_RULE)[:1]:
+        for month, day, edge in np.argwhere(winners == NO_RULE)[:1] if default is None else ():
             clock = "{:02d}:{:02d}".format(*divmod(edges[edge], 60))
             raise RuleError(f"no row covers {clock} on a {DAYS[day].title()} in {MONTHS[month].title()}")
         for hidden in np.setdiff1d(priced, winners)[:1]:
             raise RuleError("later rows cover all of this one; put general rows first", int(hidden))
-        return cls(edges, np.array([rule.price for rule in rules], float)[winners], holidays)
+        return cls(edges, np.array([*(rule.price for rule in rules), default], float)[winners], holidays)
 
     def step_prices(self, zone: tzinfo, step_minutes: int, start_s: float, count: int) -> Floats:
         """The mean price of each of `count` steps from that Unix time."""
@@ -97,8 +99,12 @@ def _day_prices(tariff: Tariff, zone: tzinfo, step_minutes: int, utc_day: int, p
     return np.asarray(by_minute.reshape(-1, step_minutes).mean(axis=1).round(12))
 
 
-def kind_of_day(day: date, region: str | None) -> int:
-    return HOLIDAY if region and day in public_holidays(region, day.year) else day.weekday()
+def kind_of_day(day: date, holidays: Holidays) -> int:
+    return HOLIDAY if is_holiday(day, holidays) else day.weekday()
+
+
+def is_holiday(day: date, holidays: Holidays) -> bool:
+    return day in (public_holidays(holidays, day.year) if isinstance(holidays, str) else holidays or ())
 
 
 @lru_cache(256)
@@ -112,7 +118,7 @@ def public_holidays(region: str, year: int) -> frozenset[date]:
         return frozenset(country_holidays(country, subdiv=part or None, years=year))
     except (NotImplementedError, TypeError):
         raise ValueError(
-            f"no public holidays are known for {region!r}; write such as 'DE' or 'US-CA'"
+            f"no public holidays are known for {region!r}; write such as 'DE' or 'US-CA', or list the dates"
         ) from None
 
 
@@ -120,7 +126,9 @@ def coverage(rule: Rule, *, has_holidays: bool) -> tuple[list[int], list[int], l
     """Its months, kinds of day and minutes. A public holiday is also a Sunday."""
     days = _listed(rule.days, DAYS)
     if HOLIDAY in days and not has_holidays:
-        raise ValueError("name the region whose holidays count, as `holidays` under [grid] in the site file")
+        raise ValueError(
+            "give the region or the dates that count, as `holidays` under [grid] in the site file"
+        )
     first, end = (round(clock_seconds(text) / 60) for text in (rule.start, rule.end))
     minutes = _cycle(first, end - 1, MINUTES_PER_DAY)
     return _listed(rule.months, MONTHS), days + [HOLIDAY] * (SUNDAY in days), minutes

@@ -25,7 +25,7 @@ VALUES, TIMES, LAYOUT = "Values", "Times", "Layout of the file"
 def init(
     site_file: Annotated[Path, Argument(metavar="SITE.toml", help="The file to write.")] = Path("site.toml"),
     template: Annotated[
-        Literal["home", "business", "island", "lodge"], Option(help="The kind of site.")
+        Literal["home", "business", "island", "lodge", "store", "norway"], Option(help="The kind of site.")
     ] = "home",
     name: Annotated[str | None, Option(help="The site's name. The default is the template's.")] = None,
     timezone: Annotated[str, Option(help="The site's time zone, such as Europe/Berlin.")] = "UTC",

@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field
 
 from gridhelm.assets import kinds_of
 from gridhelm.assets.battery import PlannedBattery
+from gridhelm.assets.demand_charge import PlannedTier
 from gridhelm.assets.flexible_load import PlannedJob, PlannedLoad
 from gridhelm.assets.heat.store import PlannedHeat
 from gridhelm.assets.kind import Fields, Rows
@@ -53,6 +54,9 @@ class PlanSummary(BaseModel):
     jobs: dict[str, PlannedJob] = Field(default_factory=dict, description="By load: the job that it has now")
     peak_kw: dict[str, float] = Field(default_factory=dict, description="By demand charge: in this period")
     unserved_kwh: float = Field(0.0, description="After this step, in the middle scenario")
+    tiers: dict[str, PlannedTier] = Field(
+        default_factory=dict, description="By demand charge with tiers: the one aimed for in this period"
+    )
     costs: Costs = Field(description="The rows' costs, added up by part")
 
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 
 from gridhelm.assets.demand_charge import import_ceilings_kw
+from gridhelm.assets.demand_response import reward_per_kwh
 from gridhelm.assets.offer import IDLE, ROUNDING_KW, Merit, Offer, Point, Span
 from gridhelm.plant.balance import least_unbalance_kw, steady_span
 from gridhelm.plant.decision import Decision
@@ -19,9 +20,12 @@ def merit_order_decision(site: Site, state: State, *, guard_peaks: bool = True) 
     """Cheapest source first. Batteries store what would be exported, and give before anything is bought.
 
     Jobs and targets take what PV and the link have to spare. Where a demand charge applies, the batteries
-    fill below the billed peak and give only above it, unless `guard_peaks` is off.
+    fill below the billed peak and give only above it, and they give all for a reward within reach.
+    Neither holds if `guard_peaks` is off.
     """
     ceiling_kw = min(import_ceilings_kw(site, state).values(), default=math.inf) if guard_peaks else math.inf
+    if guard_peaks and reward_per_kwh(site, state, state.load_kw - state.pv_kw - site.own_supply_kw):
+        ceiling_kw = 0.0
     limits = _with_urgent_wishes(step_limits(site, state), state.load_kw)
     points = _points(site, state, limits, ceiling_kw)
     if (optional := optional_bursts(limits)) and overload_kw(limits, points) > ROUNDING_KW:

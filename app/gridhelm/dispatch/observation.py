@@ -96,7 +96,7 @@ def noted_forecasts(site: Site, observation: Observation) -> dict[str, float]:
 
 
 def add_tariff(site: Site, time: datetime, ahead: Array) -> None:
-    """Fills in the prices that `Observation.ahead` lacks, for a decision at that time."""
+    """Fills in the prices that `Observation.ahead` lacks, and adds the fees, for a decision at that time."""
     if site.grid and site.grid.tariff:
         next_s = step_start(site, time).timestamp() + 60 * site.step_minutes
         site.grid.fill_from_tariff(
@@ -123,6 +123,8 @@ def forecast_steps(site: Site, timestamp: datetime, now: Array, times_s: Array, 
     into_step_s = (timestamp - step_start(site, timestamp)).total_seconds()
     edges_s = step_s * np.arange(1.0, len(ahead) + 2) - into_step_s
     given = ~np.isnan(points)
+    # The points have no fee yet.
+    now = now - site.fee_at(timestamp) * np.equal(SERIES, "import_price")
     for series in np.flatnonzero(given.any(axis=0)):
         starts_s, values = times_s[given[:, series]] - timestamp.timestamp(), points[given[:, series], series]
         end_s = 2 * starts_s[-1] - starts_s[-2] if len(starts_s) > 1 else starts_s[-1] + step_s

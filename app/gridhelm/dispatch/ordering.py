@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from gridhelm.assets.battery import SOC_ROUNDING, Battery, live_battery, power_to_reach_kw
 from gridhelm.assets.demand_charge import import_ceilings_kw
+from gridhelm.assets.demand_response import reward_per_kwh
 from gridhelm.assets.offer import ROUNDING_KW, TOLERANCE_KW, Offer, Span
 from gridhelm.dispatch.band import Flows, Side, Use, band, fixed_mode, gains, guarded, modes, wanted_edges
 from gridhelm.dispatch.local_control import follow
@@ -72,9 +73,12 @@ def order_for(
     at_top = power_kw >= sum(span.high_kw for span in limits.batteries) - TOLERANCE_KW
     at_bottom = power_kw <= sum(span.low_kw for span in limits.batteries) + TOLERANCE_KW
     uses, barred = [], []
+    import_price = state.import_price + reward_per_kwh(site, state, decision.grid_kw)
     for battery, offer in zip(site.batteries, offers, strict=True):
         is_there = state.batteries[battery.name].available
-        covers, stores = gains(site, battery, value_per_kwh.get(battery.name), *state.readings[2:])
+        covers, stores = gains(
+            site, battery, value_per_kwh.get(battery.name), import_price, state.export_price
+        )
         is_free = is_there and offer.running.high_kw > -TOLERANCE_KW
         uses.append(Use(powers_kw[battery.name], covers and is_there, stores and is_there, is_free))
         if is_there:
@@ -86,7 +90,7 @@ def order_for(
         decision.grid_kw + power_kw + decision.pv_kw + sum(g.power_kw for g in decision.generators.values()),
         decision.pv_kw,
         curtailed_kw if curtailed_kw > ROUNDING_KW else 0.0,
-        state.import_price,
+        import_price,
         state.export_price,
         limits.grid,
         _caps(site, state, stakes.peak_kw),
@@ -107,7 +111,7 @@ def gain_of_importing(
     """Per kWh, before any peak: by what charging bids, or else by what discharging asks."""
     charges = sum(decision.battery_kw.values()) < -TOLERANCE_KW
     prices = [(b.bid_per_kwh if charges else b.ask_per_kwh)(value_per_kwh[b.name]) for b in site.batteries]
-    return min(prices, default=math.inf) - state.import_price
+    return min(prices, default=math.inf) - state.import_price - reward_per_kwh(site, state, decision.grid_kw)
 
 
 def _caps(site: Site, state: State, peak_kw: float | None) -> ImportCaps:

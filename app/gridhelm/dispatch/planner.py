@@ -116,7 +116,7 @@ class Planner:
         self._either_or = [kind.either_or for kind in KINDS if kind.either_or]
         prices = [price for kind in KINDS for price in kind.prices(site)]
         self._dearest_own_price = max([1e-5 * site.unbalance_cost_per_kwh, *prices])
-        peak_prices = sum(charge.price_per_kw for charge in site.demand_charges)
+        peak_prices = sum(charge.steepest_price_per_kw for charge in site.demand_charges)
         self._forcing_cost = peak_prices * 60 / site.interval_minutes * bool(hours_ahead)
 
     def plan(

@@ -30,7 +30,7 @@ PENALTIES = tuple(part.name for part in COST_PARTS if not part.is_paid)
 
 
 class Costs(Record):
-    """One step's cost by part, in the site's currency. Export earnings make `grid` negative.
+    """One step's cost by part, in the site's currency. What is earned is negative.
 
     `starts`, `demand` and `missed_jobs` are one-off. The other parts accrue by the hour.
     """
@@ -43,6 +43,7 @@ class Costs(Record):
     demand: float = 0.0
     missed_jobs: float = 0.0
     discomfort: float = 0.0
+    demand_response: float = 0.0
 
     @property
     def total(self) -> float:

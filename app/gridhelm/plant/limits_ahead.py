@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 from gridhelm.assets.battery import BatteryLimits
 from gridhelm.assets.flexible_load import LoadLimits
 from gridhelm.assets.generator import GeneratorLimits
-from gridhelm.assets.grid import GridLimits
+from gridhelm.assets.grid import CheckedGridWindow, GridWindow
 from gridhelm.assets.heat.store import HeatLimits
 from gridhelm.assets.kind import Fields
 from gridhelm.assets.readings import refuse_unknown
@@ -35,7 +35,7 @@ _Period = TypedDict(
 class WindowLimits(TypedDict, total=False):
     """What a window carries, whether it is announced, an override, or a row of the site's schedule."""
 
-    grid: GridLimits
+    grid: CheckedGridWindow
     generators: dict[str, GeneratorLimits]
     batteries: dict[str, BatteryLimits]
     heat_stores: dict[str, HeatLimits]
@@ -62,7 +62,7 @@ class Limit(NamedTuple):
 class LimitsWindow(Record):
     start: UtcTime
     until: UtcTime
-    grid: GridLimits = Field(default_factory=GridLimits)
+    grid: GridWindow = Field(default_factory=GridWindow)
     generators: dict[str, GeneratorLimits] = Field(default_factory=dict)
     batteries: dict[str, BatteryLimits] = Field(default_factory=dict)
     heat_stores: dict[str, HeatLimits] = Field(default_factory=dict)
@@ -97,8 +97,9 @@ class LimitsWindow(Record):
         return filter(self._is_soft, self.live_limits())
 
     def _is_soft(self, limit: Limit) -> bool:
-        """Heat gives way to the load whatever its limits are."""
-        return (self.unless_needed and limit.kind != "heat_stores") or limit.field == "run_at_kw"
+        """Heat gives way to the load whatever its limits are, and a reward forces nothing."""
+        may_hinder = limit.kind != "heat_stores" and not limit.field.startswith("reward_")
+        return (self.unless_needed and may_hinder) or limit.field == "run_at_kw"
 
 
 def tightened(state: BaseModel, limits: Iterable[Limit]) -> Fields:

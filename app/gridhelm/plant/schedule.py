@@ -57,7 +57,7 @@ class _Calendar(NamedTuple):
     def of(cls, site: Site, row: ScheduleRow) -> _Calendar:
         rule = Rule(None, row.get("from", ""), row.get("to", ""), row.get("days", ""), row.get("months", ""))
         # A monthly test is not skipped for a holiday.
-        holidays = site.grid.holidays if site.grid and "week" not in row else None
+        holidays = site.holidays if "week" not in row else None
         return cls(rule, row.get("week"), holidays, site.timezone, site.step_minutes)
 
 
@@ -91,7 +91,7 @@ def _check_row(site: Site, row: ScheduleRow) -> None:
     for key, part in {"from": "start", "to": "end", "days": "days", "months": "months"}.items():
         try:
             alone = Rule(None, **{part: getattr(calendar.rule, part)})
-            coverage(alone, has_holidays=bool(site.grid and site.grid.holidays))
+            coverage(alone, has_holidays=bool(site.holidays))
         except ValueError as error:
             raise FieldError(key, str(error)) from None
     for kind in NAMED_KINDS:

@@ -11,7 +11,7 @@ from pydantic import Field, field_validator, model_validator
 
 from gridhelm.assets import kinds_of
 from gridhelm.assets.battery import Battery
-from gridhelm.assets.demand_charge import USUAL_INTERVAL_MINUTES, DemandCharge
+from gridhelm.assets.charge_terms import USUAL_INTERVAL_MINUTES, DemandCharge
 from gridhelm.assets.flexible_load import MAX_FLEXIBLE_LOADS, FlexibleLoad
 from gridhelm.assets.generator import Generator
 from gridhelm.assets.grid import Grid
@@ -28,6 +28,7 @@ from gridhelm.assets.records import (
     SiteTable,
     ZoneName,
 )
+from gridhelm.assets.tariff import Holidays
 from gridhelm.plant.schedule import MAX_ROWS, ScheduleRow, check_schedule
 
 __all__ = [
@@ -110,6 +111,17 @@ class Site(SiteTable):
     def everyday_generators(self) -> list[Generator]:
         """Those that may run when nothing has failed."""
         return [unit for unit in self.generators if not (self.grid and unit.only_in_outages)]
+
+    @property
+    def holidays(self) -> Holidays:
+        return self.grid.days_off if self.grid else None
+
+    def fee_at(self, time: datetime) -> float:
+        """What the tariff adds to the import price in the step that holds that time."""
+        if not (self.grid and self.grid.fees):
+            return 0.0
+        start_s = self.start_of(time, self.step_minutes).timestamp()
+        return float(self.grid.step_fees(self.zone, self.step_minutes, start_s, 1)[0])
 
     @property
     def interval_minutes(self) -> int:

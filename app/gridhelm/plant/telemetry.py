@@ -54,17 +54,17 @@ def read_state(site: Site, request: DispatchRequest, plausible: Plausible) -> St
     if request.timestamp.year in (MINYEAR, MAXYEAR) and site.demand_charges:
         raise FieldError("timestamp", "lies in no billing period; is the clock set?")
     import_price, export_price = _prices(site, request)
+    start = decision_start(site, request.timestamp)
     assets = {name: value for kind in KINDS for name, value in kind.read(site, request).items()}
     state = State(
         time=request.timestamp,
         limits_ahead=read_windows(site, request.limits_ahead) + scheduled(site, request.timestamp),
         load_kw=_metered_kw("load_kw", request.load_kw, plausible),
         pv_kw=max(0.0, _metered_kw("pv_kw", request.pv_kw, plausible)),
-        import_price=import_price,
+        import_price=import_price + site.fee_at(start),
         export_price=export_price,
         **assets,
     )
-    start = decision_start(site, request.timestamp)
     return state.in_force() if start == state.time else at_time(site, state, start)
 
 

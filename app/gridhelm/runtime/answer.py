@@ -28,6 +28,12 @@ class DemandMeter(BaseModel):
 
     peak_kw: dict[str, float] = Field(description="By demand charge: its peak so far in this period")
     interval_kwh: float = Field(description="Imported since the running meter interval began")
+    day_peaks_kw: dict[str, list[float]] = Field(
+        default_factory=dict, description="By charge on a mean of days: today's, then the highest before it"
+    )
+    month_peaks_kw: dict[str, list[float]] = Field(
+        default_factory=dict, description="By charge with a ratchet: this month's, then those before it"
+    )
 
 
 class Answer(BaseModel):
@@ -97,7 +103,7 @@ def build_answer(
     assets = {name: value for kind in KINDS for name, value in kind.answer(case).items()}
     for name, point in assets["batteries"].items():
         point.mode, point.value_per_kwh = dispatch.order.modes[name], dispatch.value_per_kwh.get(name)
-    meter = DemandMeter(peak_kw=state.grid.peak_kw, interval_kwh=state.grid.interval_kwh)
+    meter = DemandMeter.model_validate(state.grid, from_attributes=True)
     return Answer(
         id=decision_id,
         site=served.name,

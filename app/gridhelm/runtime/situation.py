@@ -3,6 +3,7 @@
 import logging
 from dataclasses import dataclass
 
+from gridhelm.assets.peaks import grid_fields
 from gridhelm.dispatch.forecast.cleaning import wild_readings
 from gridhelm.dispatch.observation import Observation
 from gridhelm.dispatch.standing import Standing
@@ -58,7 +59,7 @@ def _with_meter(call: Intake, meter: Meter) -> State:
     meter.run_to(start_ms)
     if meter.time_ms != start_ms:
         return state
-    grid = state.grid.model_copy(update={"peak_kw": meter.peaks_kw, "interval_kwh": meter.interval_kwh})
+    grid = state.grid.model_copy(update={**grid_fields(meter.peaks), "interval_kwh": meter.interval_kwh})
     return state.model_copy(update={"grid": grid})
 
 

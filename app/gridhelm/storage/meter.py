@@ -3,13 +3,14 @@
 import json
 from collections.abc import Iterable
 from copy import copy
-from datetime import UTC, date, datetime
+from datetime import UTC, datetime
 from functools import lru_cache
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
 from gridhelm.assets.demand_charge import assumed_import_kw
+from gridhelm.assets.peaks import Peaks
 from gridhelm.plant.site import MINUTES_PER_DAY, Site
 from gridhelm.storage.calls import StoredCalls
 from gridhelm.storage.meter_days import minutes_by_day, pruned_until_ms
@@ -24,40 +25,28 @@ FIRST_MS, LAST_MS = (to_ms(datetime(year, 6, 1, tzinfo=UTC)) for year in (2, 999
 """Beyond these a period may have no date, and nothing is counted."""
 
 
-class DayPeaks(NamedTuple):
-    """Of a local day, by charge. A charge that is missing has none above 0."""
-
-    day: date
-    highest_kw: dict[str, float]
-    """The day's highest interval in the charge's window."""
-    period_kw: dict[str, float]
-    """The period's peak as the day ends, with what the site has sent of it."""
-
-
 def counted_since_ms(site: Site, time_ms: int) -> int:
     """From when the readings bear on the bill at that time."""
     time = from_ms(min(max(time_ms, FIRST_MS), LAST_MS))
     return min(
-        (to_ms(charge.period_of(site.zone, time)[0]) for charge in site.demand_charges), default=time_ms
+        (to_ms(charge.bears_on_since(site.zone, time)) for charge in site.demand_charges), default=time_ms
     )
 
 
 def meter_terms(site: Site) -> tuple[object, ...]:
     """All of a site file that its past is counted by."""
-    return site.step_minutes, site.timezone, site.demand_charges
+    return site.step_minutes, site.timezone, site.demand_charges, site.holidays
 
 
 class Meter(Tally):
-    """Its dicts are replaced and never changed, so that a copy is cheap."""
+    """Its peaks are replaced and never changed, so that a copy is cheap."""
 
     def __init__(self, site: Site, time_ms: int = FIRST_MS) -> None:
         super().__init__(time_ms)
         self.site, self._length_ms = site, site.interval_minutes * MS_PER_MINUTE
         self._charges, self._zone = site.demand_charges, site.zone
         self._keys = tuple(map(charge_key, self._charges))
-        self.peaks_kw = {charge.name: 0.0 for charge in self._charges}
-        self._earlier_days: tuple[DayPeaks, ...] = ()
-        self._highest_kw: dict[str, float] = {}
+        self.peaks = [Peaks.empty(charge) for charge in self._charges]
         self._day = _local_day(site, time_ms)
         self._open(time_ms)
 
@@ -79,10 +68,8 @@ class Meter(Tally):
         return meter, pruned_ms
 
     @property
-    def days(self) -> list[DayPeaks]:
-        """From `counted_since_ms` up to today, those on which any interval closed in a window."""
-        today = [DayPeaks(self._day.day, self._highest_kw, self.peaks_kw)] if self._highest_kw else []
-        return [*self._earlier_days, *today]
+    def peaks_kw(self) -> dict[str, float]:
+        return {each.charge.name: each.peak_kw for each in self.peaks}
 
     @property
     def interval_kwh(self) -> float:
@@ -101,7 +88,7 @@ class Meter(Tally):
     def under(self, site: Site) -> "Meter":
         """A stand-in under another site file, until the stored readings are counted anew."""
         meter = Meter(site, self.time_ms)
-        meter._take_peaks(dict(zip(self._keys, self.peaks_kw.values(), strict=True)))
+        meter._take_peaks(dict(zip(self._keys, (each.own_kw for each in self.peaks), strict=True)))
         meter._last, meter._spans = self._last, self._spans
         return meter
 
@@ -162,15 +149,29 @@ class Meter(Tally):
 
     def _take_peaks(self, sent_kw: dict[str, float]) -> None:
         found = self.by_name(sent_kw)
-        if not found.items() <= self.peaks_kw.items():
-            self.peaks_kw = self.peaks_kw | found
+        told = [
+            each.told(found[name]) if (name := each.charge.name) in found else each for each in self.peaks
+        ]
+        if told != self.peaks:
+            self.peaks = told
 
     def _move_to(self, time_ms: int) -> None:
         if time_ms >= self._end_ms:
             self._close()
             if time_ms >= self._day.until_ms:
                 self._turn_day(time_ms)
+            closed_ms = self._end_ms
             self._open(time_ms)
+            if closed_ms < self._start_ms:
+                self.peaks = [self._after_gap(each, closed_ms) for each in self.peaks]
+
+    def _after_gap(self, peaks: Peaks, since_ms: int) -> Peaks:
+        """An interval with no call counts as 0 kW, which is enough to bill a ratchet's level."""
+        if (after := peaks.closed(0.0)) is peaks:
+            return peaks
+        since_ms = max(since_ms, to_ms(peaks.charge.period_of(self._zone, from_ms(self._start_ms))[0]))
+        starts = map(from_ms, range(since_ms, self._start_ms, self._length_ms))
+        return after if any(peaks.charge.applies(self.site, start) for start in starts) else peaks
 
     def _open(self, time_ms: int) -> None:
         """The interval that `Site.start_of` gives."""
@@ -178,24 +179,22 @@ class Meter(Tally):
         self._end_ms = min(self._start_ms + self._length_ms, self._day.until_ms)
         self._energy_kwh, self._seen_ms = 0.0, 0
 
+    @property
+    def _mean_kw(self) -> float:
+        """Of the running interval, as it closes."""
+        return round(self._energy_kwh * MS_PER_HOUR / self._length_ms, DECIMALS)
+
     def _close(self) -> None:
-        mean_kw = round(self._energy_kwh * MS_PER_HOUR / self._length_ms, DECIMALS)
-        for charge in self._charges:
-            highest_kw, peak_kw = self._highest_kw.get(charge.name, 0.0), self.peaks_kw[charge.name]
-            if mean_kw > min(highest_kw, peak_kw) and charge.applies(self._zone, from_ms(self._start_ms)):
-                if mean_kw > highest_kw:
-                    self._highest_kw = self._highest_kw | {charge.name: mean_kw}
-                if mean_kw > peak_kw:
-                    self.peaks_kw = self.peaks_kw | {charge.name: mean_kw}
+        mean_kw = self._mean_kw
+        for c, peaks in enumerate(self.peaks):
+            after = peaks.closed(mean_kw)
+            if after is not peaks and peaks.charge.applies(self.site, from_ms(self._start_ms)):
+                self.peaks = [*self.peaks[:c], after, *self.peaks[c + 1 :]]
 
     def _turn_day(self, time_ms: int) -> None:
-        site, then = self.site, from_ms(self._day.since_ms)
-        first_day = from_ms(counted_since_ms(site, time_ms)).astimezone(site.zone).date()
-        self._earlier_days = tuple(each for each in self.days if each.day >= first_day)
-        turned = [c.name for c in site.demand_charges if to_ms(c.period_of(site.zone, then)[1]) <= time_ms]
-        if turned:
-            self.peaks_kw = self.peaks_kw | dict.fromkeys(turned, 0.0)
-        self._day, self._highest_kw = _local_day(site, time_ms), {}
+        then, now = from_ms(self._day.since_ms), from_ms(time_ms)
+        self.peaks = [each.moved(self._zone, then, now) for each in self.peaks]
+        self._day = _local_day(self.site, time_ms)
 
 
 def _local_day(site: Site, time_ms: int) -> LocalDay:

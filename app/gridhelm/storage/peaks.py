@@ -32,7 +32,10 @@ class Peak(BaseModel):
     name: str = Field(description="Of the demand charge")
     since: datetime = Field(description="The billing period's start")
     until: datetime = Field(description="The billing period's end")
-    peak_kw: float = Field(description="From the billing period's start, as far as the time asked about")
+    peak_kw: float = Field(
+        description="From the billing period's start, as far as the time asked about. "
+        "It is the mean of the highest days, or a ratchet's level, where the charge bills that"
+    )
     set_at: datetime | None = Field(
         description="The start of the interval that set it. Null if the stored calls show none that high"
     )
@@ -113,15 +116,22 @@ def _of_settled_days(stored: StoredCalls, site: Site, since_ms: int, until_ms: i
     return history
 
 
+class _Record(NamedTuple):
+    """An interval that was the highest so far in a charge's period, which ends at `until_ms`."""
+
+    start_ms: int
+    mean_kw: float
+    until_ms: int
+
+
 class _History(Meter):
     """A meter that notes each change of its peaks, with the start of the interval that brought it."""
 
     def __init__(self, site: Site, time_ms: int) -> None:
         super().__init__(site, time_ms)
-        self._changes = [(time_ms - 1, self.peaks_kw)]
+        self._changes = [(time_ms - 1, self.peaks)]
         self._doubted: list[tuple[int, float]] = []
-        self._records: dict[str, tuple[tuple[int, float], ...]] = {}
-        """By charge: the start and the mean of each interval that was its period's highest so far."""
+        self._records: dict[str, tuple[_Record, ...]] = {}
 
     def fork(self) -> "_History":
         other = copy(self)
@@ -154,17 +164,19 @@ class _History(Meter):
             for time_ms, kw in self._doubted
             if since_ms <= time_ms < until_ms
             and kw > peak_kw
-            and charge.applies(self.site.zone, from_ms(self._interval_start_ms(time_ms)))
+            and charge.applies(self.site, from_ms(self._interval_start_ms(time_ms)))
         )
-        records = [each for each in self._records.get(charge.name, ()) if start_ms <= each[0] < until_ms]
-        is_seen = records and records[-1][1] >= SEEN_SHARE * peak_kw > 0
-        cost, found_cost = (charge.price_per_kw * max(kw, charge.floor_kw) for kw in (peak_kw, found_kw))
+        records = [
+            each for each in self._records.get(charge.name, ()) if start_ms <= each.start_ms < until_ms
+        ]
+        is_seen = records and records[-1].mean_kw >= SEEN_SHARE * peak_kw > 0
+        cost, found_cost = charge.bill(peak_kw), charge.bill(found_kw)
         return Peak(
             name=charge.name,
             since=period[0],
             until=period[1],
             peak_kw=peak_kw,
-            set_at=from_ms(records[-1][0]) if is_seen else None,
+            set_at=from_ms(records[-1].start_ms) if is_seen else None,
             cost=cost,
             added_cost=cost - found_cost,
             doubted_kw=max(doubted_kw, default=None),
@@ -172,10 +184,8 @@ class _History(Meter):
 
     def _peak_kw(self, charge: DemandCharge, start_ms: int, time_ms: int) -> float:
         """After the intervals that begin before then, in the period that begins at `start_ms`."""
-        changed_ms, peaks_kw = self._changes[
-            max(0, bisect_left(self._changes, time_ms, key=itemgetter(0)) - 1)
-        ]
-        return peaks_kw[charge.name] if changed_ms >= start_ms else 0.0
+        changed_ms, peaks = self._changes[max(0, bisect_left(self._changes, time_ms, key=itemgetter(0)) - 1)]
+        return peaks[self._charges.index(charge)].peak_kw if changed_ms >= start_ms else 0.0
 
     def _interval_start_ms(self, time_ms: int) -> int:
         return to_ms(self.site.start_of(from_ms(time_ms), self.site.interval_minutes))
@@ -186,12 +196,15 @@ class _History(Meter):
             self._doubted.append((minutes.day_ms + minute * MS_PER_MINUTE, minutes.doubted_kw.item(minute)))
 
     def _close(self) -> None:
-        highest_kw = self._highest_kw
         super()._close()
-        for charge in self._charges if self._highest_kw is not highest_kw else ():
-            records, mean_kw = self._records.get(charge.name, ()), self._highest_kw.get(charge.name, 0.0)
-            period_ms = to_ms(charge.period_of(self._zone, from_ms(self._start_ms))[0])
-            if not records or records[-1][0] < period_ms or mean_kw > records[-1][1]:
-                self._records = self._records | {charge.name: (*records, (self._start_ms, mean_kw))}
-        if self.peaks_kw is not self._changes[-1][1]:
-            self._changes.append((self._start_ms, self.peaks_kw))
+        mean_kw, start_ms = self._mean_kw, self._start_ms
+        for charge in self._charges:
+            records = self._records.get(charge.name, ())
+            is_record = mean_kw > (records[-1].mean_kw if records and start_ms < records[-1].until_ms else 0)
+            if is_record and charge.applies(self.site, from_ms(start_ms)):
+                until_ms = to_ms(charge.period_of(self._zone, from_ms(start_ms))[1])
+                self._records = self._records | {
+                    charge.name: (*records, _Record(start_ms, mean_kw, until_ms))
+                }
+        if self.peaks is not self._changes[-1][1]:
+            self._changes.append((start_ms, self.peaks))

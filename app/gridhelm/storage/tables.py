@@ -128,6 +128,7 @@ decisions = sa.Table(
     sa.Column("standing", PackedJson),
     sa.Column("heat_kw", sa.Double),
     sa.Column("discomfort_cost", sa.Double),
+    sa.Column("demand_response_cost", sa.Double),
     sa.Index("decisions_by_id", "id", unique=True),
     sa.Index("decisions_by_site_and_time", "site", "time_ms", "seq"),
     sa.Index("decisions_by_time", "time_ms", "seq", sqlite_where=OF_ALL_SITES, postgresql_where=OF_ALL_SITES),
@@ -224,6 +225,7 @@ class DecisionRow:
     heat_kw: float | None = None
     """Drawn by the heat stores' units. None on a site without any."""
     discomfort_cost: float | None = None
+    demand_response_cost: float | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,8 +7,8 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pandas as pd
 
-from gridhelm.assets.demand_charge import DemandCharge, charges_at
-from gridhelm.plant.site import Site
+from gridhelm.assets.demand_charge import charges_at
+from gridhelm.plant.site import DemandCharge, Site
 
 FLOORS, IMPORT = "demand_floors", "import"
 
@@ -16,11 +16,11 @@ Table = dict[str, dict[str, float]]
 
 
 def monthly_bill(site: Site, steps: pd.DataFrame) -> Table:
-    """By month, then by part. A demand charge counts as its peak rises, and its floor as its window opens."""
+    """By month, then by part. A charge counts as its peak rises, and its least bill as its window opens."""
     parts = steps.filter(regex="^cost_").rename(columns=lambda name: name.removeprefix("cost_"))
     floors = np.zeros(len(steps))
     for charge, periods in _billed_periods(site, steps):
-        floors += charge.price_per_kw * charge.floor_kw * (periods.notna() & ~periods.duplicated())
+        floors += charge.bill(0.0) * (periods.notna() & ~periods.duplicated())
     by_month = parts.assign(**{FLOORS: floors}).groupby(_local(site, steps).to_period("M")).sum()
     return {str(month): _plain(row) for month, row in by_month.iterrows()}
 

@@ -10,8 +10,9 @@ import numpy as np
 from gridhelm.assets import KINDS
 from gridhelm.assets.flexible_load import Job
 from gridhelm.assets.job_rows import Arrivals
+from gridhelm.assets.peaks import Peaks
 from gridhelm.assets.records import HOUR
-from gridhelm.dispatch.arrays import Array, Indices, Mask
+from gridhelm.dispatch.arrays import Array, Indices
 from gridhelm.dispatch.compiler import Program
 from gridhelm.dispatch.planner import Outlook, Planner
 from gridhelm.plant.schedule import scheduled
@@ -20,7 +21,7 @@ from gridhelm.plant.state import LimitsWindow, cold_state
 from gridhelm_training.timeline import Timeline
 
 CARRIED = [name for kind in KINDS for name in kind.carried]
-"""The variables that one step hands to the next. The peaks are carried too."""
+"""The variables that one step hands to the next."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,8 +32,8 @@ class Window:
     starts: Indices
     ends: Indices
     """The columns of what it takes over, and of what it hands on."""
-    takes_over: Mask
-    """By those columns. A peak whose period has turned starts again from its floor."""
+    peaks: list[tuple[int, datetime, int]]
+    """For each slot of each demand charge: the charge, a time in the slot, and the column of its peak."""
 
 
 def window_problem(timeline: Timeline, rows: range, run: list[range]) -> Window:
@@ -50,30 +51,27 @@ def window_problem(timeline: Timeline, rows: range, run: list[range]) -> Window:
     if timeline.heat:
         state = timeline.heat.entered(site, state, rows.start)
     built = planner.problem(state, Outlook.of_steps(site, series[1:], arrivals=arrivals, **known))
-    problem, turned = built.form.program, _turned_in_gap(timeline, rows, run, start)
+    problem = built.form.program
     problem.least_on = problem.step = None
     # Not every policy puts the balance first, so the first step too may miss it at its price.
     for name in ("unserved_kw", "surplus_kw"):
         problem.upper[columns[name][0]] = abs(state.load_kw) + state.pv_kw + site.supply_kw
     problem.integer[columns["charging"]] = 0
-    first_peaks, peaks = columns["peak_kw"].reshape(-1), columns["period_peak_kw"][..., 0]
-    is_open = problem.upper[peaks] > problem.lower[peaks]
-    problem.upper[peaks] = np.minimum(problem.upper[peaks], problem.lower[peaks] + site.supply_kw)
-    problem.upper[first_peaks] = problem.lower[first_peaks] + site.supply_kw * ~turned
-    firsts, lasts = ([columns[name][..., step].ravel() for name in CARRIED] for step in (0, -1))
-    starts = np.concatenate([*firsts, first_peaks])
-    ends = np.concatenate([*lasts, peaks[np.arange(len(peaks)), is_open.sum(axis=1) - 1]])
+    starts, ends = (
+        np.concatenate([columns[name][..., step].ravel() for name in CARRIED]) for step in (0, -1)
+    )
     if is_cut:
         _drop_first_step(planner, problem, starts)
-        # The window before has paid for the peak that this one starts with.
-        problem.cost[first_peaks] -= problem.cost[peaks[:, 0]]
-        problem.offset += float(problem.cost[peaks[:, 0]] @ problem.lower[first_peaks])
-    return Window(problem, built.scale, starts, ends, ~np.isin(starts, first_peaks[turned]))
-
-
-def links(before: Window, after: Window) -> tuple[Indices, Indices]:
-    """The columns at the end of one window, and those at the start of the next that must equal them."""
-    return before.ends[after.takes_over], after.starts[after.takes_over]
+    peaks = []
+    for c, charge in enumerate(site.demand_charges):
+        own = columns["period_peak_kw"][c, :, 0]
+        problem.upper[own] = np.minimum(problem.upper[own], site.supply_kw)
+        slots = Peaks.empty(charge).ahead(site.zone, start, len(own))
+        for slot, column in zip(slots, own.tolist(), strict=True):
+            time = max(slot.start, timeline.time(rows.start))
+            if time < min(charge.slot_of(site.zone, slot.start)[1], timeline.period(rows)[1]):
+                peaks.append((c, time, column))
+    return Window(problem, built.scale, starts, ends, peaks)
 
 
 def _scheduled(timeline: Timeline, rows: range) -> list[LimitsWindow]:
@@ -107,16 +105,6 @@ def _jobs(timeline: Timeline, rows: range, stretch: range, start: datetime) -> t
     return present, np.array(later, float).reshape(-1, len(Arrivals._fields))
 
 
-def _turned_in_gap(timeline: Timeline, rows: range, run: list[range], extra_time: datetime) -> Mask:
-    """By demand charge: whether its period turned between the run's previous row and the extra step."""
-    site = timeline.site
-    previous = max(
-        (min(each.stop, rows.start) - 1 for each in run if each.start < rows.start), default=rows.start
-    )
-    ends = (charge.period_of(site.zone, timeline.time(previous))[1] for charge in site.demand_charges)
-    return np.array([end <= extra_time for end in ends], bool)
-
-
 def _drop_first_step(planner: Planner, problem: Program, carried: Indices) -> None:
     """Of the first step only what it carries remains, free of charge and of any rule but its range."""
     dropped = np.setdiff1d(np.flatnonzero(planner.model.last_index == 0), carried)
@@ -130,7 +118,9 @@ def _bound_site(timeline: Timeline) -> Site:
     """Without the reserve. A backup is a hard floor if no outage or overload could ever draw on it."""
     # A charge that cell balancing leaves above `soc_max` may stay there.
     raised = [b.model_copy(update={"soc_max": b.balancing_soc or b.soc_max}) for b in timeline.site.batteries]
-    site = timeline.site.model_copy(update={"reserve_kw": 0.0, "schedule": [], "batteries": raised})
+    site = _with_unpriced_peaks(timeline.site).model_copy(
+        update={"reserve_kw": 0.0, "schedule": [], "batteries": raised}
+    )
     if not (site.grid and any(battery.backup_soc for battery in site.batteries)):
         return site
     most_load_kw = timeline.values[:, 0].max() + sum(load.max_kw for load in site.flexible_loads)
@@ -141,6 +131,15 @@ def _bound_site(timeline: Timeline) -> Site:
         for b in site.batteries
     ]
     return site.model_copy(update={"batteries": floored})
+
+
+def _with_unpriced_peaks(site: Site) -> Site:
+    """A bill spans windows, so a window only finds the peak of each slot."""
+    unpriced = {"price_per_kw": 0.0, "tiers": [], "mean_of_days": 1, "ratchet_share": 0.0, "floor_kw": 0.0}
+    charges = [charge.model_copy(update=unpriced | {"period": charge.slot}) for charge in site.demand_charges]
+    return site.model_copy(
+        update={"grid": site.grid and site.grid.model_copy(update={"demand_charges": charges})}
+    )
 
 
 @lru_cache(maxsize=8)

@@ -115,7 +115,7 @@ def _yearly_cost(found: Backtest, result: Result) -> float:
     cost = (result.costs.paid - result.part("wear") - result.part("demand")) * DAYS_PER_YEAR / found.days
     site = found.site
     for charge in site.demand_charges:
-        billed_kw = sum(max(peak_kw, charge.floor_kw) for peak_kw in result.peaks_kw[charge.name].values())
+        billed = sum(map(charge.bill, result.peaks_kw[charge.name].values()))
         periods = len(period_shares(charge, site.zone, found.periods))
-        cost += charge.price_per_kw * billed_kw / periods * PERIODS_PER_YEAR[charge.period]
+        cost += billed / periods * PERIODS_PER_YEAR[charge.period]
     return cost

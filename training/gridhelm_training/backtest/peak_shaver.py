@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from gridhelm.assets.demand_charge import charges_at, import_ceilings_kw
 from gridhelm.assets.grid import is_on_grid
+from gridhelm.assets.peaks import Peaks
 from gridhelm.dispatch.inverter_rule import self_consumption
 from gridhelm.dispatch.local_control import follow
 from gridhelm.dispatch.observation import PAST_DAYS, Observation
@@ -108,7 +109,7 @@ def _chosen(site: Site, bank: _Bank, state: State, observation: Observation) -> 
     limits_kw, reserve_share = {}, LEAST_RESERVE_SHARE
     for charge, in_window in zip(site.demand_charges, applies, strict=True):
         limit_kw, needed_kwh = _lowest_limit(
-            bank, net_kw * in_window, charge.billed_kw(state), site.step_hours
+            bank, net_kw * in_window, Peaks.of(charge, state.grid).billed_kw, site.step_hours
         )
         limits_kw[charge.name], reserve_share = limit_kw, max(reserve_share, needed_kwh / bank.usable_kwh)
     by_day = past.import_price.reshape(PAST_DAYS, -1)

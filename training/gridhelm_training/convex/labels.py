@@ -83,7 +83,7 @@ def _situation(
     context = critic.context(observation, state, {})
     if not site.demand_charges:
         return state, context
-    cheap_kw = np.where(context["price_shares"] < CHEAP_SHARE, context["span_kw"], 0)[:, 0].sum(axis=1)
+    cheap_kw = np.where(context["price_shares"] < CHEAP_SHARE, context["span_kw"], 0)[:, 0, :-1].sum(axis=1)
     peaks_kw = {c.name: c.floor_kw + kw for c, kw in zip(site.demand_charges, cheap_kw.tolist(), strict=True)}
     state = state.model_copy(update={"grid": state.grid.model_copy(update={"peak_kw": peaks_kw})})
     return state, critic.context(observation, state, {})

@@ -29,7 +29,7 @@ def read_time_of_use(path: Path, site: Site, request: ImportRequest, starts: Flo
     table.refuse(prices.isna(), column, "is not a price")
     texts = [_texts(table, name) for name in ("from", "to", "days", "months")]
     try:
-        tariff = Tariff.of(list(map(Rule, prices, *texts)), site.grid.holidays if site.grid else None)
+        tariff = Tariff.of(list(map(Rule, prices, *texts)), site.holidays)
     except RuleError as error:
         if error.rule is None:
             raise InputError(f"{table.source}: {error}") from None

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from gridhelm.api.page.case import Case
 from gridhelm.api.page.wording import listed
 from gridhelm.assets.demand_charge import import_ceilings_kw
+from gridhelm.assets.demand_response import reward_per_kwh
 from gridhelm.assets.offer import TOLERANCE_KW
 from gridhelm.assets.soc_targets import targets
 from gridhelm.assets.words import kw, meets, percent
@@ -183,6 +184,8 @@ def _purpose_beyond_prices(case: Case, battery: Battery) -> str | None:
             return f"the outage announced for {case.words.when(window.start)}"
         if window.start > state.time and "import_limit_kw" in window.grid:
             return f"the import cap from {case.words.when(window.start)}"
+        if window.start > state.time and window.grid.get("reward_per_kwh"):
+            return f"the demand response from {case.words.when(window.start)}"
     # Without a plan, a dearer hour may be ahead.
     is_for_peak = case.site.demand_charges and case.plan
     return "a peak in the load, which would raise the demand charge" if is_for_peak else None
@@ -201,6 +204,9 @@ def _margin(case: Case) -> _Margin | None:
     if generated and (not case.on_grid or meets(case.answer.grid_kw, case.limits.grid.high_kw)):
         name = max(generated, key=generated.__getitem__)
         return _Margin(generated[name], f"power from {name} costs {case.words.price(generated[name])}")
+    if reward := reward_per_kwh(case.site, state, case.answer.grid_kw):
+        price = state.import_price + reward
+        return _Margin(price, f"the grid costs {case.words.price(price)} with the reward that is lost")
     if case.on_grid:
         return _Margin(state.import_price, f"the grid costs {case.words.price(state.import_price)}")
     return None

@@ -118,6 +118,8 @@ def _prices(case: Case) -> Iterator[str]:
     if case.on_grid:
         buy, sell = case.words.price(case.state.import_price), case.words.price(case.state.export_price)
         yield f"Power from the grid costs {buy}, and power sent to it earns {sell}."
+        if earned := -case.answer.costs.demand_response:
+            yield f"Demand response earns {case.words.money(earned)} in this step."
         if meets(case.answer.grid_kw, case.limits.grid.high_kw):
             yield "The grid can give no more, whatever its price."
     for name, price in case.marginal_prices().items():

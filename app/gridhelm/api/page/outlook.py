@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from gridhelm.api.page.case import Case
 from gridhelm.api.page.wording import sentence
 from gridhelm.assets.demand_charge import metered
+from gridhelm.assets.peaks import Peaks, peaks_of
 from gridhelm.assets.words import by_sign, kw, meets
 from gridhelm.dispatch.order import GridBand, Mode
 from gridhelm.runtime.override import window_of
@@ -35,20 +36,28 @@ def peaks(case: Case) -> Iterator[str]:
     if not site.demand_charges:
         return
     reached_kw = metered(site, state, max(case.answer.grid_kw, 0.0), case.answer.valid_until).reached_kw
-    for charge in site.demand_charges:
-        peak_kw, billed_kw = state.grid.peak_kw.get(charge.name, 0.0), charge.billed_kw(state)
+    for own in peaks_of(site, state):
+        charge, peak_kw, billed_kw = own.charge, own.own_kw, own.billed_kw
         start, end = charge.period_of(site.zone, state.time)
-        under_floor = f", under the floor of {kw(billed_kw)}" if peak_kw < billed_kw else ""
+        floor = "the floor" if billed_kw == charge.floor_kw else "the ratchet's level"
+        under_floor = f", under {floor} of {kw(billed_kw)}" if peak_kw < billed_kw else ""
         words = (
-            f"{charge.name}: {kw(peak_kw)} so far{under_floor}, which bills "
-            f"{case.words.money(charge.price_per_kw * billed_kw)}. The period ends at "
+            f"{charge.name}: {kw(peak_kw)} so far{_days(own)}{under_floor}, which bills "
+            f"{case.words.money(charge.bill(billed_kw))}. The period ends at "
             f"{case.words.when(end)}, and {(state.time - start) / (end - start):.0%} of it has passed."
         )
-        if charge.name in reached_kw and not meets(reached_kw[charge.name], peak_kw):
+        if charge.name in reached_kw and not meets(reached_kw[charge.name], own.peak_kw):
             words += f" This decision takes the peak to {kw(reached_kw[charge.name])}."
-        if not charge.applies(site.zone, site.start_of(state.time, site.interval_minutes)):
+        if case.expected and (tier := case.expected.plan_summary.tiers.get(charge.name)):
+            which = "the highest tier" if tier.up_to_kw is None else f"the tier up to {kw(tier.up_to_kw)}"
+            words += f" The plan aims for {which}, which bills {case.words.money(tier.price)}."
+        if not charge.applies(site, site.start_of(state.time, site.interval_minutes)):
             words += " Import at this time does not count."
         yield words
+
+
+def _days(own: Peaks) -> str:
+    return f" as the mean of the {own.charge.mean_of_days} highest days" if own.days_kw else ""
 
 
 def limits_ahead(case: Case) -> Iterator[str]:

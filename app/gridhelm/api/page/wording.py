@@ -44,7 +44,15 @@ class Wording:
 
     def window(self, window: LimitsWindow) -> str | None:
         """None for one that limits nothing."""
-        if limits := [_limit(limit) for limit in window.announced() if limit.value is not True]:
+        limits = [
+            _limit(limit)
+            for limit in window.announced()
+            if limit.value is not True and not limit.field.startswith("reward_")
+        ]
+        if "reward_per_kwh" in window.grid:
+            reward, level = self.price(window.grid["reward_per_kwh"]), kw(window.grid["reward_below_kw"])
+            limits.append(f"demand response pays {reward} for import under {level}")
+        if limits:
             unless = ", unless load would go unserved" * window.unless_needed
             return f"{self.span(window.start, window.until)}, {listed(limits)}{unless}"
         return None

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gridhelm.assets.demand_charge import AIMED_TIERS
 from gridhelm.assets.local_time import clock_hours
 from gridhelm.assets.past import Past, PastJobs
 from gridhelm.dispatch.arrays import Array, Context, Notes, Weights
@@ -55,13 +56,14 @@ class ContextMaker:
         )
         outlook = outlook_for(site, state, forecast, past, history.outages)
         counted_kwh = self._counted_kwh(state) * [b.name not in tables.days.out for b in site.batteries]
-        risk = Risk.unknown(site)
         if len(history.days):
             net_kw = forecast.past.load_kw - np.minimum(forecast.past.pv_kw, site.pv.inverter_kw or np.inf)
             net_kw = net_kw + sum(
                 job.pace_kw(state.time, site.step_hours) for job in state.flexible_loads.values()
             )
             risk = risk_now(tables, state, clock_h % 24, net_kw, counted_kwh)
+        else:
+            risk = Risk.unknown(site, state)
         price = max(
             float(np.abs(bought_and_sold(site, outlook)[0]).mean()), 1e-6 * site.unbalance_cost_per_kwh
         )
@@ -72,8 +74,9 @@ class ContextMaker:
             "counted_kwh": counted_kwh,
             "cell_kwh": [risk.cell_kwh],
             "risk_per_kwh": risk.worth_per_kwh,
-            "span_kw": risk.span_kw,
-            "price_shares": risk.price_shares,
+            "span_kw": risk.peaks.span_kw,
+            "price_shares": risk.peaks.price_shares,
+            EXPECTED + AIMED_TIERS: risk.peaks.aimed_tiers,
         }
         return _parts_of(site, outlook) | {name: np.asarray(each, np.float32) for name, each in parts.items()}
 

@@ -6,8 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from gridhelm.assets.demand_charge import first_interval, periods_within
+from gridhelm.assets.demand_charge import first_interval
 from gridhelm.assets.kind import Fields
+from gridhelm.assets.peaks import peaks_of
 from gridhelm.dispatch.arrays import Array, Context, Notes, Weights
 from gridhelm.dispatch.convex.context import ContextMaker, outlook_of
 from gridhelm.dispatch.convex.learned import EndWorth
@@ -32,8 +33,7 @@ class ConvexCritic:
         self.end_worth = EndWorth(site, weights)
         stages = 1 + dimensions(site)[1] + window_stages(site)
         self.planner = Planner(site, stages, partial(add_critic, site), hours_ahead=MOST_HOURS)
-        self._peak_prices = np.array([charge.price_per_kw for charge in site.demand_charges])
-        self._periods = np.arange(periods_within(site, MOST_HOURS)).clip(max=1)
+        self._peak_prices = np.array([charge.slot_price_per_kw for charge in site.demand_charges])
 
     def context(self, observation: Observation, state: State, noted: Notes) -> Context:
         return self._make_context(observation, state, noted)
@@ -78,7 +78,7 @@ class ConvexCritic:
         """
         site, intervals = self._site, first_interval(self._site, state)
         active = [c for c, each in enumerate(intervals) if each.applies or each.more_apply]
-        billed_kw = np.array([site.demand_charges[c].billed_kw(state) for c in active])
+        billed_kw = np.array([each.reached_kw for each in peaks_of(site, state)])[active]
         starts_kw = billed_kw[:, None] + np.pad(
             context["span_kw"][active, 0, :-1].cumsum(axis=1), [(0, 0), (1, 0)]
         )
@@ -99,14 +99,8 @@ class ConvexCritic:
         if site.flexible_loads:
             inputs["job_kwh.cost"] = context["end_prices"][END_PARTS:, None] * is_last
         if site.demand_charges:
-            prices = self._peak_prices[:, None, None] * context["price_shares"][:, self._periods]
-            spans_kw = context["span_kw"][:, self._periods, :, None]
-            inputs |= {
-                "peak_price": 0.0,
-                "billed_cost": 0.0,
-                "rise_kw.upper": spans_kw,
-                "rise_kw.cost": prices[..., None],
-            }
+            prices = self._peak_prices[:, None, None] * context["price_shares"]
+            inputs |= {"rise_kw.upper": context["span_kw"][..., None], "rise_kw.cost": prices[..., None]}
         return inputs
 
     def _storage_inputs(self, state: State, context: Context) -> Fields:

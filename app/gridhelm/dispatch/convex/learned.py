@@ -8,6 +8,7 @@ import math
 import numpy as np
 
 from gridhelm.assets.local_time import clock_hours
+from gridhelm.assets.peaks import peaks_of
 from gridhelm.dispatch.arrays import Array, Context, Weights
 from gridhelm.dispatch.convex.beyond import LEAST_SHARE
 from gridhelm.dispatch.convex.rows import END_PARTS
@@ -32,7 +33,7 @@ def features(site: Site, state: State, context: Context, power_kw: float) -> Arr
     end_h = clock_hours(site.zone, state.end(site)) + ends[-1]
     angles = 2 * math.pi * end_h / np.array([24, 7 * 24])
     usual_kw, usual_price = context["usual"].tolist()
-    billed_kw = min((charge.billed_kw(state) for charge in site.demand_charges), default=0.0)
+    billed_kw = min((each.billed_kw for each in peaks_of(site, state)), default=0.0)
     owed_kw = sum(job.pace_kw(state.time, 1.0) for job in state.flexible_loads.values())
     powers_kw = np.array([usual_kw, billed_kw, owed_kw])
     worths = np.concatenate(

@@ -7,7 +7,7 @@ On each scenario's last state:      −Σₖ worthₖ·storedₖ + price·owed +
 from gridhelm.assets.kind import PATH
 from gridhelm.dispatch.compiler import Model
 from gridhelm.dispatch.prior.days import cells_of
-from gridhelm.dispatch.prior.risk import SPANS
+from gridhelm.dispatch.prior.peak_curves import spans_of
 from gridhelm.plant.site import Site
 
 END_PARTS = 4
@@ -16,7 +16,7 @@ END_PARTS = 4
 def add_critic(site: Site, m: Model) -> float:
     _add_risk(m, site)
     _add_end_of_storage(m)
-    _add_peaks(m)
+    _add_peaks(m, site)
     # Each new variable has its cost as an input.
     return 0.0
 
@@ -38,9 +38,10 @@ def _add_end_of_storage(m: Model) -> None:
         m.row("critic_end", sum(m.end_soc[b, k, PATH] for k in range(END_PARTS)) <= last_soc)
 
 
-def _add_peaks(m: Model) -> None:
+def _add_peaks(m: Model, site: Site) -> None:
     """In place of the tariff's price, which the answer's cost keeps."""
-    m.rise_kw = m.variable(m.demand_charges, m.periods, range(SPANS), m.whole_path)
+    spans = range(spans_of(site))
+    m.rise_kw = m.variable(m.demand_charges, m.periods, spans, m.whole_path)
     for c, p in m.billed_kw:
-        rise_kw = sum(m.rise_kw[c, p, k, PATH] for k in range(SPANS))
+        rise_kw = sum(m.rise_kw[c, p, k, PATH] for k in spans)
         m.row("critic_peak", m.period_peak_kw[c, p, PATH] <= m.billed_kw[c, p] + rise_kw)

@@ -12,6 +12,7 @@ from typing import Self
 
 import numpy as np
 
+from gridhelm.assets.peaks import Peaks
 from gridhelm.assets.records import HOUR
 from gridhelm.dispatch.arrays import Array, Indices, Weights
 from gridhelm.dispatch.forecast.plain import plain_forecast
@@ -71,7 +72,7 @@ def _peaks(site: Site, state: State) -> Iterator[float]:
     yield state.grid.interval_kwh
     for charge in site.demand_charges:
         start, end = charge.period_of(site.zone, state.time)
-        yield from (charge.billed_kw(state), charge.applies(site.zone, state.time))
+        yield from (Peaks.of(charge, state.grid).billed_kw, charge.applies(site, state.time))
         yield (end - state.time) / (end - start)
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from gridhelm.assets.local_time import DAYS_PER_YEAR, is_weekend
 from gridhelm.assets.past import KEPT_DAYS, PastJobs
 from gridhelm.dispatch.arrays import Array, Indices, Weights
+from gridhelm.dispatch.observation import PAST_DAYS
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import SERIES
 
@@ -132,12 +133,12 @@ class History:
         order = np.lexsort((-self.weights, unlike))
         return days[order[: max(2, (unlike == unlike.min(initial=8)).sum())]]
 
-    def prices(self, *, weekend: bool) -> Array:
-        """[import, export][step]: the last week's mean on days of that kind, or else on the others."""
-        week = np.array([self.recent[name][-7:] for name in SERIES[2:]])
-        alike = np.where(is_weekend(np.arange(self.today - 7, self.today)) == weekend, 1, 1e-3)[:, None]
-        weights = np.isfinite(week) * alike
-        totals = (np.nan_to_num(week) * weights).sum(axis=1) + 1e-9 * self.usual_prices
+    def prices(self, *, weekend: bool, days: int = PAST_DAYS) -> Array:
+        """[import, export][step]: the mean of so many last days of that kind, or else of the others."""
+        latest = np.array([self.recent[name][-days:] for name in SERIES[2:]])
+        alike = np.where(is_weekend(np.arange(self.today - days, self.today)) == weekend, 1, 1e-3)[:, None]
+        weights = np.isfinite(latest) * alike
+        totals = (np.nan_to_num(latest) * weights).sum(axis=1) + 1e-9 * self.usual_prices
         prices: Array = totals / (weights.sum(axis=1) + 1e-9)
         return prices
 

@@ -6,11 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from gridhelm.assets.demand_charge import USUAL_INTERVAL_MINUTES
+from gridhelm.assets.charge_terms import USUAL_INTERVAL_MINUTES
 from gridhelm.assets.local_time import SECONDS_PER_DAY, is_weekend
 from gridhelm.assets.past import PastJobs
 from gridhelm.dispatch.arrays import Array
 from gridhelm.dispatch.lookahead.history import History
+from gridhelm.dispatch.observation import PAST_DAYS
 from gridhelm.dispatch.prior.induction import Day, Plant
 from gridhelm.dispatch.prior.load_chain import LoadChain
 from gridhelm.plant.connection import NO_BATTERY_EXPORT, NO_GRID_CHARGING, rules
@@ -23,6 +24,8 @@ OTHER_KIND_WEIGHT = 0.02
 """Of a weekend day for a working day, and the other way round."""
 ROOM_DAYS = 0.5
 """A store counts with at most so many days of the net load. The risks of one day use no more of it."""
+TIER_ROOM_DAYS = 2.0
+"""The same under tiers, where a low cap refills the store only over days."""
 FILLS, JOB_SHARE = 2, 0.75
 """Past jobs are spread over the valleys in so many passes, and count with this share, as they can wait."""
 RUN_HOURS = 2.0
@@ -43,7 +46,7 @@ def cells_of(site: Site) -> int:
 def units_out(site: Site, state: State) -> frozenset[str]:
     """Those that are out with no announced end, or whose kWh costs more than it could ever save."""
     lasting = state.ratings_at(site, np.array([np.inf]))
-    peak_prices = sum(charge.price_per_kw for charge in site.demand_charges)
+    peak_prices = sum(charge.steepest_price_per_kw for charge in site.demand_charges)
     most_saved = site.unbalance_cost_per_kwh + peak_prices * 60 / site.interval_minutes
     prices = [*(b.wear_cost_per_kwh for b in site.batteries), *(g.full_load_price() for g in site.generators)]
     ratings_kw = np.append(lasting["discharge_kw"], lasting["generator_kw"])
@@ -72,7 +75,8 @@ class Days:
     def plant(self) -> Plant:
         site, (load_kw, pv_kw) = self.history.site, self._powers_kw
         day_kwh = 24 * np.average((load_kw - pv_kw).clip(min=0).mean(axis=1), weights=self.history.weights)
-        room_kwh = min(sum(b.usable_kwh for b in self.batteries), ROOM_DAYS * day_kwh)
+        room_days = TIER_ROOM_DAYS if any(charge.tiers for charge in site.demand_charges) else ROOM_DAYS
+        room_kwh = min(sum(b.usable_kwh for b in self.batteries), room_days * day_kwh)
         traits = [(b.charge_efficiency, b.discharge_efficiency, b.wear_cost_per_kwh) for b in self.batteries]
         weights = [b.discharge_limit_kw + 1e-9 for b in self.batteries]
         charging, giving, wear = np.average(traits, axis=0, weights=weights).tolist() if traits else (1, 1, 0)
@@ -94,10 +98,10 @@ class Days:
     def chain(self, *, weekend: bool) -> LoadChain:
         return self._weekend_chain if weekend else self._working_chain
 
-    def day(self, *, weekend: bool) -> Day:
+    def day(self, *, weekend: bool, price_days: int = PAST_DAYS) -> Day:
         site, chain = self.history.site, self.chain(weekend=weekend)
         grid, in_force = site.grid, [rule.name for rule in rules(site)]
-        bought, sold = self._by_stage(self.history.prices(weekend=weekend))
+        bought, sold = self._by_stage(self.history.prices(weekend=weekend, days=price_days))
         if grid is None:
             bought = np.full_like(bought, min((g.full_load_price() for g in self.generators), default=0.0))
         rated_kw = self.rated_kw(weekend=weekend)

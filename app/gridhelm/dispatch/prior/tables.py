@@ -15,6 +15,7 @@ from gridhelm.dispatch.arrays import Array, Indices, Mask
 from gridhelm.dispatch.prior.days import Days
 from gridhelm.dispatch.prior.induction import backward
 from gridhelm.dispatch.prior.load_chain import LoadChain
+from gridhelm.dispatch.prior.tiers import Caps
 from gridhelm.plant.site import Site
 
 LEVELS, CHARGING_SHARES = 14, np.array([0.3, 1.0])
@@ -40,8 +41,10 @@ class Tables:
 
     def solve_part(self, number: int) -> None:
         """One of those that the day's first call would otherwise wait for, in the order of their use."""
-        peak_parts = ["levels_kw", "working_day", "weekend_day", "peaks"] * bool(self.site.demand_charges)
-        parts = [*peak_parts, "chains", "shortage"]
+        charges = self.site.demand_charges
+        by_kw = ["working_day", "weekend_day", "peaks"] * any(not charge.tiers for charge in charges)
+        by_tier = ["caps"] * any(charge.tiers for charge in charges)
+        parts = [*["levels_kw"] * bool(charges), *by_tier, *by_kw, "chains", "shortage"]
         if len(self.days.history.days) and number < len(parts):
             getattr(self, parts[number])
 
@@ -113,6 +116,22 @@ class Tables:
         return self._shrink(following & (following.cumsum(axis=1) < self._period_days[:, None]))
 
     @cached_property
+    def caps(self) -> dict[int, Caps]:
+        """By charge with tiers."""
+        weekend = bool(is_weekend(self._numbers[0]))
+        return {
+            c: Caps.solved(
+                self.days,
+                charge,
+                self.levels_kw[c],
+                [self._later_windows(weekend=each)[c] for each in (False, True)],
+                weekend=weekend,
+            )
+            for c, charge in enumerate(self.site.demand_charges)
+            if charge.tiers
+        }
+
+    @cached_property
     def shortage(self) -> Array | None:
         """[stage][node][edge], with the grid up. None if nothing that is known of could make supply short."""
         site, plant, outages = self.site, self.days.plant, self.days.history.outages
@@ -156,11 +175,15 @@ class Tables:
 
     def _later_day(self, *, weekend: bool) -> Array:
         """G as a day of that kind begins, if it were the period's last."""
+        return np.array(self._through(weekend, self._later_windows(weekend=weekend), self._own_prices)[0])
+
+    def _later_windows(self, *, weekend: bool) -> Mask:
+        """[charge][stage]"""
         of_kind = (is_weekend(self._numbers) == weekend) & (self._numbers > self._numbers[0])
         windows = self._windows[:, of_kind]
         # Out of season, a charge is solved in the window that it will have.
-        nearest = windows[np.arange(len(windows)), windows.any(axis=2).argmax(axis=1)]
-        return np.array(self._through(weekend, nearest, self._own_prices)[0])
+        nearest: Mask = windows[np.arange(len(windows)), windows.any(axis=2).argmax(axis=1)]
+        return nearest
 
     def _shrink(self, counted: Mask) -> Array:
         """[charge][between two levels]: what those days, [charge][day], leave of the price of a rise."""
@@ -182,7 +205,7 @@ class Tables:
 
     @cached_property
     def _prices(self) -> Array:
-        return np.array([[charge.price_per_kw] for charge in self.site.demand_charges], np.float32)
+        return np.array([[charge.slot_price_per_kw] for charge in self.site.demand_charges], np.float32)
 
     @cached_property
     def _own_prices(self) -> Array:
@@ -209,12 +232,8 @@ class Tables:
     def _calendar(self) -> tuple[Mask, Mask]:
         site, stages = self.site, len(self.days.chain(weekend=False).net_kw)
         midnight = datetime(1970, 1, 1, tzinfo=site.zone) + timedelta(days=self.days.history.today)
-        days = self._numbers.astype("datetime64[D]")
-        months = days.astype("datetime64[M]").astype(int) % 12 + 1
-        hours = np.arange(stages) * 24 / stages
-        windows = np.array(
-            [c.covers(months[:, None], (self._numbers[:, None] + 3) % 7, hours) for c in site.demand_charges]
-        )
+        days, hours = self._numbers.astype(np.int64)[:, None], np.arange(stages) * 24 / stages
+        windows = np.array([c.covers(site, days, hours) for c in site.demand_charges])
         ends = [c.period_of(site.zone, midnight.astimezone(UTC))[1] for c in site.demand_charges]
         left = np.array([[round((end - midnight) / timedelta(days=1))] for end in ends])
         return windows, np.arange(len(days)) < left

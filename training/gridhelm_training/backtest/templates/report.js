@@ -5,7 +5,7 @@ const POLICY_COLORS = ["#2b7bba", "#e07b39", "#1b9e77", "#7b4ea3", "#b5527d", "#
 const PART_COLORS = {
   fuel: GENERATOR_COLORS[0], starts: GENERATOR_COLORS[1], grid: COLORS.grid,
   wear: BATTERY_COLORS[0], unbalance: COLORS.unbalance, demand: POLICY_COLORS[3], missed_jobs: POLICY_COLORS[4],
-  discomfort: COLORS.heat,
+  discomfort: COLORS.heat, demand_response: COLORS.pv,
 };
 
 const byId = (id) => document.getElementById(id);

@@ -47,6 +47,7 @@ function billed(site, { name, since, until, peak_kw: peakKw, cost, doubted_kw: d
   const days = new Set([Date.parse(since), Date.parse(until) - 1].map(clock.dayText));
   const doubted = doubtedKw ? `; a doubtful ${kw(doubtedKw)} is left out` : "";
   const when = setAt && `Set on ${clock.text(Date.parse(setAt))}`;
-  const origin = id ? h("a", { href: toDecision(site.name, id) }, when) : (when ?? (peakKw > 0 && "As the EMS reported it"));
+  const hasRatchet = site.definition.grid?.demand_charges?.some((charge) => charge.name === name && charge.ratchet_share);
+  const origin = id ? h("a", { href: toDecision(site.name, id) }, when) : (when ?? (peakKw > 0 && (hasRatchet ? "By the ratchet, or as the EMS reported it" : "As the EMS reported it")));
   return figure(`Peak, ${name}`, kw(peakKw), [`${money(cost, site.definition.currency)} for ${[...days].join(" to ")}${doubted}. `, origin]);
 }
