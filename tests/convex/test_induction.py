@@ -21,7 +21,7 @@ def random_day(rng):
 
     moves = rng.dirichlet(np.ones(NODES), (STAGES, NODES)).astype(np.float32)
     bought = rng.uniform(0.05, 0.5, STAGES)
-    return Day(whole(-4, 10), whole(0, 5), whole(2, 5), moves, bought, bought * rng.random())
+    return Day(whole(-4, 10), whole(0, 5), whole(2, 5), whole(0, 0), moves, bought, bought * rng.random())
 
 
 def by_brute_force(day, in_window):
