@@ -146,6 +146,7 @@ def endpoints(load: Workload, server: Server) -> Iterator[tuple[str, float]]:
             if "requestBody" not in operation and method != "delete":
                 names = {parameter["name"] for parameter in operation.get("parameters", ())}
                 query = [period] * ("since" in names) + [f"limit={load.scaled(PAGE)}"] * ("limit" in names)
+                query += [f"month={START:%Y-%m}"] * ("month" in names)
                 url = f"{path.format(**values)}?{'&'.join(query)}"
                 yield f"{method.upper()} {path}, ms", time_endpoint(server, method, url)
 

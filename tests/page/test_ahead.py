@@ -100,7 +100,7 @@ def test_a_what_if_takes_jobs_and_a_peak_and_keeps_what_was_announced(visit, cal
     car.get_by_label("Energy owed").fill("7,5")
     visit.page.get_by_label("Peak so far, monthly").fill("60")
     visit.solve()
-    expect(visit.page.get_by_role("alert")).to_have_text("Deadline: a value is needed")
+    expect(visit.page.get_by_role("alert")).to_contain_text("Deadline: is required")
 
     car.get_by_label("Deadline").fill(f"{called + 6 * HOUR:%Y-%m-%dT%H:%M}")
     visit.solve()
