@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.dispatch.worlds import World, hourly
-from tests.sites import at, grid, job, load, site
+from tests.sites import at, charge, grid, job, load, site
 
 CAR = load(max_kw=11, min_kw=4)
 METERED = {"is_measured": True}
@@ -24,6 +24,14 @@ def home(*assets):
 
 def starts(run, name):
     return int((np.diff(run.kw(name) > 0, prepend=0) > 0).sum())
+
+
+def test_under_a_capacity_tariff_a_car_takes_its_minimum_in_the_cheap_hours():
+    link = grid(demand_charges=[charge(price_per_kw=5, floor_kw=2)])
+    world = World(home(link, CAR), 0.5, 0, hourly(0.3, (1, 4, 0.2)), exact=False)
+    run = world.play(world.state(car=job(12, by_hour=6, **METERED)), 5)
+    assert run.kw("grid_kw").max() == pytest.approx(4.5)
+    assert run.between(1, 4).kwh("car") == pytest.approx(12)
 
 
 def test_a_heater_makes_one_run_around_the_cheap_hours():

@@ -247,7 +247,10 @@ class FlexibleLoadKind(Kind):
         return Span(-sum(unit.max_kw for unit in site.flexible_loads), 0.0)
 
     def size(self, site: Site) -> int:
-        return sum(1 + unit.is_on_or_off + 4 * unit.minds_switching for unit in site.flexible_loads)
+        return sum(
+            1 + bool(unit.is_on_or_off or unit.step_kw) + 4 * unit.minds_switching
+            for unit in site.flexible_loads
+        )
 
     def add_rows(self, m: Model, site: Site) -> Terms:
         return add_job_rows(m, site)
@@ -260,7 +263,9 @@ class FlexibleLoadKind(Kind):
         jobs = staged_jobs(site, state, offers, horizon)
         inputs = job_inputs(site, offers, horizon, jobs)
         if horizon.looks_ahead:
-            inputs |= cut_inputs(site, horizon, jobs) | job_timer_inputs(site, state, offers, horizon, jobs)
+            inputs |= cut_inputs(site, state, horizon, jobs) | job_timer_inputs(
+                site, state, offers, horizon, jobs
+            )
         return inputs
 
     def solved(self, first: FirstStep) -> list[Point]:

@@ -3,6 +3,7 @@
 margin:         jobₜ − late ≤ what the power that it can count on still delivers
 above surplus:  other supplyₜ ≥ (1 − surplusₜ / minimum) × Σ powerₜ
 at once:        Σ (powerₜ / its most + idleₜ) ≤ how many loads the supply carries at their minimums
+least peak:     peak ≥ Σ the share of a job that is done in t × the import while its load is at its minimum
 last step:      Σ Δt × idleₜ ≥ what an on/off load leaves unused of the step that finishes its job
 """
 
@@ -13,12 +14,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gridhelm.assets.demand_charge import charges_at
 from gridhelm.assets.job_rows import StagedJobs
 from gridhelm.assets.kind import PATH, Array, Fields, Horizon, Model
 from gridhelm.assets.offer import ROUNDING_KW
 
 if TYPE_CHECKING:
     from gridhelm.plant.site import Site
+    from gridhelm.plant.state import State
 
 SURE_SHARE = 0.9
 """Of its power, what a job counts on where it may taper or has to share the link."""
@@ -46,17 +49,23 @@ def add_job_cuts(m: Model, site: Site, given_kw: list[Any]) -> None:
         spared_hours = sum(m.idle_hours_per_kwh[f, t] * m.missed_kwh[f, t] for t in m.steps)
         needed_hours = m.idle_hours[f] + m.idle_hours_per_kw[f] * m.flexible_kw[f, 0] - spared_hours
         m.row("job_last_step", sum(m.open_hours[f, t] * m.idle_share[f, t] for t in later) >= needed_hours)
+    m.peak_per_kw = m.parameter(m.demand_charges, loads, m.steps)
+    for c, f in product(m.demand_charges, loads):
+        least_kw = sum(m.peak_per_kw[c, f, t] * m.flexible_kw[f, t] for t in later)
+        m.row("job_least_peak", m.period_peak_kw[c, 0, PATH] >= least_kw)
 
 
-def cut_inputs(site: Site, horizon: Horizon, jobs: StagedJobs) -> Fields:
+def cut_inputs(site: Site, state: State, horizon: Horizon, jobs: StagedJobs) -> Fields:
     ratings, surplus_kw = horizon.ratings, horizon.series.pv_kw - horizon.series.load_kw
     steady_kw = surplus_kw + ratings["import_kw"] * horizon.on_grid + ratings["generator_kw"].sum(axis=0)
     smallest_kw = np.where(jobs.most_kw > 0, jobs.present.least_kw, np.inf).min(axis=1)
     unsunny = (1 - surplus_kw / np.maximum(smallest_kw, ROUNDING_KW)).clip(0, 1)
+    supply_kw = steady_kw + ratings["discharge_kw"].sum(axis=0)
     return {
         "unsunny_share": unsunny,
         "job_above_surplus.applies": ((unsunny > 0) & (unsunny < 1))[:, 1:],
-        **_at_once_inputs(site, horizon, jobs, steady_kw + ratings["discharge_kw"].sum(axis=0)),
+        **_at_once_inputs(site, horizon, jobs, supply_kw),
+        **_peak_inputs(site, state, horizon, jobs, supply_kw - ratings["import_kw"] * horizon.on_grid),
         **_margin_inputs(site, horizon, jobs, steady_kw),
     }
 
@@ -104,6 +113,23 @@ def _last_step_inputs(horizon: Horizon, jobs: StagedJobs, on_off: list[int], *, 
         "idle_share.upper": is_open & needs_time & (horizon.edges_hours[:-1] > 0),
         "job_last_step.applies": needs_time[:, 0],
     }
+
+
+def _peak_inputs(site: Site, state: State, horizon: Horizon, jobs: StagedJobs, own_kw: Array) -> Fields:
+    """For the peak that is billed now. `own_kw` is the most that the site can spare without the grid."""
+    if not site.demand_charges:
+        return {}
+    present, edges_hours = jobs.present, horizon.edges_hours
+    edges_s = (state.time.timestamp() + 3600 * edges_hours).round(3)
+    applies, ends_s = charges_at(site, edges_s[:-1], by_slot=True)
+    counts = applies & (edges_s[1:] <= ends_s[:, :1])
+    # A load may run for only one step of a longer interval.
+    least_kw = present.least_kw * min(1.0, site.step_minutes / site.interval_minutes)
+    import_kw = (least_kw - own_kw[:, None]).clip(min=0) * (least_kw > 0) * horizon.on_grid[:, None]
+    whole_kwh = np.maximum(present.energy_kwh, present.least_kw * horizon.step_hours + ROUNDING_KW)
+    done_per_kw = horizon.hours * (edges_hours[1:] <= present.deadline_h + 1e-9) / whole_kwh
+    per_kw = counts[:, None] * (import_kw * done_per_kw)[:, None]
+    return {"peak_per_kw": per_kw, "job_least_peak.applies": per_kw.any(axis=3).reshape(len(per_kw), -1)}
 
 
 def _margin_inputs(site: Site, horizon: Horizon, jobs: StagedJobs, steady_kw: Array) -> Fields:
