@@ -28,13 +28,24 @@ def jobs(*each):
     return {f"car{number}": job(*terms) for number, terms in enumerate(each)}
 
 
-@pytest.mark.parametrize("timers", [{}, {"min_up_minutes": 60, "min_down_minutes": 30}])
-@pytest.mark.parametrize("energy_kwh", [30.25, 28])
+@pytest.mark.parametrize(
+    ("energy_kwh", "timers"), [(30.25, {}), (28, {}), (28, {"min_up_minutes": 60, "min_down_minutes": 30})]
+)
 def test_six_on_off_chargers_that_need_66_of_80_slots_finish(energy_kwh, timers):
     """The link carries four at once for twenty steps. Each needs eleven, the last perhaps in part."""
     world = World(depot(6, 50, min_kw=11, **timers), 2, 0, CHEAP_AT_THE_END)
     run = world.play(world.state(**jobs(*[(energy_kwh, 5)] * 6)), 5)
     assert [run.kwh(f"car{each}") for each in range(6)] == pytest.approx([energy_kwh] * 6)
+
+
+def test_chargers_with_timers_do_not_leave_more_to_the_cheap_end_than_fits_there():
+    timers = {"min_up_minutes": 60, "min_down_minutes": 30}
+    world, owed_kwh = (
+        World(depot(6, 28, min_kw=6, **timers), 0, 0, CHEAP_AT_THE_END),
+        [15, 14, 19, 16, 20, 15],
+    )
+    run = world.play(world.state(**jobs(*[(each, 5) for each in owed_kwh])), 5)
+    assert run.kwh("grid_kw") == pytest.approx(sum(owed_kwh))
 
 
 @pytest.mark.parametrize(

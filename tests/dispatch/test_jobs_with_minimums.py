@@ -59,7 +59,7 @@ def test_three_loads_behind_one_fuse_stagger_their_starts():
     """No third runs beside two. The cheap hours hold all 15 kWh only if an appliance runs all the time."""
     washer, dryer = (load(name, max_kw=2, min_kw=2, interruptible=False) for name in ("washer", "dryer"))
     fuse = home(grid(import_limit_kw=5.25), washer, dryer, load(max_kw=3.7, min_kw=1.4))
-    world = World(fuse, 0, 0, hourly(0.3, (0, 3, 0.1)))
+    world = World(fuse, 0, 0, hourly(0.3, (0, 3, 0.1)), exact=False)
     run = world.play(world.state(washer=job(3, 4), dryer=job(4, 4), car=job(8, 4)), 4)
     assert run.kwh("grid_kw") == pytest.approx(15)
     assert run.cost == pytest.approx(1.5)

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, Field, model_validator, with_config
 from typing_extensions import TypedDict
 
-from gridhelm.assets.job_cuts import add_job_cuts, cut_inputs
+from gridhelm.assets.job_cuts import add_job_cuts, cut_inputs, spare_hours
 from gridhelm.assets.job_limits import ROUNDING_KWH, JobLimits, job_offers, left_kwh
 from gridhelm.assets.job_outlook import arrivals, learned_rates, rates_kw
 from gridhelm.assets.job_rows import add_job_rows, job_inputs, staged_jobs
@@ -272,8 +272,13 @@ class FlexibleLoadKind(Kind):
         return [_point(power_kw if power_kw > ROUNDING_KW else 0.0) for power_kw in first("flexible_kw")]
 
     def breaks_s(self, site: Site, state: State, times_s: Array) -> list[float]:
-        deadlines_s = {job.deadline.timestamp() for job in state.flexible_loads.values() if job.deadline}
-        return sorted(deadlines_s)[:MOST_DEADLINE_BREAKS]
+        """At deadlines, and where a margin ends if the jobs could fill the link."""
+        jobs = [(unit, state.flexible_loads.get(unit.name)) for unit in site.flexible_loads]
+        due = [(unit, job.deadline.timestamp()) for unit, job in jobs if job and job.deadline]
+        breaks_s, link_kw = {time_s for _, time_s in due}, site.grid.import_limit_kw if site.grid else 0
+        if state.load_kw + sum(unit.max_kw for unit, _ in due) > link_kw:
+            breaks_s |= {time_s - 3600 * spare_hours(site, unit) for unit, time_s in due}
+        return sorted(time_s for time_s in breaks_s if time_s > times_s[0])[:MOST_DEADLINE_BREAKS]
 
     def expect(self, site: Site, state: State, past: Past, edges_hours: Array) -> dict[str, Array]:
         return {

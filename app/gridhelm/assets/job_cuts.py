@@ -3,6 +3,7 @@
 margin:         jobₜ − late ≤ what the power that it can count on still delivers
 above surplus:  other supplyₜ ≥ (1 − surplusₜ / minimum) × Σ powerₜ
 at once:        Σ (powerₜ / its most + idleₜ) ≤ how many loads the supply carries at their minimums
+crowded out:    Σ powerₜ ≤ supply − rest × the share of the time in which all on/off loads run
 least peak:     peak ≥ Σ the share of a job that is done in t × the import while its load is at its minimum
 last step:      Σ Δt × idleₜ ≥ what an on/off load leaves unused of the step that finishes its job
 """
@@ -20,6 +21,7 @@ from gridhelm.assets.kind import PATH, Array, Fields, Horizon, Model
 from gridhelm.assets.offer import ROUNDING_KW
 
 if TYPE_CHECKING:
+    from gridhelm.assets.flexible_load import FlexibleLoad
     from gridhelm.plant.site import Site
     from gridhelm.plant.state import State
 
@@ -37,12 +39,16 @@ def add_job_cuts(m: Model, site: Site, given_kw: list[Any]) -> None:
     for f, t in product(loads, m.steps):
         m.row("job_margin", m.job_kwh[f, t] - m.late_kwh[f, PATH] <= m.sure_kwh[f, t])
     m.unsunny_share, m.most_running = m.parameter(m.steps), m.parameter(m.steps)
-    m.running_per_kw, m.idle_share = m.parameter(loads, m.steps), m.variable(on_off, m.steps)
+    m.running_per_kw, m.idle_share = m.parameter(loads), m.variable(on_off, m.steps)
+    m.claim_per_kw, m.most_claimed_kw = m.parameter(loads, m.steps), m.parameter(m.steps)
     for t in later:
         drawn_kw = [m.flexible_kw[f, t] for f in loads]
         m.row("job_above_surplus", given_kw[t] >= m.unsunny_share[t] * sum(drawn_kw))
-        running = sum(m.running_per_kw[f, t] * drawn_kw[f] for f in loads)
+        running = sum(m.running_per_kw[f] * drawn_kw[f] for f in loads)
         m.row("jobs_at_once", running + sum(m.idle_share[f, t] for f in on_off) <= m.most_running[t])
+        m.row(
+            "jobs_crowded_out", sum(m.claim_per_kw[f, t] * drawn_kw[f] for f in loads) <= m.most_claimed_kw[t]
+        )
     m.idle_hours, m.idle_hours_per_kw = m.parameter(on_off), m.parameter(on_off)
     m.open_hours, m.idle_hours_per_kwh = m.parameter(on_off, m.steps), m.parameter(on_off, m.steps)
     for f in on_off:
@@ -65,6 +71,7 @@ def cut_inputs(site: Site, state: State, horizon: Horizon, jobs: StagedJobs) -> 
         "unsunny_share": unsunny,
         "job_above_surplus.applies": ((unsunny > 0) & (unsunny < 1))[:, 1:],
         **_at_once_inputs(site, horizon, jobs, supply_kw),
+        **_crowding_inputs(site, jobs, supply_kw),
         **_peak_inputs(site, state, horizon, jobs, supply_kw - ratings["import_kw"] * horizon.on_grid),
         **_margin_inputs(site, horizon, jobs, steady_kw),
     }
@@ -72,26 +79,33 @@ def cut_inputs(site: Site, state: State, horizon: Horizon, jobs: StagedJobs) -> 
 
 def _at_once_inputs(site: Site, horizon: Horizon, jobs: StagedJobs, supply_kw: Array) -> Fields:
     """`supply_kw` is [scenario][stage]."""
-    least_kw, is_open, supply_kw = jobs.present.least_kw, jobs.most_kw > 0, supply_kw[:, None]
+    least_kw, is_open = jobs.present.least_kw, jobs.most_kw > 0
     by_size = least_kw[:, 0].argsort(kind="stable")
-    sizes_kw = (is_open * least_kw)[:, by_size]
-    fits = is_open[:, by_size] & (sizes_kw.cumsum(axis=1) <= supply_kw + ROUNDING_KW)
-    count, fitting_kw = fits.sum(axis=1, keepdims=True), sizes_kw * fits
-    # While so many run, each gets only what the minimums of the others leave. While fewer do, there is slack.
-    others_kw = fitting_kw.sum(axis=1, keepdims=True) - np.minimum(
-        least_kw, fitting_kw.max(axis=1, keepdims=True)
-    )
-    top_kw = jobs.most_kw[:, :, 1:].max(axis=(0, 2))[:, None]
-    top_kw = (supply_kw - others_kw).clip(top_kw * (1 - 1 / count.clip(min=1)), top_kw)
-    is_crowded = count[:, 0] < is_open.sum(axis=1)
+    together_kw = (is_open * least_kw)[:, by_size].cumsum(axis=1)
+    count = (is_open[:, by_size] & (together_kw <= supply_kw[:, None] + ROUNDING_KW)).sum(axis=1)
+    top_kw, is_crowded = jobs.most_kw[:, :, 1:].max(axis=(0, 2)), count < is_open.sum(axis=1)
     inputs = {
-        "running_per_kw": 1 / np.maximum(top_kw, [[SLIVER * unit.max_kw] for unit in site.flexible_loads]),
-        "most_running": count[:, 0],
+        "running_per_kw": 1 / np.maximum(top_kw, [SLIVER * unit.max_kw for unit in site.flexible_loads]),
+        "most_running": count,
         "jobs_at_once.applies": is_crowded[:, 1:],
     }
     if on_off := _on_off(site):
         inputs |= _last_step_inputs(horizon, jobs, on_off, is_crowded=bool(is_crowded[:, 1:].any()))
     return inputs
+
+
+def _crowding_inputs(site: Site, jobs: StagedJobs, supply_kw: Array) -> Fields:
+    """The rest is what all on/off loads together leave of the supply, where no other load can run on it."""
+    least_kw, is_open = jobs.present.least_kw, jobs.most_kw > 0
+    is_fixed = is_open & np.array([[unit.is_on_or_off] for unit in site.flexible_loads])
+    rest_kw, count = supply_kw - (is_fixed * least_kw).sum(axis=1), is_fixed.sum(axis=1)
+    smallest_kw = np.where(is_open & ~is_fixed, least_kw, np.inf).min(axis=1)
+    is_lost = (rest_kw > 0) & (rest_kw + ROUNDING_KW < smallest_kw) & (smallest_kw < np.inf) & (count > 0)
+    return {
+        "claim_per_kw": 1 + is_fixed * (rest_kw * is_lost)[:, None] / np.maximum(least_kw, ROUNDING_KW),
+        "most_claimed_kw": supply_kw + rest_kw * (count - 1),
+        "jobs_crowded_out.applies": is_lost[:, 1:],
+    }
 
 
 def _last_step_inputs(horizon: Horizon, jobs: StagedJobs, on_off: list[int], *, is_crowded: bool) -> Fields:
@@ -133,7 +147,7 @@ def _peak_inputs(site: Site, state: State, horizon: Horizon, jobs: StagedJobs, o
 
 
 def _margin_inputs(site: Site, horizon: Horizon, jobs: StagedJobs, steady_kw: Array) -> Fields:
-    """Jobs that share a full link end a step early, unless their powers are free and the load is certain."""
+    """Jobs that share a full link end early, unless their powers are free and the load is certain."""
     present, edges_hours = jobs.present, horizon.edges_hours
     has_job, spare_kw = present.energy_kwh > 0, np.maximum(steady_kw.mean(axis=0), ROUNDING_KW)
     must_finish = np.isinf(present.worth_per_kwh)
@@ -146,7 +160,8 @@ def _margin_inputs(site: Site, horizon: Horizon, jobs: StagedJobs, steady_kw: Ar
     if unseen_kw := float(horizon.expected["unseen_share"][0] * rated_kw @ ~has_job[:, 0]):
         sure_kw *= min(1.0, np.median(spare_kw) / (present.cap_kw[must_finish].sum() + unseen_kw))
     hours_at_cap = jobs.reach_kwh / np.maximum(present.cap_kw, ROUNDING_KW)
-    sure_hours = (hours_at_cap - horizon.step_hours * shares_link).clip(min=0)
+    early_hours = np.array([[spare_hours(site, unit)] for unit in site.flexible_loads])
+    sure_hours = (hours_at_cap - early_hours * shares_link).clip(min=0)
     sure_kwh = np.minimum(horizon.expected["rates_kw"][:, 1:], sure_kw) * sure_hours
     has_margin = must_finish & (sure_kwh < np.minimum(jobs.reach_kwh, present.energy_kwh) - ROUNDING_KW)
     return {
@@ -155,6 +170,11 @@ def _margin_inputs(site: Site, horizon: Horizon, jobs: StagedJobs, steady_kw: Ar
         "late_kwh.upper": present.energy_kwh * has_margin.any(axis=1, keepdims=True),
         "late_kwh.cost": MARGIN_PRICE_FACTOR * horizon.dearest_price,
     }
+
+
+def spare_hours(site: Site, unit: FlexibleLoad) -> float:
+    """How early a job ends on a full link. If another displaces it, it loses its minimum down time."""
+    return max(1, site.whole_steps(unit.min_down_minutes)) * site.step_hours
 
 
 def _on_off(site: Site) -> list[int]:
