@@ -66,7 +66,7 @@ def serve(registry, tmp_path, monkeypatch):
 def test_the_client_knows_every_field_of_an_answer():
     def fields(model) -> set[frozenset]:
         schema = model.model_json_schema()
-        as_dicts = ("Costs", "Override", "Limits")
+        as_dicts = ("Costs", "Override", "Limits", "GridWindow")
         parts = [schema, *(part for name, part in schema["$defs"].items() if not name.endswith(as_dicts))]
         return {frozenset(part["properties"]) for part in parts}
 
