@@ -13,7 +13,7 @@ from gridhelm.assets.kind import CostPart, Kind
 from gridhelm.assets.pv import PvKind
 
 if TYPE_CHECKING:
-    from gridhelm.plant.site import Site
+    from gridhelm.assets.views import Site
 
 __all__ = ["COST_PARTS", "ENERGIES", "KINDS", "Kind", "kinds_of"]
 

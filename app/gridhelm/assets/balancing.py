@@ -12,8 +12,7 @@ from gridhelm.assets.records import HOUR
 
 if TYPE_CHECKING:
     from gridhelm.assets.battery import Battery
-    from gridhelm.plant.limits_ahead import LimitsWindow
-    from gridhelm.plant.state import State
+    from gridhelm.assets.views import LimitsWindow, State
 
 
 def ceiling_in(window: LimitsWindow, battery: Battery) -> float:

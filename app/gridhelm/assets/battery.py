@@ -56,10 +56,7 @@ from gridhelm.assets.soc_targets import (
 from gridhelm.assets.words import Words, at_limit, by_sign, kw, meets, percent, why_out
 
 if TYPE_CHECKING:
-    from gridhelm.plant.decision import Decision
-    from gridhelm.plant.request import DispatchRequest
-    from gridhelm.plant.site import Site
-    from gridhelm.plant.state import State
+    from gridhelm.assets.views import Decision, DispatchRequest, Site, State
 
 MERIT = (Merit.CHARGE_LESS, Merit.STORED)
 SOC_ROUNDING = 1e-6

@@ -20,7 +20,7 @@ from gridhelm.assets.records import MINUTES_PER_DAY, AssetName, Fraction, Kw, Mo
 from gridhelm.assets.tariff import EPOCH, is_holiday
 
 if TYPE_CHECKING:
-    from gridhelm.plant.site import Site
+    from gridhelm.assets.views import Site
 
 MAX_DEMAND_CHARGES = 24
 MAX_TIERS, MAX_WINDOWS = 20, 24

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
 from gridhelm.assets.bill_rows import add_bill, bill_inputs
+from gridhelm.assets.errors import FieldError
 from gridhelm.assets.kind import (
     PATH,
     Array,
@@ -36,13 +37,9 @@ from gridhelm.assets.peaks import Peaks, grid_fields, peaks_of
 from gridhelm.assets.readings import WATTS_FACTOR, checked_kw, refuse_unknown
 from gridhelm.assets.records import HOUR
 from gridhelm.assets.words import kw, meets
-from gridhelm.plant.errors import FieldError
 
 if TYPE_CHECKING:
-    from gridhelm.plant.decision import Decision
-    from gridhelm.plant.request import DispatchRequest
-    from gridhelm.plant.site import Site
-    from gridhelm.plant.state import State
+    from gridhelm.assets.views import Decision, DispatchRequest, Site, State
 
 AIMED_TIERS = "aimed_tiers"
 """In `Horizon.expected`, by charge: the position of the tier that the look-ahead keeps to in this period."""

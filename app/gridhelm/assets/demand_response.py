@@ -16,9 +16,7 @@ from gridhelm.assets.kind import Array, CostPart, Fields, Horizon, Kind, Model, 
 from gridhelm.assets.offer import IDLE, Offer, Span
 
 if TYPE_CHECKING:
-    from gridhelm.plant.decision import Decision
-    from gridhelm.plant.site import Site
-    from gridhelm.plant.state import State
+    from gridhelm.assets.views import Decision, Site, State
 
 
 def reward_per_kwh(site: Site, state: State, grid_kw: float) -> float:

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, Field, model_validator, with_config
 from typing_extensions import TypedDict
 
+from gridhelm.assets.errors import FieldError
 from gridhelm.assets.job_cuts import add_job_cuts, cut_inputs, spare_hours
 from gridhelm.assets.job_limits import ROUNDING_KWH, JobLimits, job_offers, left_kwh
 from gridhelm.assets.job_outlook import arrivals, learned_rates, rates_kw
@@ -52,13 +53,9 @@ from gridhelm.assets.readings import (
 from gridhelm.assets.records import HOUR, STRICT, Kw, Kwh, Notice, PositiveKw, UtcTime
 from gridhelm.assets.switched import SWITCHED_FIELDS, SwitchedState, SwitchedUnit
 from gridhelm.assets.words import Words, kw, kwh, meets, when
-from gridhelm.plant.errors import FieldError
 
 if TYPE_CHECKING:
-    from gridhelm.plant.decision import Decision
-    from gridhelm.plant.request import DispatchRequest
-    from gridhelm.plant.site import Site
-    from gridhelm.plant.state import State
+    from gridhelm.assets.views import Decision, DispatchRequest, Site, State
 
 MAX_FLEXIBLE_LOADS = 1000
 MOST_STEPS = 1000

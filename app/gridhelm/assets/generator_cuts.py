@@ -21,8 +21,7 @@ from gridhelm.assets.kind import Array, Fields, Horizon, Model
 from gridhelm.assets.offer import ROUNDING_KW, TOLERANCE_KW, Offer
 
 if TYPE_CHECKING:
-    from gridhelm.plant.site import Site
-    from gridhelm.plant.state import State
+    from gridhelm.assets.views import Site, State
 
 
 def add_cuts(m: Model, given_kw: list[Any]) -> None:

@@ -16,8 +16,7 @@ from gridhelm.assets.timers import next_out_hours, timer_inputs
 
 if TYPE_CHECKING:
     from gridhelm.assets.generator import Generator
-    from gridhelm.plant.site import Site
-    from gridhelm.plant.state import State
+    from gridhelm.assets.views import Site, State
 
 FUEL_TOLERANCE = 5e-4
 """The tangents' largest error, as a share of the hourly cost at full power."""

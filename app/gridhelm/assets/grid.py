@@ -33,10 +33,7 @@ from gridhelm.assets.records import STRICT, Kw, Kwh, Money, Record
 from gridhelm.assets.words import UNAVAILABLE, Words, at_limit, by_sign, kw, meets
 
 if TYPE_CHECKING:
-    from gridhelm.plant.decision import Decision
-    from gridhelm.plant.request import DispatchRequest
-    from gridhelm.plant.site import Site
-    from gridhelm.plant.state import State
+    from gridhelm.assets.views import Decision, DispatchRequest, Site, State
 
 MERIT = (Merit.EXPORT_LESS, Merit.BOUGHT)
 

@@ -22,8 +22,7 @@ from gridhelm.assets.offer import ROUNDING_KW
 
 if TYPE_CHECKING:
     from gridhelm.assets.flexible_load import FlexibleLoad
-    from gridhelm.plant.site import Site
-    from gridhelm.plant.state import State
+    from gridhelm.assets.views import Site, State
 
 SURE_SHARE = 0.9
 """Of its power, what a job counts on where it may taper or has to share the link."""

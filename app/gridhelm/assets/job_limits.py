@@ -19,8 +19,7 @@ from gridhelm.assets.records import HOUR
 
 if TYPE_CHECKING:
     from gridhelm.assets.flexible_load import FlexibleLoad, Job
-    from gridhelm.plant.site import Site
-    from gridhelm.plant.state import State
+    from gridhelm.assets.views import Site, State
 
 MERIT = (Merit.DRAW_LESS, Merit.DRAW_LESS)
 ROUNDING_KWH, ROUNDING_SHARE = 1e-6, 1e-6

@@ -13,9 +13,7 @@ from gridhelm.assets.past import Past, is_same_job, load_key
 
 if TYPE_CHECKING:
     from gridhelm.assets.flexible_load import FlexibleLoad
-    from gridhelm.plant.decision import Decision
-    from gridhelm.plant.site import Site
-    from gridhelm.plant.state import State
+    from gridhelm.assets.views import Decision, Site, State
 
 FOLLOWS_SHARE = 0.85
 """A load that draws less than this share of its set-point cannot take more."""

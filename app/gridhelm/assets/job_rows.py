@@ -22,8 +22,7 @@ from gridhelm.assets.records import HOUR
 
 if TYPE_CHECKING:
     from gridhelm.assets.flexible_load import FlexibleLoad
-    from gridhelm.plant.site import Site
-    from gridhelm.plant.state import State
+    from gridhelm.assets.views import Site, State
 
 MEAN_STAY_HOURS = 24.0
 """Of a job with no deadline."""

@@ -21,8 +21,7 @@ from gridhelm.assets.timers import add_timers, next_out_hours, timer_inputs
 
 if TYPE_CHECKING:
     from gridhelm.assets.flexible_load import FlexibleLoad
-    from gridhelm.plant.site import Site
-    from gridhelm.plant.state import State
+    from gridhelm.assets.views import Site, State
 
 MOST_SWITCHES = 5
 """With more loads to search over, one that starts below its full power counts as a part of a start."""

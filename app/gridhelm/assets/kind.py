@@ -17,11 +17,7 @@ from gridhelm.assets.records import Notice
 from gridhelm.assets.words import Words
 
 if TYPE_CHECKING:
-    from gridhelm.plant.decision import Decision
-    from gridhelm.plant.limits import Limits
-    from gridhelm.plant.request import DispatchRequest
-    from gridhelm.plant.site import Site
-    from gridhelm.plant.state import State
+    from gridhelm.assets.views import Decision, DispatchRequest, Limits, Site, State
 
 Array: TypeAlias = NDArray[np.floating[Any]]
 Fields: TypeAlias = dict[str, Any]

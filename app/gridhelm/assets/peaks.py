@@ -18,8 +18,7 @@ from gridhelm.assets.offer import ROUNDING_KW
 
 if TYPE_CHECKING:
     from gridhelm.assets.grid import GridState
-    from gridhelm.plant.site import Site
-    from gridhelm.plant.state import State
+    from gridhelm.assets.views import Site, State
 
 TOP_SHARE = 0.99
 """A tier is used up to this share of its top, as no meter is exact and one watt more costs the next tier."""

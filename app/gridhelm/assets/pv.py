@@ -17,9 +17,7 @@ from gridhelm.assets.records import PositiveKw, SiteTable
 from gridhelm.assets.words import Words, kw, meets
 
 if TYPE_CHECKING:
-    from gridhelm.plant.decision import Decision
-    from gridhelm.plant.site import Site
-    from gridhelm.plant.state import State
+    from gridhelm.assets.views import Decision, Site, State
 
 MERIT = (Merit.FREE, Merit.FREE)
 

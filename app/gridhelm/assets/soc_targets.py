@@ -22,8 +22,7 @@ from gridhelm.assets.words import percent, when
 
 if TYPE_CHECKING:
     from gridhelm.assets.battery import Battery
-    from gridhelm.plant.site import Site
-    from gridhelm.plant.state import State
+    from gridhelm.assets.views import Site, State
 
 TARGET_TOLERANCE = 1e-3
 REFILL_MARKUP = 1.1

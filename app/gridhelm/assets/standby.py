@@ -12,8 +12,7 @@ from gridhelm.assets.kind import Ratings
 
 if TYPE_CHECKING:
     from gridhelm.assets.generator import Generator
-    from gridhelm.plant.site import Site
-    from gridhelm.plant.state import State
+    from gridhelm.assets.views import Site, State
 
 
 def waits_for_outage(site: Site, generator: Generator, state: State) -> bool:

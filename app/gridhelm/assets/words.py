@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 from gridhelm.assets.offer import TOLERANCE_KW, Span
 
 if TYPE_CHECKING:
-    from gridhelm.plant.state import State
+    from gridhelm.assets.views import State
 
 UNAVAILABLE = "It was reported unavailable."
 

@@ -9,16 +9,22 @@ from gridhelm.assets.kind import Decided
 from gridhelm.assets.words import meets
 from gridhelm.dispatch.expected_plan import ExpectedPlan, PlanStep
 from gridhelm.plant.connection import JointLimit
-from gridhelm.plant.limits import step_limits
+from gridhelm.plant.decision import Decision
+from gridhelm.plant.limits import Limits, step_limits
 from gridhelm.plant.physics import points_of, step
 from gridhelm.plant.request import DispatchRequest
 from gridhelm.plant.site import Site
+from gridhelm.plant.state import State
 from gridhelm.runtime.answer import Answer, decided_state, decision_in
 from gridhelm.storage.tables import DecisionRow
 
 
 @dataclass(frozen=True, slots=True)
 class Case(Decided):
+    site: Site
+    state: State
+    limits: Limits
+    decision: Decision
     answer: Answer
     expected: ExpectedPlan | None
     """None if it cannot be had."""

@@ -16,7 +16,7 @@ from gridhelm.assets.heat.store import HeatState, HeatStore
 from gridhelm.assets.kind import Array, Notes
 
 if TYPE_CHECKING:
-    from gridhelm.plant.site import Site
+    from gridhelm.assets.views import Site
 
 DOUBT = 0.5
 """The deviation of the site file's constants, as a share of them, before any reading."""

@@ -17,8 +17,7 @@ from gridhelm.assets.heat.thermostat import steering_c
 from gridhelm.assets.kind import Array, Fields, Horizon
 
 if TYPE_CHECKING:
-    from gridhelm.plant.site import Site
-    from gridhelm.plant.state import State
+    from gridhelm.assets.views import Site, State
 
 GROUPS = len(COLD_CHANCES) + len(SPARE_CHANCES)
 FAR_C = 1e5

@@ -55,10 +55,7 @@ from gridhelm.assets.switched import SWITCHED_FIELDS
 from gridhelm.assets.words import Words
 
 if TYPE_CHECKING:
-    from gridhelm.plant.decision import Decision
-    from gridhelm.plant.request import DispatchRequest
-    from gridhelm.plant.site import Site
-    from gridhelm.plant.state import State
+    from gridhelm.assets.views import Decision, DispatchRequest, Site, State
 
 PLAUSIBLE_BEYOND_C = 45.0
 """A reading so far outside the band is a failed sensor or not in °C."""

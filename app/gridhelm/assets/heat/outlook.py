@@ -12,7 +12,7 @@ from gridhelm.assets.kind import Array
 from gridhelm.assets.past import KEPT_DAYS, Past
 
 if TYPE_CHECKING:
-    from gridhelm.plant.site import Site
+    from gridhelm.assets.views import Site
 
 FADING_DAYS = 14.0
 """A past day weighs 1/e after so many days."""

@@ -20,8 +20,7 @@ from gridhelm.assets.kind import Fields, Horizon, Model, Terms, by_unit
 from gridhelm.assets.offer import Offer
 
 if TYPE_CHECKING:
-    from gridhelm.plant.site import Site
-    from gridhelm.plant.state import State
+    from gridhelm.assets.views import Site, State
 
 END_RANK = 0.25
 """Among the horizon's prices: that of the heat which is left at its end."""

@@ -13,8 +13,7 @@ from gridhelm.assets.timers import add_timers, next_out_hours, timer_inputs
 
 if TYPE_CHECKING:
     from gridhelm.assets.heat.store import HeatStore
-    from gridhelm.plant.site import Site
-    from gridhelm.plant.state import State
+    from gridhelm.assets.views import Site, State
 
 START_HOURS = 0.05
 """A start must gain what the unit's full power costs for this long, at the mean price."""

@@ -11,8 +11,7 @@ from gridhelm.assets.kind import Notes
 from gridhelm.assets.offer import IDLE, ROUNDING_KW, Merit, Need, Offer, Span
 
 if TYPE_CHECKING:
-    from gridhelm.plant.site import Site
-    from gridhelm.plant.state import State
+    from gridhelm.assets.views import Site, State
 
 MERIT = (Merit.DRAW_LESS, Merit.DRAW_LESS)
 
