@@ -38,7 +38,7 @@ export function fieldGroups({ grid, generators, batteries, flexible_loads: loads
     return [name, [
       spec("Energy owed, kWh", "energy_kwh", { min: 0, placeholder: "No job" }),
       spec("Deadline", "deadline", { time: true, value: reading?.deadline && Date.parse(reading.deadline) }),
-      spec("Without a deadline, worth per kWh", "worth_per_kwh", { min: 0 }),
+      spec("Or its worth per kWh", "worth_per_kwh", { min: 0 }),
       (hasTimers || !interruptible) && spec("Power now, kW", "power_kw"),
       hasTimers && spec("Minutes on or off", "minutes_in_state", { min: 0 }),
     ]];
