@@ -21,10 +21,10 @@ MOST_HOURS = HORIZON_HOURS + END_EVERY_HOURS + 1
 MOST_STAGES, LEAST_STAGES, WINDOW_STAGES = 20, 6, 4
 """The last are kept for the edges of announced windows, so that a window moves no other edge."""
 MOST_SCHEDULE_STAGES = 12
-SCENARIOS_BY_SIZE = ((14, 6), (22, 4), (50, 2))
+MOST_SCENARIOS, SIZE_TIMES_SCENARIOS = 6, 90
 """A larger site gets fewer scenarios, and then fewer stages. The size is about the rows of one stage."""
 SIZE_TIMES_STAGES = 2200
-STRESS_CHANCE, STRESS_BEYOND = 0.02, 0.5
+STRESS_CHANCE, STRESS_BEYOND = 0.01, 0.5
 """Of one more, heavy scenario. Its load lies beyond the highest, by this share of the way from the mean."""
 LONG_OUTAGE_STRESS = 1.5
 """Above 1, the scenarios of an outage under way lean towards the long ones, which cost the most."""
@@ -33,7 +33,7 @@ LONG_OUTAGE_STRESS = 1.5
 def dimensions(site: Site) -> tuple[int, int]:
     """How many scenarios a site gets, and how many stages besides those for windows."""
     size = sum(kind.size(site) for kind in kinds_of(site))
-    scenarios = next((count for most, count in SCENARIOS_BY_SIZE if size <= most), 1)
+    scenarios = min(MOST_SCENARIOS, max(1, SIZE_TIMES_SCENARIOS // size))
     return scenarios, min(MOST_STAGES, max(LEAST_STAGES, SIZE_TIMES_STAGES // size))
 
 
