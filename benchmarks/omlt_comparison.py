@@ -36,7 +36,7 @@ from gridhelm.dispatch.dqn.rows import action_inputs, add_action
 from gridhelm.dispatch.network import Layer
 from gridhelm.dispatch.planner import Planner
 from gridhelm.dispatch.solver import UNTIL_PROVED
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm.plant.state import State
 from gridhelm_training.backtest.period import select_stretches
 from gridhelm_training.closed_loop import drive, model_policy

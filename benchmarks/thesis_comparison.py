@@ -18,7 +18,7 @@ import pandas as pd
 from benchmarks.case import LAST_TRAINING_DAY, Case
 from benchmarks.thesis_runs import SEEDS, dqn_weights
 from gridhelm.dispatch.arrays import Weights
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm.plant.site import Site
 from gridhelm.registry.files import write_atomically
 from gridhelm.registry.loading import load_model

@@ -2,7 +2,7 @@ import pytest
 
 from gridhelm.api.access import Keys
 from gridhelm.api.server import serve
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm.runtime.settings import load_settings
 from tests.api.support import PLANT, api_key, api_keys, bearer, body, publish, running, service_of, stored_ids
 

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from typer.testing import CliRunner
 
 from gridhelm.cli import cli
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm.registry.store import Registry
 from gridhelm.storage.tables import decisions
 from tests.api.support import PLANT, as_toml, body, decide, running, service_of, set_points, stored_ids

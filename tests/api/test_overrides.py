@@ -7,7 +7,7 @@ import httpx
 import pytest
 
 from benchmarks.serving import wait_until
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm.registry.store import Registry
 from gridhelm.runtime.replay import replay
 from gridhelm.runtime.settings import load_settings

@@ -6,7 +6,7 @@ import pytest
 
 from gridhelm.assets.peaks import Peaks
 from gridhelm.dispatch.order import GridBand, Order
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm.plant.limits import step_limits
 from gridhelm.plant.request import DispatchRequest
 from gridhelm.plant.state import SERIES

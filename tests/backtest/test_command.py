@@ -8,7 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from gridhelm.cli import cli
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm.registry.store import DEMO_REGISTRY, Registry
 from gridhelm_training.backtest import report, tables
 from gridhelm_training.backtest.run import backtest

@@ -3,7 +3,7 @@ from datetime import timedelta
 
 import pytest
 
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm_training.backtest import payback, report, tables
 from gridhelm_training.backtest.payback import Quote, compare_sizes, with_capacity
 from gridhelm_training.backtest.policies import named_policies

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm.registry.manifest import TrainingData
 from gridhelm_training.backtest.period import select_stretches, share_trained_on
 from gridhelm_training.backtest.study import WhatIf

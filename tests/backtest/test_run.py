@@ -6,7 +6,7 @@ import pytest
 
 from gridhelm.dispatch.convex.critic import ConvexCritic
 from gridhelm.dispatch.dispatcher import Dispatcher
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm_training.backtest.policies import named_policies
 from gridhelm_training.backtest.results import battery_use
 from gridhelm_training.backtest.run import backtest

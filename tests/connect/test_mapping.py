@@ -10,7 +10,7 @@ from gridhelm.connect.orders import order_of_answer
 from gridhelm.connect.paths import parse_path
 from gridhelm.connect.readings import Sample, reading_of
 from gridhelm.connect.writer import value_for
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from tests.connect.support import MODE_ORDER, MQTT_FILE, NOON, Sensors, by_path, facts, mapping
 
 DEADLINE = "flexible_loads.car.deadline"

@@ -14,7 +14,7 @@ from benchmarks.serving import GRIDHELM, free_port, wait_until
 from benchmarks.serving import Server as ServiceProcess
 from gridhelm.cli import cli
 from gridhelm.connect.paths import flatten
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm.registry.store import Registry
 from tests.api.support import api_key, api_keys, as_toml, bearer
 from tests.connect.broker import PASSWORD, PATIENT_S, USERNAME

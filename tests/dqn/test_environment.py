@@ -9,7 +9,7 @@ from stable_baselines3 import PPO
 
 from gridhelm.dispatch.dqn.actions import decision_for
 from gridhelm.dispatch.dqn.encoding import Encoding
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm_training.backtest.run import backtest
 from gridhelm_training.demo import synthetic_history
 from gridhelm_training.dqn.repair import Repair

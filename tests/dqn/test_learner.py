@@ -3,7 +3,7 @@ import pytest
 
 from gridhelm.dispatch.dispatcher import Dispatcher
 from gridhelm.dispatch.dqn.critic import DqnCritic
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm_training.closed_loop import model_policy, score, weights_policy
 from gridhelm_training.dqn import learner
 from gridhelm_training.dqn.learner import learn

@@ -8,7 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from gridhelm.cli import cli
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm.registry.loading import MisfitError, load_model
 from gridhelm.registry.store import Registry
 from gridhelm_training.demo import synthetic_history

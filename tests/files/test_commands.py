@@ -7,7 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 from gridhelm.cli import cli
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm.plant.site_file import parse_site, read_site
 from tests.files.builders import every, write
 

@@ -3,7 +3,7 @@ import re
 import pandas as pd
 import pytest
 
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm_training.history import read_history, write_history
 from tests.files.builders import GRID, make_site, plausible_history, write
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pandas as pd
 import pytest
 
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm_training.importing.merge import import_series
 from gridhelm_training.importing.request import ImportRequest
 from tests.files.builders import every, imported, make_site, run_import, write

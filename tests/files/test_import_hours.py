@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from tests.files.builders import hourly, make_site, row, run_import, table
 
 OSLO = make_site(timezone="Europe/Oslo")

@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from tests.files.builders import every, imported, make_site, run_import, table
 
 BERLIN = make_site(timezone="Europe/Berlin")

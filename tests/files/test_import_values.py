@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from tests.files.builders import every, imported, make_site, run_import, table
 
 COUNTER = {"unit": "kWh", "counter": True}

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm_training.history import write_history
 from gridhelm_training.inspection import Report, inspect, read_trainable_history, require_trainable
 from tests.files.builders import make_site, plausible_history

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm_training.importing.merge import import_series
 from gridhelm_training.importing.request import ImportRequest
 from gridhelm_training.inspection import job_warnings

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm.plant.layout import layout_of
 from gridhelm.plant.site import Site
 from gridhelm.plant.site_file import parse_site, read_site

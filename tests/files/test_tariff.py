@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from gridhelm.plant.errors import FieldError, InputError
+from gridhelm.errors import FieldError, InputError
 from gridhelm.plant.request import DispatchRequest
 from gridhelm.plant.site_file import parse_site
 from gridhelm.plant.telemetry import ANY_POWER, read_state

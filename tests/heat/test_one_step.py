@@ -5,7 +5,7 @@ import pytest
 from gridhelm.assets.heat.thermostat import set_points
 from gridhelm.dispatch.inverter_rule import self_consumption
 from gridhelm.dispatch.merit_order import merit_order_decision
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm.plant.physics import step
 from gridhelm.plant.site_file import parse_site
 from tests.api.support import as_toml

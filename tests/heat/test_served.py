@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm.storage.database import parse_url
 from gridhelm_training.history import read_history, write_history
 from gridhelm_training.sent_history import read_sent_history

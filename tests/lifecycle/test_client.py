@@ -10,7 +10,7 @@ import pytest
 
 from gridhelm import client as module
 from gridhelm.client import Answer, Client, DispatchRequest, NoAnswerError, RefusedError
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm.runtime.plans import PlannedAnswer
 from gridhelm_training.demo import synthetic_history
 from tests.api.support import PLANT, api_key, api_keys, as_toml, body, running, stored_ids

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import sqlalchemy as sa
 
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm.storage import export, pruning, queries
 from gridhelm.storage.database import create_engine, migrate, parse_url
 from gridhelm.storage.tables import decisions, forecasts, to_ms

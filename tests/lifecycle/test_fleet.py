@@ -14,7 +14,7 @@ from types import SimpleNamespace
 import pytest
 
 from benchmarks.serving import free_port
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm.registry.store import Registry
 from gridhelm.storage.database import parse_url
 from gridhelm_training.fleet import FleetTraining, Recipe

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from tests.api.support import as_toml, codes, decide, publish, running, service_of
 from tests.lifecycle.support import corrupt, files_in, gridhelm, shop
 

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm.storage import readings
 from gridhelm.storage.database import create_engine, migrate, parse_url
 from gridhelm.storage.tables import to_ms

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm_training import pipeline
 from gridhelm_training.demo import synthetic_history
 from gridhelm_training.learners import choose_learner

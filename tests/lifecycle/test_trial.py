@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from tests.api.support import as_toml, decide, running
 from tests.lifecycle.support import gridhelm
 from tests.lifecycle.test_saving import at

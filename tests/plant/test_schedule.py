@@ -4,7 +4,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm.plant.schedule import scheduled
 from gridhelm.plant.site_file import parse_site
 from tests.files.test_site_file import TEXT

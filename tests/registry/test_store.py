@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm.registry import store
 from gridhelm.registry.changes import replace_site
 from gridhelm.registry.loading import MisfitError, load_model

@@ -4,7 +4,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from benchmarks.postgres import PASSWORD
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm.storage.database import describe, migrate, open_database, parse_url
 from gridhelm.storage.store import Store, spool_path
 from gridhelm.storage.tables import metadata

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 
 from benchmarks.serving import serving, wait_until
 from gridhelm.api.routes import decisions as route
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm.registry.store import Registry
 from gridhelm.runtime.settings import load_settings
 from gridhelm.storage import queries

@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from benchmarks.faults import garble_receipts
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm.storage.database import parse_url, sqlite_url
 from gridhelm.storage.spool import Spool
 from gridhelm.storage.store import Store

@@ -10,7 +10,7 @@ from gridhelm.assets.demand_charge import charges_at
 from gridhelm.assets.peaks import Peaks
 from gridhelm.dispatch.merit_order import merit_order_decision
 from gridhelm.dispatch.solver import UNTIL_PROVED
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm.plant.site import Site
 from gridhelm.plant.site_file import parse_site
 from gridhelm_training.baselines import myopic_policy, perfect_foresight_bound

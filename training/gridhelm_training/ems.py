@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gridhelm.dispatch.observation import Observation
+from gridhelm.errors import InputError
 from gridhelm.plant.clock import EARLY_CALL
-from gridhelm.plant.errors import InputError
 from gridhelm.plant.state import State
 from gridhelm_training.timeline import POWERS, Timeline
 

@@ -10,9 +10,9 @@ import numpy as np
 from gridhelm.dispatch.arrays import Array, Indices
 from gridhelm.dispatch.dqn.actions import decision_for
 from gridhelm.dispatch.dqn.encoding import MOST_SCALED, context_of
+from gridhelm.errors import InputError
 from gridhelm.plant.balance import least_unbalance_kw
 from gridhelm.plant.decision import Decision, Outcome
-from gridhelm.plant.errors import InputError
 from gridhelm.plant.limits import step_limits
 from gridhelm.plant.physics import step
 from gridhelm.plant.site import Generator

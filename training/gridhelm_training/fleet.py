@@ -15,7 +15,7 @@ import pandas as pd
 import sqlalchemy as sa
 from pydantic import BaseModel
 
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm.plant.site import Site
 from gridhelm.plant.site_file import parse_site, read_site, read_site_text
 from gridhelm.registry.files import write_atomically

@@ -12,7 +12,7 @@ from typing import Any
 from joblib import cpu_count
 from joblib.externals.loky import ProcessPoolExecutor
 
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 
 CONNECT_TIMEOUT_S = 5
 RAY_DEFAULTS = {

@@ -10,7 +10,7 @@ import pandas as pd
 from gridhelm.assets.heat.store import COLDEST_OUTDOOR_C, HOTTEST_OUTDOOR_C, OUTDOOR
 from gridhelm.assets.tariff import Tariff
 from gridhelm.dispatch.observation import FORECAST_COLUMNS
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm.plant.site import MAX_KW, MAX_MONEY, Site
 from gridhelm.plant.state import SERIES
 from gridhelm.registry.files import write_atomically

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import SERIES
 from gridhelm_training.history import GRID_AVAILABLE, read_history, tariff_prices

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm.plant.site import MAX_KW, Site
 from gridhelm_training.history import write_table
 from gridhelm_training.importing.clock import read_moments

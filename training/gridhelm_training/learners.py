@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
-from gridhelm.plant.errors import InputError, suggestion
+from gridhelm.errors import InputError, suggestion
 from gridhelm_training.convex import learner as convex
 from gridhelm_training.convex.settings import PRESETS as CONVEX_PRESETS
 from gridhelm_training.dqn import learner as dqn

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from gridhelm.dispatch.arrays import Indices
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm.plant.site import Site
 
 WORTH = "worth_per_kwh"

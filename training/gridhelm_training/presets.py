@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from gridhelm.plant.errors import InputError, suggestion
+from gridhelm.errors import InputError, suggestion
 from gridhelm_training.convex.settings import PRESETS as CONVEX_PRESETS
 from gridhelm_training.dqn.settings import PRESETS as DQN_PRESETS
 

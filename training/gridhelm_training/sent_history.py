@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from gridhelm.dispatch.forecast.cleaning import without_wild
 from gridhelm.dispatch.observation import FORECAST_COLUMNS, noted_leads
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import SERIES
 from gridhelm.storage.database import describe, open_database

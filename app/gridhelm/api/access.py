@@ -11,7 +11,7 @@ from ipaddress import ip_address
 from starlette.exceptions import HTTPException
 from starlette.types import Scope
 
-from gridhelm.plant.errors import InputError, suggestion
+from gridhelm.errors import InputError, suggestion
 from gridhelm.plant.telemetry import FieldError
 from gridhelm.registry.store import DEMO_DEPOT, NotFoundError
 from gridhelm.runtime.fleet import Fleet, ServedSite

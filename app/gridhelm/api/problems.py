@@ -9,7 +9,7 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm.plant.layout import EACH, Path, advice, homes_of, layout_of
 from gridhelm.plant.request import (
     METERS_TAG,

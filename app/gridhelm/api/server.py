@@ -23,7 +23,7 @@ from gridhelm.api.demo.registry import demo_registry
 from gridhelm.api.factory import create_app
 from gridhelm.api.logs import log_as_json
 from gridhelm.api.openapi import EXAMPLE_REQUEST
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm.registry.store import Registry
 from gridhelm.runtime.metrics import SHARED_COUNTS_VARIABLE
 from gridhelm.runtime.service import Service

@@ -16,7 +16,6 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
 from gridhelm.assets.bill_rows import add_bill, bill_inputs
-from gridhelm.assets.errors import FieldError
 from gridhelm.assets.kind import (
     PATH,
     Array,
@@ -37,6 +36,7 @@ from gridhelm.assets.peaks import Peaks, grid_fields, peaks_of
 from gridhelm.assets.readings import WATTS_FACTOR, checked_kw, refuse_unknown
 from gridhelm.assets.records import HOUR
 from gridhelm.assets.words import kw, meets
+from gridhelm.errors import FieldError
 
 if TYPE_CHECKING:
     from gridhelm.assets.views import Decision, DispatchRequest, Site, State

@@ -18,7 +18,6 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, Field, model_validator, with_config
 from typing_extensions import TypedDict
 
-from gridhelm.assets.errors import FieldError
 from gridhelm.assets.job_cuts import add_job_cuts, cut_inputs, spare_hours
 from gridhelm.assets.job_limits import ROUNDING_KWH, JobLimits, job_offers, left_kwh
 from gridhelm.assets.job_outlook import arrivals, learned_rates, rates_kw
@@ -53,6 +52,7 @@ from gridhelm.assets.readings import (
 from gridhelm.assets.records import HOUR, STRICT, Kw, Kwh, Notice, PositiveKw, UtcTime
 from gridhelm.assets.switched import SWITCHED_FIELDS, SwitchedState, SwitchedUnit
 from gridhelm.assets.words import Words, kw, kwh, meets, when
+from gridhelm.errors import FieldError
 
 if TYPE_CHECKING:
     from gridhelm.assets.views import Decision, DispatchRequest, Site, State

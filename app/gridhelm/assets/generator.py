@@ -14,7 +14,6 @@ import numpy as np
 from pydantic import Field, with_config
 from typing_extensions import TypedDict
 
-from gridhelm.assets.errors import FieldError
 from gridhelm.assets.generator_cuts import add_cuts, cover_inputs
 from gridhelm.assets.generator_rows import add_fuel, add_ramps, add_standby, later_inputs, timer_reach
 from gridhelm.assets.kind import (
@@ -39,6 +38,7 @@ from gridhelm.assets.standby import waits_for_outage
 from gridhelm.assets.switched import SWITCHED_FIELDS, SwitchedState, SwitchedUnit
 from gridhelm.assets.timers import add_timers
 from gridhelm.assets.words import Words, kw, meets, why_out
+from gridhelm.errors import FieldError
 
 if TYPE_CHECKING:
     from gridhelm.assets.views import Decision, DispatchRequest, Site, State

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from gridhelm.assets.errors import FieldError, suggestion
+from gridhelm.errors import FieldError, suggestion
 
 ON_SHARE_OF_RATING = 0.02
 WATTS_FACTOR = 10

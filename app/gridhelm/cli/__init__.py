@@ -16,7 +16,7 @@ from gridhelm.cli import (
     simulate,
     train,
 )
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 
 TRAINING_LIBRARIES = {
     "dateutil",

@@ -11,7 +11,7 @@ from gridhelm.cli import backtest_options as shared
 from gridhelm.cli.onboarding import JobsFile, SiteFile
 from gridhelm.cli.serve import DatabaseUrl
 from gridhelm.cli.train import chosen_database
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 
 
 class PolicyName(StrEnum):

@@ -10,7 +10,7 @@ from urllib.parse import SplitResult, unquote, urlsplit
 import typer
 from typer import Argument, Option
 
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 
 if TYPE_CHECKING:
     from gridhelm.connect.adapter import Adapter

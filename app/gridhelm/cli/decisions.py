@@ -11,7 +11,7 @@ import typer
 from typer import Argument, Option
 
 from gridhelm.cli.serve import DatabaseUrl, ServedRegistry
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 
 if TYPE_CHECKING:
     import sqlalchemy as sa

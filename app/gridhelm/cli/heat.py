@@ -9,7 +9,7 @@ from typer import Argument, Option
 from gridhelm.cli.onboarding import SiteFile
 from gridhelm.cli.serve import DatabaseUrl
 from gridhelm.cli.train import chosen_database
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 
 
 def fit_heat(

@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 from gridhelm.cli.onboarding import SiteFile
-from gridhelm.plant.errors import InputError, suggestion
+from gridhelm.errors import InputError, suggestion
 
 if TYPE_CHECKING:
     from gridhelm.plant.site import Site

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 from typer import Argument, Option
 
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -10,7 +10,7 @@ import typer
 from typer import Argument, Option
 
 from gridhelm.cli.remote import LOCAL_URL, ServiceUrl, connected
-from gridhelm.plant.errors import InputError, suggestion
+from gridhelm.errors import InputError, suggestion
 
 if TYPE_CHECKING:
     from gridhelm.client import Client

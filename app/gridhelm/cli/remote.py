@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 
 if TYPE_CHECKING:
     from gridhelm.client import Client

@@ -10,7 +10,7 @@ from typer import Option
 from gridhelm.cli import backtest_options as shared
 from gridhelm.cli.onboarding import JobsFile, SiteFile
 from gridhelm.cli.remote import LOCAL_URL, ServiceUrl, connected
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 
 if TYPE_CHECKING:
     from gridhelm_training.simulation import Tally

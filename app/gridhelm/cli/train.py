@@ -13,7 +13,7 @@ from typer import Argument, Option
 from gridhelm.cli.models import RegistryFolder, print_validation
 from gridhelm.cli.onboarding import JobsFile, SiteFile
 from gridhelm.cli.serve import DatabaseUrl
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd

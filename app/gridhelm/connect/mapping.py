@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError,
 
 from gridhelm.connect.paths import FORECAST, FieldPath, Json, dotted, field_at, names_under, parse_path
 from gridhelm.connect.units import quantity_of, scale_of
-from gridhelm.plant.errors import InputError, suggestion
+from gridhelm.errors import InputError, suggestion
 
 AddressKey = Literal["topic", "entity"]
 Plain = bool | int | FiniteFloat | str

@@ -20,7 +20,7 @@ from gridhelm.connect.adapter import AdapterError, Report
 from gridhelm.connect.mapping import Mapping, Source, Target
 from gridhelm.connect.paths import FieldPath, field_at, is_job_term, names_under
 from gridhelm.connect.readings import STALE_AFTER_PERIODS, Sample, Snapshot, reading_of
-from gridhelm.plant.errors import InputError, suggestion
+from gridhelm.errors import InputError, suggestion
 
 MAX_PAYLOAD_BYTES = 1_000_000
 MAX_TOPICS = 10_000

@@ -22,7 +22,7 @@ from gridhelm.connect.paths import (
 )
 from gridhelm.connect.readings import STALE_AFTER_PERIODS, Reading, number_in
 from gridhelm.connect.site import Asset, SiteFacts, is_on
-from gridhelm.plant.errors import suggestion
+from gridhelm.errors import suggestion
 
 CAP_TOLERANCE, CAP_TOLERANCE_KW = 0.05, 0.05
 RESTORE_WITHIN = timedelta(hours=1)

@@ -7,7 +7,7 @@ from urllib.parse import quote
 from gridhelm.client import Client, GridhelmError, RefusedError
 from gridhelm.connect.paths import Json
 from gridhelm.connect.site import SiteFacts
-from gridhelm.plant.errors import suggestion
+from gridhelm.errors import suggestion
 
 REPORT_TIMEOUT_S = 35.0
 """A plan or a summary may take far longer than a decision."""

@@ -10,7 +10,7 @@ from gridhelm.connect.orders import Order
 from gridhelm.connect.paths import dotted, parse_path
 from gridhelm.connect.readings import number_in, word_for
 from gridhelm.connect.units import quantity_of, scale_of
-from gridhelm.plant.errors import suggestion
+from gridhelm.errors import suggestion
 
 RETRY_S = 5.0
 STEP_TOLERANCE = 0.01

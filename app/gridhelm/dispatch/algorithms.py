@@ -6,7 +6,7 @@ from gridhelm.dispatch.arrays import Weights
 from gridhelm.dispatch.convex.critic import ConvexCritic
 from gridhelm.dispatch.critic import Critic
 from gridhelm.dispatch.dqn.critic import DqnCritic
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm.plant.site import Site
 
 CRITICS: dict[str, Callable[[Site, Weights], Critic]] = {

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from gridhelm.plant.errors import suggestion
+from gridhelm.errors import suggestion
 
 EACH, NAMED = "[]", "NAME"
 """In a path: any place in a list, and any name in a map."""

@@ -16,7 +16,7 @@ from gridhelm.assets.kind import Fields
 from gridhelm.assets.readings import refuse_unknown
 from gridhelm.assets.records import STRICT, Notice, Record, UtcTime
 from gridhelm.assets.words import when
-from gridhelm.plant.errors import FieldError
+from gridhelm.errors import FieldError
 
 if TYPE_CHECKING:
     from gridhelm.plant.site import Site

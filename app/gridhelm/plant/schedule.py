@@ -14,7 +14,7 @@ from typing_extensions import TypedDict
 from gridhelm.assets.readings import refuse_unknown
 from gridhelm.assets.records import MINUTES_PER_DAY, STRICT
 from gridhelm.assets.tariff import CALENDAR_DAYS, EPOCH, Rule, coverage, kind_of_day
-from gridhelm.plant.errors import FieldError
+from gridhelm.errors import FieldError
 from gridhelm.plant.limits_ahead import NAMED_KINDS, LimitsWindow, WindowLimits
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm.plant.layout import EACH, advice, layout_of, path_of
 from gridhelm.plant.layout import Path as TablePath
 from gridhelm.plant.site import Site

@@ -8,9 +8,9 @@ from itertools import pairwise
 
 from gridhelm.assets import KINDS
 from gridhelm.assets.readings import LEAST_NOISE_KW, WATTS_FACTOR, checked_kw
+from gridhelm.errors import FieldError as FieldError
 from gridhelm.plant.clock import decision_start, step_start
 from gridhelm.plant.decision import Notice
-from gridhelm.plant.errors import FieldError as FieldError
 from gridhelm.plant.events import at_time
 from gridhelm.plant.limits_ahead import read_windows, window_warnings
 from gridhelm.plant.request import DispatchRequest, ForecastPoint

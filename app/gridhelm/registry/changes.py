@@ -1,6 +1,6 @@
 """Replacing a site's file, and saying what that changed."""
 
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm.plant.site import Site
 from gridhelm.plant.site_file import parse_site
 from gridhelm.registry.store import Registry

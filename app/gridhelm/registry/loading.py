@@ -7,7 +7,7 @@ from gridhelm.dispatch.algorithms import CRITICS, unsupported
 from gridhelm.dispatch.arrays import Weights
 from gridhelm.dispatch.convex.critic import day_one_critic
 from gridhelm.dispatch.dispatcher import Dispatcher
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm.plant.site import Site
 from gridhelm.registry.manifest import Manifest, Training
 from gridhelm.registry.store import BadModelError, NewerModelError, Registry

@@ -22,7 +22,7 @@ from pydantic import ValidationError
 
 from gridhelm.bundled import BUNDLED
 from gridhelm.dispatch.arrays import Weights
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm.plant.site import FOLDER_NAME_PATTERN, Site
 from gridhelm.plant.site_file import parse_site, read_site
 from gridhelm.registry.files import sync_folder, write_atomically

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm.registry.files import sync_folder
 
 FORMER_NAME = "decisions.db"

@@ -1,6 +1,6 @@
 """Why the service turns a call down, in its own terms. An adapter puts them into its protocol's."""
 
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 
 
 class UnavailableError(Exception):

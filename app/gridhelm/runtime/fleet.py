@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from gridhelm.dispatch.dispatcher import Dispatcher
+from gridhelm.errors import InputError
 from gridhelm.plant.decision import Notice
-from gridhelm.plant.errors import InputError
 from gridhelm.plant.site import Site
 from gridhelm.plant.telemetry import Plausible
 from gridhelm.registry.loading import (

@@ -2,7 +2,7 @@
 
 import logging
 
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm.runtime.errors import UnavailableError
 from gridhelm.runtime.fleet import ServedSite
 from gridhelm.runtime.plans import Plans, StoredPlan

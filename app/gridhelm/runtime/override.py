@@ -8,7 +8,7 @@ from pydantic import Field, with_config
 
 from gridhelm.assets.records import STRICT, Notice, UtcTime
 from gridhelm.assets.words import when
-from gridhelm.plant.errors import FieldError
+from gridhelm.errors import FieldError
 from gridhelm.plant.limits_ahead import NAMED_KINDS, LimitsWindow, WindowReading, read_windows
 from gridhelm.plant.request import DispatchRequest
 from gridhelm.plant.site import Site

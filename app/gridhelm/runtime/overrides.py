@@ -11,7 +11,7 @@ from pathlib import Path
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 
-from gridhelm.plant.errors import FieldError
+from gridhelm.errors import FieldError
 from gridhelm.registry.files import write_atomically
 from gridhelm.registry.store import NotFoundError
 from gridhelm.runtime.errors import ConflictError, UnavailableError

@@ -9,8 +9,8 @@ from datetime import datetime
 from pydantic import Field
 
 from gridhelm.dispatch.expected_plan import ExpectedPlan, PlanStep, PlanSummary, expected_plan
+from gridhelm.errors import InputError
 from gridhelm.plant.decision import Notice
-from gridhelm.plant.errors import InputError
 from gridhelm.registry.store import NotFoundError
 from gridhelm.runtime.admission import Admission
 from gridhelm.runtime.answer import Answer

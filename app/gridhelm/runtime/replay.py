@@ -9,7 +9,7 @@ from gridhelm.assets import kinds_of
 from gridhelm.dispatch.dispatcher import Dispatch, Dispatcher, Grounds
 from gridhelm.dispatch.dqn.critic import VECTOR, DqnCritic
 from gridhelm.dispatch.observation import Observation
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm.plant.physics import TOLERANCE_KW
 from gridhelm.plant.request import DispatchRequest
 from gridhelm.plant.site import Site

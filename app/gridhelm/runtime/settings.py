@@ -7,7 +7,7 @@ from platformdirs.unix import Unix
 from pydantic import Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm.runtime.default_database import default_database, move_out_of_registry
 from gridhelm.storage.database import parse_url, sqlite_url
 from gridhelm.storage.store import Store, spool_path

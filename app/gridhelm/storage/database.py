@@ -15,7 +15,7 @@ from sqlalchemy.exc import ArgumentError, OperationalError, SQLAlchemyError
 from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_fixed
 
 from gridhelm.bundled import BUNDLED
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm.storage.sqlite import sqlite_engine
 
 MIGRATION_LOCK = 0x67726964

@@ -10,7 +10,7 @@ from pathlib import Path
 import sqlalchemy as sa
 from sqlalchemy.exc import SQLAlchemyError
 
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm.storage.database import (
     START_PATIENCE_S,
     TablesInUseError,

@@ -20,7 +20,7 @@ from gridhelm.connect.home_assistant.api import Api
 from gridhelm.connect.orders import order_of_answer
 from gridhelm.connect.request import series_of
 from gridhelm.connect.writer import Writer
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm.registry.store import Registry
 from tests.api.support import as_toml
 from tests.connect.home_assistant import servers, vendors

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from gridhelm.assets.local_time import DAYS_PER_YEAR
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm.plant.site import MAX_KW, MAX_MONEY, Site
 from gridhelm_training.backtest.bill import period_shares
 from gridhelm_training.backtest.results import Backtest, Result

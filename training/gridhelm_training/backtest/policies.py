@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection
 
 from gridhelm.dispatch.arrays import Weights
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm.plant.site import Site
 from gridhelm.registry.loading import StoredModel
 from gridhelm_training.backtest.owner import CHARGE_ON_ARRIVAL, NO_BATTERY, PEAK_SHAVER, SELF_CONSUMPTION

@@ -9,7 +9,7 @@ import pandas as pd
 from joblib import Parallel, delayed
 
 from gridhelm.dispatch.solver import SolveLimits
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm.plant.site import Site
 from gridhelm_training.backtest.bill import period_shares
 from gridhelm_training.backtest.bound import Block, block_bound, blocks

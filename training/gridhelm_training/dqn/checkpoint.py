@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm.registry.files import write_atomically
 from gridhelm_training.dqn.settings import DqnSettings
 from gridhelm_training.learner import TrainingJob

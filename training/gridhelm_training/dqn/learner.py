@@ -16,7 +16,7 @@ from tqdm import tqdm
 from gridhelm.dispatch.algorithms import require_supported
 from gridhelm.dispatch.arrays import Array, Weights
 from gridhelm.dispatch.dqn.networks import act, network_weights
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm_training.dqn.agent import Agent
 from gridhelm_training.dqn.checkpoint import load_checkpoint, origin_of, save_checkpoint
 from gridhelm_training.dqn.repair import Repair

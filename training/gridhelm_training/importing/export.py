@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm.plant.site import Site
 from gridhelm_training.history import GRID_AVAILABLE
 from gridhelm_training.importing.clock import Instants, one_row_per_instant, read_instants

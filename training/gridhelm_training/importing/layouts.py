@@ -7,7 +7,7 @@ from itertools import islice
 
 import pandas as pd
 
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm_training.importing.hours import with_clock_times
 from gridhelm_training.importing.sheet import SAMPLE_LINES, Sheet
 from gridhelm_training.importing.spelling import CLOCK_CELL, STAMP, SUMMARY, YEARS, name_key

@@ -9,7 +9,7 @@ import pandas as pd
 from filelock import FileLock
 
 from gridhelm.assets.local_time import DAYS_PER_YEAR, SECONDS_PER_DAY
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm.plant.site import Site
 from gridhelm_training.history import COLUMNS, implausible, read_to_extend, write_history
 from gridhelm_training.importing.clock import from_wall, to_index, to_seconds, wall_seconds

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from gridhelm.assets.heat.store import OUTDOOR
-from gridhelm.plant.errors import InputError, suggestion
+from gridhelm.errors import InputError, suggestion
 from gridhelm_training.history import COLUMNS, GRID_AVAILABLE, PRICES
 from gridhelm_training.importing.options import ReadOptions
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import pandas as pd
 
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm_training.importing.request import ImportRequest
 from gridhelm_training.importing.spelling import NUMBER_LIKE, name_key
 from gridhelm_training.importing.stamps import numbering_column

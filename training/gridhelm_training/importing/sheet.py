@@ -12,7 +12,7 @@ from itertools import islice
 from pathlib import Path
 from xml.etree.ElementTree import ParseError
 
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm_training.importing.options import ReadOptions
 
 MAX_FILE_BYTES = 200_000_000

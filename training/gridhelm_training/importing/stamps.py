@@ -11,7 +11,7 @@ from dateutil import parser
 
 from gridhelm.assets.local_time import SECONDS_PER_DAY
 from gridhelm.assets.tariff import clock_seconds
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm_training.importing.hours import numbers_periods, period_seconds
 from gridhelm_training.importing.options import DateOrder, StampPosition
 from gridhelm_training.importing.spelling import CLOCK, CLOCK_CELL, COUNTED_TIME, STAMP, YEARS

@@ -9,7 +9,7 @@ from typing import Self
 
 import pandas as pd
 
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm_training.importing.layouts import readings_of
 from gridhelm_training.importing.options import ReadOptions
 from gridhelm_training.importing.sheet import SAMPLE_LINES, Sheet, read_sheets

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from gridhelm.assets.tariff import MAX_RULES, Rule, RuleError, Tariff
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm.plant.site import Site
 from gridhelm_training.history import tariff_prices
 from gridhelm_training.importing.clock import Floats

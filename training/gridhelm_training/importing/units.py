@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm_training.importing.numbers import read_numbers
 from gridhelm_training.importing.request import UNITS, ImportRequest, known_unit
 from gridhelm_training.importing.spelling import name_key

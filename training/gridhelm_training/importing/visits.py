@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm.plant.site import Site
 from gridhelm_training.importing.clock import read_moments
 from gridhelm_training.importing.request import ImportRequest

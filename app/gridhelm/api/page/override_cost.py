@@ -11,7 +11,7 @@ from gridhelm.api.page.plan_rows import hours_of, left_after_kwh
 from gridhelm.api.page.wording import Wording
 from gridhelm.assets.words import kw, kwh
 from gridhelm.dispatch.expected_plan import PlanStep, PlanSummary
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm.plant.request import DispatchRequest
 from gridhelm.runtime.errors import UnavailableError
 from gridhelm.runtime.fleet import ServedSite

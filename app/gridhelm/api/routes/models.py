@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from gridhelm.api.access import Role
 from gridhelm.api.dependencies import Caller, PathName, TheService
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 from gridhelm.registry.loading import MisfitError
 from gridhelm.registry.manifest import Manifest, Validation
 from gridhelm.registry.store import BadModelError

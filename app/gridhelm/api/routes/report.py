@@ -9,7 +9,7 @@ from fastapi.responses import HTMLResponse
 from gridhelm.api.dependencies import ReadableSite, TheService
 from gridhelm.api.page.month_report import month_report
 from gridhelm.api.page.wording import Wording
-from gridhelm.plant.errors import FieldError
+from gridhelm.errors import FieldError
 from gridhelm.registry.store import NotFoundError
 from gridhelm.runtime.errors import UnavailableError
 from gridhelm.runtime.saving.period import PENDING

@@ -17,8 +17,8 @@ from gridhelm.api.page.troubles import Trouble, needs_plan, troubles
 from gridhelm.api.page.wording import Wording
 from gridhelm.api.routes.decisions import shown
 from gridhelm.assets import kinds_of
+from gridhelm.errors import InputError
 from gridhelm.plant.decision import Notice
-from gridhelm.plant.errors import InputError
 from gridhelm.plant.site import Site
 from gridhelm.plant.telemetry import FieldError
 from gridhelm.runtime.errors import UnavailableError

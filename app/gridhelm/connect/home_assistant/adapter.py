@@ -24,7 +24,7 @@ from gridhelm.connect.readings import (
 )
 from gridhelm.connect.request import point_at
 from gridhelm.connect.units import quantity_of
-from gridhelm.plant.errors import InputError
+from gridhelm.errors import InputError
 
 POLL, POLL_AFTER_FAILURE = timedelta(seconds=2), timedelta(seconds=10)
 FORECAST_REFRESH, FORECAST_RETRY = timedelta(minutes=5), timedelta(minutes=1)
