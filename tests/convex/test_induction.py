@@ -91,6 +91,12 @@ def test_a_chain_reads_nothing_into_a_spike_that_says_nothing():
     assert [expected_kw(chain, 9, kw, 2) for kw in (20, 80)] == pytest.approx([50, 50], abs=3)
 
 
+@pytest.mark.parametrize(("levels_kw", "scatter"), [([20, 20], 0), ([10, 30], 10 / 500**0.5)])
+def test_a_chain_knows_how_far_its_days_scatter(levels_kw, scatter):
+    days_kw = np.tile(levels_kw, 20)[:, None] * np.ones(24)
+    assert counted(days_kw).scatter == pytest.approx(scatter, abs=0.01)
+
+
 def test_days_count_by_their_weights():
     net_kw = np.tile([[10.0], [10.0], [10.0]], (10, 24))
     net_kw[:, 12] = [20, 60, 500] * 10

@@ -40,6 +40,8 @@ class LoadChain:
     """[stage]: where its nodes lie, as `_shares` reads it."""
     mean_kw: Array
     """[stage]"""
+    scatter: float
+    """How far the days lie from their mean, as a share of the net load. Both are root mean squares."""
 
     @classmethod
     def counted(cls, load_kw: Array, pv_kw: Array, weights: Array) -> Self:
@@ -67,12 +69,18 @@ class LoadChain:
         passed = (shares[:-1] * weights[:, None]).mT
         levels_kw = (scales[:, :1] + scales[:, 1:2] * np.arange(LOADS, dtype=np.float32)).repeat(RECENTS, 1)
         mean_pv_kw = np.vecdot(passed, -paths(0 * load_kw, pv_kw)[:-1, None]) / (passed.sum(axis=2) + 1e-12)
+        mean_kw = net_kw[:-1] @ weights
+        apart_kw, size_kw = (
+            np.sqrt(np.square(each).mean(axis=0) @ weights)
+            for each in (net_kw[:-1] - mean_kw[:, None], net_kw[:-1])
+        )
         return cls(
             levels_kw,
             np.maximum(mean_pv_kw, -levels_kw),
             _chances(passed @ shares[1:]),
             scales,
-            net_kw[:-1] @ weights,
+            mean_kw,
+            float(apart_kw / (size_kw + 1e-9)),
         )
 
     def shares(self, stage: int, latest_kw: Array) -> Array:

@@ -12,8 +12,8 @@ from gridhelm.dispatch.prior.tables import Tables
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import State
 
-UNSEEN_SHARE = 0.6
-"""Of what a peak adds to the worth of stored energy. The scenarios see the rest for themselves."""
+FULL_RISK_SCATTER = 0.2
+"""Where days scatter less, the scenarios hide little, and so less of a peak's risk is added to them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +53,7 @@ def risk_now(tables: Tables, state: State, hour: float, net_kw: Array, counted_k
             shares = np.diff(own @ stored) / np.diff(levels_kw) / (charge.slot_price_per_kw or 1)
             aim_kw = curves.by_shares(c, (levels_kw[1:] + levels_kw[:-1]) / 2, shares, tables.next_period[c])
         at_aim = nearness(float(np.interp(aim_kw, levels_kw, range(len(levels_kw)))), len(levels_kw))
-        worths += UNSEEN_SHARE * _worths(at_aim @ own, backup_cells)
+        worths += min(1.0, chain.scatter / FULL_RISK_SCATTER) * _worths(at_aim @ own, backup_cells)
     return Risk(cell_kwh, np.sort(worths / cell_kwh)[::-1].clip(min=0), curves)
 
 
