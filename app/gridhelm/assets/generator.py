@@ -27,6 +27,7 @@ from gridhelm.assets.kind import (
     Model,
     Planned,
     Rows,
+    Solved,
     Terms,
     by_name,
     by_unit,
@@ -44,6 +45,8 @@ if TYPE_CHECKING:
     from gridhelm.assets.views import Decision, DispatchRequest, Site, State
 
 MERIT = (Merit.BOUGHT, Merit.BOUGHT)
+BARELY_ON = 0.5
+"""Of one unit, in a look-ahead's relaxed stages."""
 
 Power = TypeVar("Power", float, Array)
 
@@ -248,6 +251,17 @@ class GeneratorKind(Kind):
 
     def solved(self, first: FirstStep) -> list[Point]:
         return [(on > 0.5, power_kw) for on, power_kw in zip(first("on"), first("power_kw"), strict=True)]
+
+    def unpaid(self, site: Site, state: State, solved: Solved) -> dict[str, Array]:
+        """A run of any size takes a whole start, and one step of idle fuel."""
+        on = solved("on")
+        most = on.sum(axis=1).max(axis=1)
+        run_costs = [
+            g.start_cost + site.step_hours * g.fuel_cost_per_hour(0.0, state.generators[g.name])
+            for g in site.generators
+        ]
+        is_barely_on = (most > ROUNDING_KW) & (most < BARELY_ON)
+        return {"on": is_barely_on * (1 - most) * np.take(run_costs, on.sum(axis=2).argmax(axis=1))}
 
     def news(self, site: Site, state: State) -> object:
         return [

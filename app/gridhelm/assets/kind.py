@@ -331,6 +331,10 @@ class Kind(Protocol):
         """Its part of `Horizon.expected`, for stages that meet at so many hours from now."""
         return {}
 
+    def unpaid(self, site: Site, state: State, solved: Solved) -> dict[str, Array]:
+        """By a switch, [scenario]: what a real schedule would pay more, where later stages barely use it."""
+        return {}
+
     def learn(
         self, site: Site, state: State, last: Decision | None, noted: Notes, minutes: float
     ) -> dict[str, list[float]]:

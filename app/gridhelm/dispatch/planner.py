@@ -161,6 +161,15 @@ class Planner:
         program = replace(form.program, lower=ends["lower"], upper=ends["upper"], start=plan.solution.basis)
         return self.solve(replace(plan.problem, form=replace(form, program=program)), solve_limits)
 
+    def without(self, plan: Plan, switch: str, scenarios: Mask, solve_limits: SolveLimits) -> Plan:
+        """The same problem again, with a switch at its least in the later stages of those scenarios."""
+        form = plan.problem.form
+        columns = form.column_of[scenarios][:, self.model.columns[switch][..., 1:]]
+        columns, upper = columns[columns >= 0], form.program.upper.copy()
+        upper[columns] = form.program.lower[columns]
+        program = replace(form.program, upper=upper, start=plan.solution.basis)
+        return self.solve(replace(plan.problem, form=replace(form, program=program)), solve_limits)
+
     def solved(self, plan: Plan) -> Solved:
         return lambda name: plan.by_scenario[:, self.model.columns[name]]
 

@@ -13,6 +13,7 @@ from gridhelm.dispatch.arrays import Array, Context, Notes, Weights
 from gridhelm.dispatch.convex.context import ContextMaker, outlook_of
 from gridhelm.dispatch.convex.learned import EndWorth
 from gridhelm.dispatch.convex.rows import END_PARTS, add_critic
+from gridhelm.dispatch.lookahead.rounding import rounded_down
 from gridhelm.dispatch.lookahead.scenarios import MOST_HOURS, dimensions, window_stages
 from gridhelm.dispatch.observation import Observation
 from gridhelm.dispatch.planner import Plan, Planner
@@ -45,7 +46,8 @@ class ConvexCritic:
         outlook = outlook_of(self._site, context)
         inputs = self._inputs(state, context, len(outlook.hours))
         solve_limits = replace(solve_limits, most_nodes=min(MOST_NODES, solve_limits.most_nodes))
-        return self.planner.solve(self.planner.problem(state, outlook, inputs, fixed), solve_limits)
+        plan = self.planner.solve(self.planner.problem(state, outlook, inputs, fixed), solve_limits)
+        return rounded_down(self.planner, plan, solve_limits)
 
     def value_per_kwh(self, state: State, context: Context, plan: Plan) -> dict[str, float]:
         slopes = self.planner.future_slopes(plan, "soc", "soc_balance")
