@@ -35,6 +35,8 @@ class DailyTables:
         today, steps = int(clock_h // 24), self._site.steps_per_day
         step = min(int(clock_h % 24 / self._site.step_hours + 1e-6), steps - 1)
         tables = self._of(today, weeks, jobs, step + EARLY_STEPS, out)
+        if step == steps - 1:
+            tables.make_room()
         if (since_closing := step + EARLY_STEPS - steps) >= 0:
             self._of(today + 1, weeks, jobs, since_closing, out).solve_part(since_closing)
         return tables

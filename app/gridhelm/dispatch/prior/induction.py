@@ -76,7 +76,9 @@ def backward(
     )
     edges = np.arange(plant.cells + 1, dtype=np.float32)[:, None, None, None]
     bends = np.zeros_like(costs[1:])
-    places, found = np.arange(costs[0].size).reshape(costs.shape[1:]), [costs]
+    places = np.arange(costs[0].size).reshape(costs.shape[1:])
+    found = np.empty((1 + len(net_kw), *costs.shape), costs.dtype)
+    found[-1] = costs
     for t in reversed(range(len(net_kw))):
         worths = costs[:-1] - costs[1:]
         turns = (
@@ -105,8 +107,8 @@ def backward(
         if may_rise[t]:
             stage_costs = np.minimum.accumulate(stage_costs[..., ::-1], axis=-1)[..., ::-1]
         costs = (day.moves[t - 1] @ stage_costs.reshape(*costs.shape[:2], -1)).reshape(costs.shape)
-        found.append(costs)
-    return np.array(found[::-1])
+        found[t] = costs
+    return found
 
 
 def _within(values: Array, low: Array, high: Array) -> Array:

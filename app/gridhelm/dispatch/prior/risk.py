@@ -48,7 +48,7 @@ def risk_now(tables: Tables, state: State, hour: float, net_kw: Array, counted_k
             own = np.tensordot(nodes, tables.caps[c].overshoot_cost[stage], 1)
             aim_kw = curves.by_tiers(c, tables.caps[c])
         else:
-            own = np.tensordot(nodes, tables.peaks[stage, :, c], 1)
+            own = np.tensordot(nodes, tables.peaks_after(stage)[:, c], 1)
             stored = nearness(stored_cells - backup_cells, cells_of(site) + 1)
             shares = np.diff(own @ stored) / np.diff(levels_kw) / (charge.slot_price_per_kw or 1)
             aim_kw = curves.by_shares(c, (levels_kw[1:] + levels_kw[:-1]) / 2, shares, tables.next_period[c])

@@ -90,9 +90,24 @@ class Tables:
     def weekend_day(self) -> Array:
         return self._later_day(weekend=True)
 
+    def peaks_after(self, stage: int) -> Array:
+        """[node][charge][level][edge], as that stage of today ends, less what the highest level costs."""
+        is_last = stage == self._windows.shape[2] - 1
+        costs = self._at_midnight if is_last else self.peaks[1 + stage]
+        return np.moveaxis(costs - costs[..., -1:], 0, -1)
+
+    def make_room(self) -> None:
+        """For the next day's largest table, which the last stage does not need of this day."""
+        vars(self).pop("peaks", None)
+
     @cached_property
     def peaks(self) -> Array:
-        """[stage][node][charge][level][edge], as each stage of today ends, less what the highest level costs.
+        """G through today, as `backward` gives it."""
+        return self._through(bool(is_weekend(self._numbers[0])), self._windows[:, 0], self._at_midnight)
+
+    @cached_property
+    def _at_midnight(self) -> Array:
+        """G as today ends.
 
         One day of each kind stands for the rest of the period. Each makes a rise of the peak cheaper by the
         chance that it would have made that rise anyway, and by what it trades with it.
@@ -104,10 +119,7 @@ class Tables:
         rises *= self._shrink(later)
         to_the_top = rises[..., ::-1].cumsum(axis=-1)[..., ::-1]
         costs = np.concatenate([tomorrow[..., -1:] - to_the_top, tomorrow[..., -1:]], axis=-1)
-        table = self._through(
-            bool(is_weekend(self._numbers[0])), self._windows[:, 0], costs - costs[:1, :1, :, :1]
-        )[1:]
-        return np.ascontiguousarray(np.moveaxis(table - table[..., -1:], 1, -1))
+        return costs - costs[:1, :1, :, :1]
 
     @cached_property
     def next_period(self) -> Array:
