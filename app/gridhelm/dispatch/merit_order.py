@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from gridhelm.assets.demand_charge import import_ceilings_kw
 from gridhelm.assets.demand_response import reward_per_kwh
 from gridhelm.assets.offer import IDLE, ROUNDING_KW, Merit, Offer, Point, Span
+from gridhelm.plant.allocation import allocated, without
 from gridhelm.plant.balance import least_unbalance_kw, steady_span
 from gridhelm.plant.decision import Decision
-from gridhelm.plant.granting import granted, without
 from gridhelm.plant.limits import Limits, step_limits
 from gridhelm.plant.physics import decision_of
 from gridhelm.plant.set_points import at_set_point, forced_excess_kw, optional_bursts, overload_kw
@@ -63,7 +63,7 @@ def _with_urgent_wishes(limits: Limits, load_kw: float) -> Limits:
     wishes = {at: Span(need.wish_kw, need.wish_kw) for at, need in needs if need.is_urgent}
     if not wishes:
         return limits
-    tried = granted(limits, load_kw, wishes)
+    tried = allocated(limits, load_kw, wishes)
     is_as_balanced = least_unbalance_kw(tried, load_kw) <= least_unbalance_kw(limits, load_kw) + ROUNDING_KW
     return tried if is_as_balanced else limits
 
@@ -113,7 +113,7 @@ def _settled(site: Site, state: State, limits: Limits, ceiling_kw: float) -> Lim
     sources = [g for g, offer in enumerate(switched) if offer.merit[0] != Merit.DRAW_LESS]
     settled = in_order(sorted(sources, key=lambda g: (switched[g].is_on, -switched[g].price_per_kwh)))
     if keeps_balance(settled) and (wishes := _wishes(site, state, settled, ceiling_kw)):
-        settled = granted(settled, state.load_kw, wishes)
+        settled = allocated(settled, state.load_kw, wishes)
     # Where the search for the least unbalance was thinned, only retracing it backwards is sure to find it.
     if keeps_balance(settled):
         return settled
@@ -123,7 +123,7 @@ def _settled(site: Site, state: State, limits: Limits, ceiling_kw: float) -> Lim
 def _on_steps(limits: Limits, load_kw: float) -> Limits:
     """Each load with steps at the lowest one that keeps the balance of the mean powers."""
     stepped = {at: IDLE for at, offer in reversed([*enumerate(limits.offers)]) if offer.step_kw}
-    means = granted(
+    means = allocated(
         limits.with_offers([offer._replace(burst=1.0) for offer in limits.offers]), load_kw, stepped
     )
     units = zip(limits.offers, means.offers, strict=True)

@@ -9,9 +9,9 @@ from typing import TypeVar
 from gridhelm.assets import Kind, kinds_of
 from gridhelm.assets.battery import live_battery
 from gridhelm.assets.offer import IDLE, ROUNDING_KW, Offer, Span
+from gridhelm.plant.allocation import with_dues
 from gridhelm.plant.connection import JointLimit, joint_limits
 from gridhelm.plant.giving_way import GivenWay, with_soft_limits
-from gridhelm.plant.granting import with_dues
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import State
 

@@ -7,9 +7,9 @@ from gridhelm.dispatch.arrays import Array
 from gridhelm.dispatch.dqn.encoding import Encoding
 from gridhelm.dispatch.dqn.powers import Powers
 from gridhelm.dispatch.merit_order import merit_order_decision
+from gridhelm.plant.allocation import allocated, without
 from gridhelm.plant.balance import least_unbalance_kw
 from gridhelm.plant.decision import Decision
-from gridhelm.plant.granting import granted, without
 from gridhelm.plant.limits import IDLE, ROUNDING_KW, Limits, Span, step_limits
 from gridhelm.plant.physics import decision_of
 from gridhelm.plant.set_points import optional_bursts, overload_kw
@@ -47,7 +47,7 @@ def _points(encoding: Encoding, state: State, limits: Limits, action: Array, rep
 def _on_steps(limits: Limits, load_kw: float, levels_kw: dict[int, float], *, repair: bool) -> Limits:
     """With each load that has steps held at one, by position."""
     if repair:
-        return granted(limits, load_kw, {at: Span(kw, kw) for at, kw in levels_kw.items()})
+        return allocated(limits, load_kw, {at: Span(kw, kw) for at, kw in levels_kw.items()})
     offers = list(limits.offers)
     for at, level_kw in levels_kw.items():
         offers[at] = offers[at]._replace(running=Span(*[offers[at].running.clip(level_kw)] * 2))
@@ -101,7 +101,7 @@ def _repaired_commitment(limits: Limits, load_kw: float, wanted: dict[int, bool]
     if not least_unbalance_kw(limits, load_kw, wanted):
         return wanted
     least_kw = least_unbalance_kw(limits, load_kw) + ROUNDING_KW
-    granted: dict[int, bool] = {}
+    kept: dict[int, bool] = {}
     for g, on in reversed(wanted.items()):
-        granted[g] = on if least_unbalance_kw(limits, load_kw, granted | {g: on}) <= least_kw else not on
-    return granted
+        kept[g] = on if least_unbalance_kw(limits, load_kw, kept | {g: on}) <= least_kw else not on
+    return kept

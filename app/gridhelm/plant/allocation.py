@@ -1,6 +1,6 @@
 """Narrowing offers to what their units need, one after another, as far as the least unbalance allows.
 
-What is granted is a limit like any other, so the solver, the rule and the check all keep it.
+What is allocated is a limit like any other, so the solver, the rule and the check all keep it.
 """
 
 from __future__ import annotations
@@ -26,13 +26,13 @@ def with_dues(limits: Limits, load_kw: float) -> Limits:
         if offer.need and offer.need.due_kw is not None
     )
     if dues:
-        limits = granted(limits, load_kw, {position: span for _, position, span in dues})
+        limits = allocated(limits, load_kw, {position: span for _, position, span in dues})
     if optional := optional_bursts(limits):
         # Where the balance needs such loads it is settled here, so that all that are left may wait.
         left_kw = least_unbalance_kw(without(limits, optional), load_kw)
         if left_kw and left_kw > least_unbalance_kw(limits, load_kw) + ROUNDING_KW:
             wishes = {at: Span(-math.inf, limits.offers[at].running.high_kw) for at in optional}
-            return granted(limits, load_kw, wishes)
+            return allocated(limits, load_kw, wishes)
     return limits
 
 
@@ -43,7 +43,7 @@ def without(limits: Limits, positions: list[int]) -> Limits:
     return limits.with_offers(offers)
 
 
-def granted(limits: Limits, load_kw: float, wishes: Mapping[int, Span]) -> Limits:
+def allocated(limits: Limits, load_kw: float, wishes: Mapping[int, Span]) -> Limits:
     """`wishes` go by position in `limits.offers`, the most pressing first. Switched units come first.
 
     A switched unit with a wish forms no grid. Of any other unit only the upper end is narrowed.
@@ -97,7 +97,7 @@ def _narrow_switched(limits: Limits, offers: list[Offer], load_kw: float, wishes
 
 
 def _nearest(choice: Span, needed: Span, wish: Span) -> tuple[float, float, Span]:
-    """How far the choice is from keeping the balance, how far then from the wish, and the span to grant."""
+    """How far the choice is from keeping the balance, how far then from the wish, and the span to allocate."""
     gap_kw = max(choice.low_kw - needed.high_kw, needed.low_kw - choice.high_kw)
     feasible = Span(choice.clip(needed.low_kw), choice.clip(needed.high_kw))
     nearest_kw = feasible.clip(wish.clip(feasible.high_kw))
