@@ -4,8 +4,10 @@ import os
 
 import pytest
 
+from gridhelm.dispatch.convex.critic import day_one_critic
 from gridhelm.dispatch.dispatcher import Dispatcher
 from gridhelm.dispatch.merit_order import merit_order_decision
+from gridhelm.dispatch.observation import Observation
 from gridhelm.dispatch.planner import Planner
 from gridhelm.plant.physics import step
 from tests.dispatch.critics import FlatCritic, at_worth
@@ -51,6 +53,18 @@ def test_no_size_or_conflict_defeats_the_solver_or_the_rule(seed):
     for _ in range(STATES_PER_SITE):
         state = cases.state()
         solved = dispatcher.decide(state, at_worth(cases.price * cases.rng.choice([0, 0.5, -0.5])))
+        assert solved.status != "fallback", solved.warnings[-1].message
+        ruled = dispatcher.decide_by_rule(state, "a test")
+        assert abs(solved.outcome.unbalance_kw) == pytest.approx(abs(ruled.outcome.unbalance_kw), abs=2e-4)
+
+
+@pytest.mark.parametrize("seed", [3, 67, 95, 163, 232])
+def test_a_look_ahead_decides_where_its_later_stages_rule_out_the_first_step_that_the_balance_needs(seed):
+    cases = RealCases(seed, tame=bool(seed % 2), heat=True)
+    dispatcher = Dispatcher(cases.site, day_one_critic(cases.site))
+    for _ in range(STATES_PER_SITE):
+        state = cases.state().in_force()
+        solved = dispatcher.decide(state, dispatcher.grounds(Observation.alone(cases.site, state), state))
         assert solved.status != "fallback", solved.warnings[-1].message
         ruled = dispatcher.decide_by_rule(state, "a test")
         assert abs(solved.outcome.unbalance_kw) == pytest.approx(abs(ruled.outcome.unbalance_kw), abs=2e-4)

@@ -4,7 +4,8 @@ What cannot matter is left out, as HiGHS's presolve takes longer than the solve:
 fixed, and later rows that their columns' bounds already keep.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from gridhelm.dispatch.compiler import CompiledModel, Paths, Program
 
 NO_BOUND = 1e30
 ROUNDING = 1e-9
+BREACH_FACTOR = 10.0
+"""On the highest cost of any column."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,6 +90,27 @@ class Joiner:
         )
         row_of = np.where(may_bind, may_bind.cumsum().reshape(may_bind.shape) - 1, -1)
         return ExtensiveForm(program, column_of, row_of, fixed)
+
+    def elastic(self, form: ExtensiveForm) -> ExtensiveForm:
+        """With a dear slack in each later row that has one bound, such as a timer's or a ramp's."""
+        old, rows = form.program, form.row_of[:, ~self._row_is_first]
+        signs = 1.0 * np.isinf(old.row_upper) - np.isinf(old.row_lower)
+        rows = np.intersect1d(rows, np.flatnonzero(signs))
+        ends, slacks = old.row_starts[rows + 1], len(old.cost) + np.arange(len(rows))
+        added = {"cost": BREACH_FACTOR * np.abs(old.cost).max(), "upper": np.inf}
+        by_column: dict[str, Any] = {
+            name: np.pad(each, (0, len(rows)), constant_values=added.get(name, 0))
+            for name in ("cost", "lower", "upper", "integer", "least_on", "step")
+            if (each := getattr(old, name)) is not None
+        }
+        program = replace(
+            old,
+            coefficients=np.insert(old.coefficients, ends, signs[rows]),
+            row_columns=np.insert(old.row_columns, ends, slacks),
+            row_starts=(old.row_starts + rows.searchsorted(np.arange(len(old.row_starts)))).astype(np.int32),
+            **by_column,
+        )
+        return replace(form, program=program)
 
     def _any_in_row(self, by_entry: Mask) -> Mask:
         found: Mask = np.logical_or.reduceat(by_entry, self._model.row_starts[:-1], axis=1)

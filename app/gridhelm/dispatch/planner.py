@@ -170,6 +170,11 @@ class Planner:
         program = replace(form.program, upper=upper, start=plan.solution.basis)
         return self.solve(replace(plan.problem, form=replace(form, program=program)), solve_limits)
 
+    def elastic(self, problem: Problem) -> Problem:
+        """A look-ahead whose later stages can follow any first step."""
+        assert self._join is not None
+        return replace(problem, form=self._join.elastic(problem.form))
+
     def solved(self, plan: Plan) -> Solved:
         return lambda name: plan.by_scenario[:, self.model.columns[name]]
 

@@ -17,7 +17,7 @@ from gridhelm.dispatch.lookahead.rounding import rounded_down
 from gridhelm.dispatch.lookahead.scenarios import MOST_HOURS, dimensions, window_stages
 from gridhelm.dispatch.observation import Observation
 from gridhelm.dispatch.planner import Plan, Planner
-from gridhelm.dispatch.solver import SolveLimits
+from gridhelm.dispatch.solver import InfeasibleError, SolveLimits
 from gridhelm.plant.decision import Decision
 from gridhelm.plant.site import Site
 from gridhelm.plant.state import State
@@ -46,7 +46,12 @@ class ConvexCritic:
         outlook = outlook_of(self._site, context)
         inputs = self._inputs(state, context, len(outlook.hours))
         solve_limits = replace(solve_limits, most_nodes=min(MOST_NODES, solve_limits.most_nodes))
-        plan = self.planner.solve(self.planner.problem(state, outlook, inputs, fixed), solve_limits)
+        problem = partial(self.planner.problem, state, outlook, inputs, fixed)
+        try:
+            plan = self.planner.solve(problem(), solve_limits)
+        except InfeasibleError:
+            # The balance can force a first step that later stages rule out, such as a start before a window.
+            plan = self.planner.solve(self.planner.elastic(problem()), solve_limits)
         return rounded_down(self.planner, plan, solve_limits)
 
     def value_per_kwh(self, state: State, context: Context, plan: Plan) -> dict[str, float]:
