@@ -58,7 +58,7 @@ def test_no_size_or_conflict_defeats_the_solver_or_the_rule(seed):
         assert abs(solved.outcome.unbalance_kw) == pytest.approx(abs(ruled.outcome.unbalance_kw), abs=2e-4)
 
 
-@pytest.mark.parametrize("seed", [3, 67, 95, 163, 232])
+@pytest.mark.parametrize("seed", [3, 67, 95, 163, 232, 294, 321, 373, 378])
 def test_a_look_ahead_decides_where_its_later_stages_rule_out_the_first_step_that_the_balance_needs(seed):
     cases = RealCases(seed, tame=bool(seed % 2), heat=True)
     dispatcher = Dispatcher(cases.site, day_one_critic(cases.site))

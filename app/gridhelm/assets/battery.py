@@ -341,7 +341,9 @@ class BatteryKind(Kind):
                 usual = zip(site.batteries, ceilings, strict=True)
                 ceilings = np.stack([later_ceilings(b, state, horizon, own) for b, own in usual], axis=1)
             inputs["soc.upper"] = np.maximum(ceilings, forced_socs)
-            inputs["charge_kw.upper"] = ratings["charge_kw"]
+            # A window that has given way now still stands in the ratings.
+            offered_kw = horizon.first_only([-offer.running.low_kw for offer in offers])
+            inputs["charge_kw.upper"] = np.maximum(ratings["charge_kw"], offered_kw)
             inputs["discharge_kw.upper"] = ratings["discharge_kw"]
             inputs["battery_cap_kw"] = np.hstack([inputs["battery_cap_kw"], ratings["discharge_kw"][:, 1:]])
         return inputs | floor_inputs(site, state, horizon)

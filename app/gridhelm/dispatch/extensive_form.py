@@ -16,6 +16,7 @@ NO_BOUND = 1e30
 ROUNDING = 1e-9
 BREACH_FACTOR = 10.0
 """On the highest cost of any column."""
+LEAST_FACTOR = 1e-6
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,10 +93,11 @@ class Joiner:
         return ExtensiveForm(program, column_of, row_of, fixed)
 
     def elastic(self, form: ExtensiveForm) -> ExtensiveForm:
-        """With a dear slack in each later row that has one bound, such as a timer's or a ramp's."""
+        """With a dear slack on either side of each later row, in the units of its weakest column."""
         old, rows = form.program, form.row_of[:, ~self._row_is_first]
-        signs = 1.0 * np.isinf(old.row_upper) - np.isinf(old.row_lower)
-        rows = np.intersect1d(rows, np.flatnonzero(signs))
+        rows = np.intersect1d(rows, np.flatnonzero(np.diff(old.row_starts))).repeat(2)
+        weakest = np.minimum.reduceat(np.append(np.abs(old.coefficients), np.inf), old.row_starts[:-1])
+        factors = weakest[rows].clip(min=LEAST_FACTOR) * np.resize([1, -1], len(rows))
         ends, slacks = old.row_starts[rows + 1], len(old.cost) + np.arange(len(rows))
         added = {"cost": BREACH_FACTOR * np.abs(old.cost).max(), "upper": np.inf}
         by_column: dict[str, Any] = {
@@ -105,7 +107,7 @@ class Joiner:
         }
         program = replace(
             old,
-            coefficients=np.insert(old.coefficients, ends, signs[rows]),
+            coefficients=np.insert(old.coefficients, ends, factors),
             row_columns=np.insert(old.row_columns, ends, slacks),
             row_starts=(old.row_starts + rows.searchsorted(np.arange(len(old.row_starts)))).astype(np.int32),
             **by_column,
