@@ -1,8 +1,9 @@
 """Each command and endpoint at the usual size and at ten times it: `python -m benchmarks.scaling`.
 
 The usual size is a year of history and of stored 15-minute decisions, a month to backtest, a day to simulate,
-10 model versions, 10 sites and a forecast of 48 points. Commands are timed in CPU seconds, start-up included,
-and endpoints by the service's CPU time, so a busy machine matters little. A ratio above 10 is a fault.
+10 model versions, 10 sites, 4 overrides and a forecast of 48 points. Commands are timed in CPU seconds,
+start-up included, and endpoints by the service's CPU time, so a busy machine matters little.
+A ratio above 10 is a fault.
 """
 
 import argparse
@@ -12,12 +13,13 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import httpx
+import numpy as np
 import pandas as pd
 import psutil
 
@@ -32,9 +34,20 @@ from gridhelm.registry.store import DEMO_REGISTRY, Registry
 
 LARGER = 10
 YEAR_DAYS, MONTH_DAYS, DECISIONS_PER_DAY = 365, 30, 96
-VERSIONS, SITES, FORECAST_POINTS, PAGE = 10, 10, 48, 100
+VERSIONS, SITES, FORECAST_POINTS, PAGE, OVERRIDES = 10, 10, 48, 100, 4
 LEAST_CPU_S = 0.2
 """An endpoint is called until it has used this much, as the clock ticks only 100 times a second."""
+ROOMS = """
+[[heat_stores]]
+name = "rooms"
+max_kw = 3
+cop = 3
+kwh_per_degree = 8
+loss_kw_per_degree = 0.15
+min_c = 20
+max_c = 23
+discomfort_cost_per_degree_hour = 0.5
+"""
 
 
 class Workload:
@@ -57,6 +70,16 @@ class Workload:
         registry.put_site(site_text)
         for number in range(self.scaled(SITES)):
             registry.put_site(site_text.replace('name = "home"', f'name = "home-{number}"'))
+
+    def heated_home(self) -> tuple[Path, Path]:
+        """A site file and a history. Only their size matters, so the temperatures are noise."""
+        site, history = self.folder / "heated.toml", self.folder / "heated.csv"
+        site.write_text((self.home / "site.toml").read_text() + ROOMS)
+        rows = pd.read_csv(self.home / "history.csv")
+        noise = np.random.default_rng(0).uniform([0, 20, 0], [10, 23, 3], (len(rows), 3))
+        rows[["outdoor_c", "rooms.temperature_c", "rooms.power_kw"]] = noise.round(2)
+        rows.to_csv(history, index=False)
+        return site, history
 
     def scaled(self, usual: int) -> int:
         return max(1, round(usual * self._size))
@@ -94,6 +117,7 @@ def file_commands(load: Workload, train: bool) -> Iterator[tuple[str, float]]:
         "init": ["init", f"{made}.toml", "--template=home", "--name=made", "--timezone=UTC"],
         "import": ["import", site, history, *series],
         "check": ["check", site, history],
+        "fit-heat": ["fit-heat", *load.heated_home()],
         "backtest": [
             "backtest",
             site,
@@ -151,6 +175,24 @@ def endpoints(load: Workload, server: Server) -> Iterator[tuple[str, float]]:
                 yield f"{method.upper()} {path}, ms", time_endpoint(server, method, url)
 
 
+def overrides(load: Workload, server: Server) -> Iterator[tuple[str, float]]:
+    """On a site that calls at the present time, as an override's cost is read from its latest plan."""
+    now, path = datetime.now(UTC), "/sites/demo/overrides"
+    for hour in range(load.scaled(OVERRIDES)):
+        start, until = ((now + timedelta(hours=hour + more)).isoformat() for more in (0, 1))
+        window = {"from": start, "until": until, "grid": {"import_limit_kw": 50 + hour}}
+        server.client.put(f"{path}/cap-{hour}", json=window).raise_for_status()
+    request = EXAMPLE_REQUEST | {"site": "demo", "timestamp": now.isoformat()}
+    yield (
+        "POST /dispatch, with overrides, ms",
+        time_endpoint(server, "POST", "/dispatch?dry_run=true", request),
+    )
+    server.client.post("/dispatch", json=request).raise_for_status()
+    for query in ("", "?dry_run=true"):
+        yield f"PUT an override{query}, ms", time_endpoint(server, "PUT", f"{path}/cap-0{query}", window)
+    yield "overrides list, s", time_command("overrides", "list", "demo", f"--url={server.url}")
+
+
 def measure(load: Workload, train: bool) -> Iterator[tuple[str, float]]:
     yield from file_commands(load, train)
     stored = [f"--registry={load.registry}", f"--database-url={load.database_url}"]
@@ -160,6 +202,7 @@ def measure(load: Workload, train: bool) -> Iterator[tuple[str, float]]:
         newest = server.client.get("/decisions?site=demo&limit=1").json()["decisions"][0]["id"]
         files = [load.home / "site.toml", load.home / "history.csv"]
         yield "simulate, s", time_command("simulate", *files, f"--url={server.url}", load.until(1))
+        yield from overrides(load, server)
     yield "replay, s", time_command("replay", newest, *stored)
     yield "export, s", time_command("export", "demo", *stored)
     # Ten years from START run past today, and `prune` keeps what is recent.
