@@ -6,7 +6,7 @@ import pytest
 from gridhelm.plant.site import Site
 from gridhelm_training.learner import DAY_ONE, Learned, TrainingJob
 from gridhelm_training.timeline import Timeline
-from gridhelm_training.validation import hold_out, validate, worth_keeping
+from gridhelm_training.validation import PEAK_DOUBT, hold_out, validate, worth_keeping
 
 BATTERY = {
     "name": "b", "capacity_kwh": 40.0, "charge_limit_kw": 20.0, "discharge_limit_kw": 20.0, "soc_min": 0.0,
@@ -48,6 +48,14 @@ def test_under_a_demand_charge_the_last_whole_month_is_held_out():
 def test_a_network_and_a_short_history_must_prove_themselves(regrets, days, kept):
     named = dict(zip(("day one", "first estimate", "all"), regrets, strict=True))
     assert worth_keeping(named, training_days=days) == kept
+
+
+@pytest.mark.parametrize(
+    ("regret", "days", "kept"), [(14, 200, "first estimate"), (16, 200, "day one"), (11, 60, "day one")]
+)
+def test_one_unlucky_peak_does_not_cost_a_site_its_long_history(regret, days, kept):
+    named = {"day one": 10, "first estimate": regret, "all": regret}
+    assert worth_keeping(named, training_days=days, doubt=PEAK_DOUBT) == kept
 
 
 def test_a_model_that_learned_harm_gives_way_to_day_one():

@@ -27,6 +27,8 @@ ALL, MYOPIC = "all", "myopic"
 LONG_HISTORY_DAYS = 90
 DOUBT = 0.15
 """A long history is trusted over a few held-out days, unless they show this much more regret."""
+PEAK_DOUBT = 0.5
+"""The same under a demand charge. A month has one peak, so its regret varies by a third from luck alone."""
 PROOF = 0.05
 """The value network must show this much less, as it makes each solve larger."""
 
@@ -90,6 +92,7 @@ def validate(job: TrainingJob, learned: Learned) -> Validated:
     kept = worth_keeping(
         {name: scores[name].cost - bound[0] for name in models},
         training_days=sum(map(len, job.training)) / steps_per_day,
+        doubt=PEAK_DOUBT if any(c.period != "day" for c in timeline.site.demand_charges) else DOUBT,
     )
     validation = Validation(
         days=sum(map(len, job.validation)) / steps_per_day,
@@ -102,11 +105,11 @@ def validate(job: TrainingJob, learned: Learned) -> Validated:
     return Validated(models[kept], validation)
 
 
-def worth_keeping(regrets: dict[str, float], *, training_days: float) -> str:
+def worth_keeping(regrets: dict[str, float], *, training_days: float, doubt: float = DOUBT) -> str:
     """`regrets` are by model, simplest first. Each is set against the best of the simpler ones."""
     kept, *richer = regrets
     for position, name in enumerate(richer):
-        allowed = 1 - PROOF if position else 1 + DOUBT * (training_days >= LONG_HISTORY_DAYS)
+        allowed = 1 - PROOF if position else 1 + doubt * (training_days >= LONG_HISTORY_DAYS)
         if regrets[name] <= allowed * min(list(regrets.values())[: position + 1]):
             kept = name
     return kept
