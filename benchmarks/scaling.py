@@ -165,6 +165,11 @@ def endpoints(load: Workload, server: Server) -> Iterator[tuple[str, float]]:
     values = {"site": "demo", "version": load.version, "id": answer["id"]}
     # A summary refuses more than MOST_DAYS, so a larger database is asked for its latest days.
     period = f"since={max(START, now - timedelta(days=MOST_DAYS - 1)):%Y-%m-%d}&until={now:%Y-%m-%d}"
+    process = psutil.Process(server.process.pid)
+    before_s = sum(process.cpu_times()[:2])
+    while "saving_pending" in server.client.get(f"/sites/demo/summary?{period}", timeout=None).text:
+        pass
+    yield "playing the inverter's rule, once, s", sum(process.cpu_times()[:2]) - before_s
     for path, methods in server.client.get("/openapi.json").json()["paths"].items():
         for method, operation in methods.items():
             if "requestBody" not in operation and method != "delete":
