@@ -97,7 +97,7 @@ def _narrow_switched(limits: Limits, offers: list[Offer], load_kw: float, wishes
 
 
 def _nearest(choice: Span, needed: Span, wish: Span) -> tuple[float, float, Span]:
-    """How far the choice is from keeping the balance, how far then from the wish, and the span to allocate."""
+    """How far the choice is from keeping the balance, how far from the wish, and the span to allocate."""
     gap_kw = max(choice.low_kw - needed.high_kw, needed.low_kw - choice.high_kw)
     feasible = Span(choice.clip(needed.low_kw), choice.clip(needed.high_kw))
     nearest_kw = feasible.clip(wish.clip(feasible.high_kw))
