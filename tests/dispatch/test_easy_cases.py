@@ -114,3 +114,15 @@ def test_an_answer_warns_of_the_unserved_load_that_its_plan_has(hours, short_kwh
     assert planned_kwh == pytest.approx(short_kwh, abs=0.1)
     warned = [each.message for each in dispatch.warnings if each.code == "unserved_ahead"]
     assert ["60 kWh" in message for message in warned] == [True] * bool(short_kwh)
+
+
+@pytest.mark.parametrize("hour", range(0, 24, 2))
+def test_a_new_site_spends_no_charge_for_nothing_before_an_announced_peak(hour):
+    """The price is flat, so a kWh saves the same later. The next two hours need all 100 kWh."""
+    link = grid(import_limit_kw=200, export_price_factor=0, demand_charges=[charge(price_per_kw=100)])
+    of = site(link, battery(), unbalance_cost_per_kwh=1000)
+    world = World(of, hourly(100, (hour + 1, hour + 3, 150), hours=96), 0, 0.2, exact=False)
+    now = world.state(hour, ess={"soc": 1}, grid={"peak_kw": {"peak": 100}})
+    observation = replace(world.observation(now), past=Observation.alone(of, now).past)
+    dispatch, _ = plan_of(world, now, observation)
+    assert dispatch.decision.battery_kw["ess"] == pytest.approx(0, abs=1e-6)

@@ -19,6 +19,8 @@ from gridhelm.plant.site import Battery
 
 BY_THE_CRITIC = "as that is expected to cost least over the hours ahead"
 PRICE_TOLERANCE = 0.02
+PEAK_RISE = 0.1
+"""A load ahead is called a peak if it is this much above the present import."""
 BY_THE_RULE = "by the plain rule's order of merit"
 
 
@@ -177,7 +179,12 @@ def _purpose_beyond_prices(case: Case, battery: Battery) -> str | None:
     is_worth_more = battery.ask_per_kwh(worth) > highest + PRICE_TOLERANCE * abs(highest)
     round_trip = battery.ask_per_kwh(state.import_price / battery.charge_efficiency)
     buys_at_no_gain = case.decision.battery_kw[battery.name] < -TOLERANCE_KW and round_trip >= highest
-    if not (is_worth_more or buys_at_no_gain):
+    waits_at_no_gain = battery.ask_per_kwh(worth) > highest and any(
+        row.batteries[battery.name].power_kw > TOLERANCE_KW
+        and row.load_kw - row.pv_kw > (1 + PEAK_RISE) * case.answer.grid_kw
+        for row in case.plan
+    )
+    if not (is_worth_more or buys_at_no_gain or waits_at_no_gain):
         return None
     for window in sorted(state.limits_ahead, key=lambda each: each.start):
         if window.start > state.time and window.grid.get("available") is False:

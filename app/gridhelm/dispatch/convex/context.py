@@ -56,6 +56,9 @@ class ContextMaker:
         )
         outlook = outlook_for(site, state, forecast, past, history.outages)
         counted_kwh = self._counted_kwh(state) * [b.name not in tables.days.out for b in site.batteries]
+        price = max(
+            float(np.abs(bought_and_sold(site, outlook)[0]).mean()), 1e-6 * site.unbalance_cost_per_kwh
+        )
         if len(history.days):
             net_kw = forecast.past.load_kw - np.minimum(forecast.past.pv_kw, site.pv.inverter_kw or np.inf)
             net_kw = net_kw + sum(
@@ -63,10 +66,7 @@ class ContextMaker:
             )
             risk = risk_now(tables, state, clock_h % 24, net_kw, counted_kwh)
         else:
-            risk = Risk.unknown(site, state)
-        price = max(
-            float(np.abs(bought_and_sold(site, outlook)[0]).mean()), 1e-6 * site.unbalance_cost_per_kwh
-        )
+            risk = Risk.unknown(site, state, counted_kwh, price)
         parts = {
             "price": [price],
             "usual": [np.mean(forecast.past.load_kw - forecast.past.pv_kw), history.mean_price or price],

@@ -14,6 +14,8 @@ from gridhelm.plant.state import State
 
 FULL_RISK_SCATTER = 0.2
 """Where days scatter less, the scenarios hide little, and so less of a peak's risk is added to them."""
+UNKNOWN_RISK_SHARE = 1e-3
+"""Of the price of energy. It only breaks ties: charge is not spent now where it would save the same later."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,12 +26,14 @@ class Risk:
     peaks: PeakCurves
 
     @classmethod
-    def unknown(cls, site: Site, state: State) -> "Risk":
+    def unknown(cls, site: Site, state: State, counted_kwh: Array, price: float) -> "Risk":
         """Before any day is known."""
         curves = PeakCurves(site, state)
         for c in range(len(site.demand_charges)):
             curves.at_full_price(c)
-        return cls(0.0, np.zeros(cells_of(site)), curves)
+        room_kwh = float(counted_kwh @ [b.soc_max - b.soc_min for b in site.batteries])
+        cell_kwh = room_kwh / cells_of(site) if site.demand_charges else 0.0
+        return cls(cell_kwh, np.full(cells_of(site), UNKNOWN_RISK_SHARE * price), curves)
 
 
 def risk_now(tables: Tables, state: State, hour: float, net_kw: Array, counted_kwh: Array) -> Risk:
