@@ -8,12 +8,12 @@ from playwright.sync_api import expect
 
 from benchmarks.browsers import find_chromium, running_chromium, running_firefox
 from benchmarks.postgres import find_binaries, running_postgres
-from benchmarks.serving import serving
+from benchmarks.serving import GRIDHELM, serving
 from gridhelm.registry.store import Registry
 from gridhelm.storage.database import open_database, parse_url
 from gridhelm.storage.writer import Writer
 from tests.api.support import PATIENT_S, bearer
-from tests.page.fleet import KEYS, fill_registry, send_decisions, year_of_rows
+from tests.page.fleet import KEYS, NOW, fill_registry, send_decisions, year_of_rows
 from tests.page.visit import PATIENCE_MS, visiting
 
 
@@ -43,8 +43,17 @@ def page_database(tmp_path_factory):
 def server(tmp_path_factory, page_database):
     folder = tmp_path_factory.mktemp("fleet")
     fill_registry(Registry(folder))
+    command = [
+        *GRIDHELM[:-1],
+        f"import time_machine; time_machine.travel({NOW.timestamp()}).start(); {GRIDHELM[-1]}",
+    ]
     with serving(
-        folder, registry=folder, database_url=page_database, api_keys=KEYS, deadline_s=PATIENT_S
+        folder,
+        command=command,
+        registry=folder,
+        database_url=page_database,
+        api_keys=KEYS,
+        deadline_s=PATIENT_S,
     ) as running:
         with open_database(parse_url(page_database)) as engine:
             Writer(engine).add(list(year_of_rows()))

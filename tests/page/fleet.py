@@ -9,6 +9,8 @@ from tests.api.support import PLANT, api_keys, as_toml, decide, publish
 from tests.sites import battery, generator, grid, site
 from tests.storage.rows import row
 
+NOW = datetime(2027, 1, 5, 10, tzinfo=UTC)
+"""Where the service's clock starts, so that no hour, day or month ends during a test."""
 KEYS = api_keys("boss", "reader:read", "only-plant:read:plant", "stranger:read:elsewhere")
 MARKUP = "<img src=x onerror=alert(1)>"
 
@@ -24,7 +26,7 @@ DEPOT = site(
     name="depot",
     currency="EUR",
 )
-AT_NOON = f"Etc/GMT{datetime.now(UTC).hour - 12:+d}"
+AT_NOON = "Etc/GMT-2"
 """A zone in which the day is half over, so that a test's hours all lie in today."""
 SHOP = site(
     grid(import_limit_kw=200, export_price_factor=0), battery(), name="shop", timezone=AT_NOON, currency="EUR"
@@ -84,7 +86,7 @@ def send_decisions(client) -> None:
     decide(client, BERLIN, timestamp=SHORTFALL_AT, load_kw=600)
     decide(client, BERLIN, timestamp="2025-01-21T14:00:00Z", load_kw=150, ess={"discharge_limit_kw": 7})
     decide(client, TIMED, load_kw=50, gen={"available": False})
-    decide(client, ODD, timestamp=datetime.now(UTC).isoformat(), **{MARKUP: {"power_kw": 5, "on": False}})
+    decide(client, ODD, timestamp=NOW.isoformat(), **{MARKUP: {"power_kw": 5, "on": False}})
 
 
 def year_of_rows():

@@ -1,14 +1,14 @@
 """What lies ahead of a live site: its plan, order, peak, jobs and announced limits."""
 
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from itertools import pairwise
 
 import pytest
 from playwright.sync_api import expect
 
 from tests.api.support import decide
-from tests.page.fleet import DEPOT, ms
+from tests.page.fleet import DEPOT, NOW, ms
 
 HOUR = timedelta(hours=1)
 
@@ -16,20 +16,18 @@ HOUR = timedelta(hours=1)
 @pytest.fixture
 def called(server):
     """The start of the hour in which the depot has just called."""
-    now = datetime.now(UTC)
-    hour = now.replace(minute=0, second=0, microsecond=0)
-    cap = {"from": (hour + 3 * HOUR).isoformat(), "until": (hour + 5 * HOUR).isoformat()}
+    cap = {"from": (NOW + 3 * HOUR).isoformat(), "until": (NOW + 5 * HOUR).isoformat()}
     decide(
         server.client,
         DEPOT,
-        timestamp=now.isoformat(),
+        timestamp=(NOW + timedelta(seconds=5)).isoformat(),
         load_kw=40,
         pv_kw=0,
         grid={"peak_kw": {"monthly": 90}, "power_kw": 43},
-        flexible_loads={"van": {"energy_kwh": 25, "deadline": (hour + 9 * HOUR).isoformat()}},
+        flexible_loads={"van": {"energy_kwh": 25, "deadline": (NOW + 9 * HOUR).isoformat()}},
         limits_ahead=[cap | {"grid": {"import_limit_kw": 45}}],
     )
-    return hour
+    return NOW
 
 
 def topic(visit, title):

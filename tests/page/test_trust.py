@@ -1,13 +1,13 @@
 """The page tells the truth about live sites: trouble, causes, peaks, jobs, overrides and the saving."""
 
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
 import pytest
 from playwright.sync_api import expect
 
 from tests.api.support import api_key, body, decide
-from tests.page.fleet import CARS, EARLY, ISLE, SHOP, WORKS, YARD
+from tests.page.fleet import CARS, EARLY, ISLE, NOW, SHOP, WORKS, YARD
 from tests.page.test_ahead import topic
 from tests.page.visit import PHONE, SITES, visiting
 
@@ -16,7 +16,7 @@ MACHINES_WORDS = re.compile(r"flexible_loads|limits_ahead|_kwh?\b|self_consume|c
 
 def at(hours: float) -> str:
     """From the start of the present hour."""
-    return (datetime.now(UTC).replace(minute=0, second=0, microsecond=0) + timedelta(hours=hours)).isoformat()
+    return (NOW + timedelta(hours=hours)).isoformat()
 
 
 def local(of, hours: float, form="%Y-%m-%dT%H:%M") -> str:
@@ -106,7 +106,7 @@ def test_a_missed_job_warns_and_its_penalty_is_not_in_the_cost(visit, server):
 
 
 def test_a_battery_that_is_kept_for_a_peak_says_so_and_the_peak_links_to_its_decision(visit, server):
-    last_month = datetime.fromisoformat(at(0)).replace(day=1, hour=0) - timedelta(hours=1)
+    last_month = NOW.replace(day=1, hour=0) - timedelta(hours=1)
     call(server, WORKS, 150, timestamp=last_month.isoformat(), ess={"available": False})
     setter = call(server, WORKS, 100, {1: 150, 2: 150}, ess={"soc": 1}, grid={"peak_kw": {"monthly": 100}})
     visit.go("sites/works/decision")
@@ -205,9 +205,8 @@ def test_an_island_has_no_grid_and_no_price_and_a_silent_site_says_so(visit, ser
 
 
 def test_decisions_stamped_an_hour_ahead_get_the_badge_and_one_figure_for_today(visit, server):
-    now = datetime.now(UTC)
     for minutes in range(-30, 61, 15):
-        decide(server.client, EARLY, timestamp=(now + timedelta(minutes=minutes)).isoformat(), load_kw=10)
+        decide(server.client, EARLY, timestamp=(NOW + timedelta(minutes=minutes)).isoformat(), load_kw=10)
     visit.go()
     expect(card(visit, EARLY).locator(".badge")).to_have_text("Stamped in the future")
     today = card(visit, EARLY).locator(".figure", has_text="Cost today").locator("dd").inner_text()
