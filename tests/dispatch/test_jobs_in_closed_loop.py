@@ -34,6 +34,18 @@ def test_a_car_with_no_battery_takes_its_cheapest_hours(step_minutes, min_kw):
     assert run.cost == pytest.approx(best, rel=0.03)
 
 
+@pytest.mark.parametrize("step_minutes", [60, 15])
+@pytest.mark.parametrize(("min_kw", "max_kw"), [(0, 7.4), (1.4, 7.4), (2, 2)])
+@pytest.mark.parametrize("capacity_kwh", [4, 12])
+def test_a_job_that_gains_nothing_by_waiting_runs_at_once(step_minutes, min_kw, max_kw, capacity_kwh):
+    """The load alone empties the battery, so the car gains nothing from it. Waiting only risks an outage."""
+    small = battery(capacity_kwh=capacity_kwh, charge_limit_kw=1, discharge_limit_kw=1, **LOSSY)
+    car = load(min_kw=min_kw, max_kw=max_kw)
+    world = World(site(grid(), small, car, step_minutes=step_minutes), 0.5, 0, 0.22, 0.06)
+    run = world.play(world.state(ess={"soc": 0.9}, car=job(3.4, by_hour=8)), 1)
+    assert run.kwh("car") == pytest.approx(min(3.4, max_kw))
+
+
 def test_a_car_that_stays_for_days_waits_for_nights_beyond_the_forecast():
     world = World(site(grid(), load()), 0, 0, hourly(0.3, (2, 4, 0.1)))
     assert world.play(world.state(8, car=job(60, by_hour=104)), 72).cost == pytest.approx(60 * 0.1)

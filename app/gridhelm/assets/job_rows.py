@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 MEAN_STAY_HOURS = 24.0
 """Of a job with no deadline."""
+WAITING_TIES = 2.5
+"""A job that waits pays the ties of the grid (1.5) and a battery (1), or it would wait just to win them."""
 
 
 class Arrivals(NamedTuple):
@@ -105,7 +107,8 @@ def add_job_rows(m: Model, site: Site) -> Terms:
         m.row("job_balance", m.job_kwh[f, t] == before_kwh - done_kwh)
     drawn_kw = by_unit(m.flexible_kw, loads, m.steps)
     sooner = sum((2 * m.doubt_cost[t] - 0.3 * m.tie_cost[t]) * own[t] for own in drawn_kw for t in m.steps)
-    return Terms([[-each for each in own] for own in drawn_kw], sooner)
+    waiting = sum((m.doubt_cost[t] + m.trust_cost[t]) * own[t] for own in drawn_kw for t in m.steps[1:])
+    return Terms([[-each for each in own] for own in drawn_kw], sooner + WAITING_TIES * waiting)
 
 
 def job_inputs(site: Site, offers: list[Offer], horizon: Horizon, jobs: StagedJobs) -> Fields:
