@@ -43,9 +43,11 @@ $(BIN)/python:
 	$(INSTALL) --editable .
 	touch $@
 
+# uv is several times faster than pip, but does not read pip's settings, so pip installs torch.
 .venv/developing: pyproject.toml constraints.txt | $(BIN)/python
 	-$(if $(TORCH_INDEX),$(INSTALL) --retries 0 --timeout 15 --no-deps --index-url $(TORCH_INDEX) torch)
-	$(INSTALL) --editable ".[dev]"
+	$(INSTALL) --no-deps --no-compile torch uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraints constraints.txt --editable ".[dev]"
 	touch $@
 
 # Without torch, whose lower bound is the pinned release.
